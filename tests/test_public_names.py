@@ -3,6 +3,7 @@
 import inspect
 import json
 import re
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from evalstand.project import _SETTINGS
 from evalstand.server.api import ROUTES
 
 MODULES = ("", ".llm", ".scorers", ".agents", ".sandboxes", ".report", ".tracing", ".models")
+MODULES += tuple(f".scorers.{family}" for family in ("text", "fuzzy", "numeric", "json_field", "llm"))
 # Arguments that only the built-in pages use.
 OURS = [
     "Cell.interval",
@@ -29,6 +31,8 @@ OURS = [
     "Text.style",
 ]
 MADE_BY_US = ("Context", "Conversation", "Sandbox", "Scorer", "LLMError", "Sample", "Attempt", "Measure")
+WITH_MEMBERS = (*MADE_BY_US, "Turn", "CommandResult", "LLMResponse", "Score", "Result")
+MANUAL = "".join(each.read_text("utf-8") for each in REPOSITORY.glob("docs/*.md"))
 # Objects whose keys are the user's own names, and values that are the user's own data.
 KEYED_BY_THE_USER = {"by_eval", "by_scorer", "metrics", "by_class", "distributions"}
 OPAQUE = {"params", "metadata", "input", "expected", "output", "columns", "slices", "mean_scores_by_scorer"}
@@ -51,6 +55,15 @@ def python_names():
             place = f" at {at}" * (each.kind <= each.POSITIONAL_OR_KEYWORD)
             is_needed = each.default is each.empty and each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)
             yield f"python {module}.{name}: {each.name}{place}{', required' * is_needed}"
+
+
+def documented_members():
+    """The methods and attributes of our classes that the manual names."""
+    named = set(re.findall(r"\w+", " ".join(re.findall(r"```.*?```|`[^`\n]+`", MANUAL, re.DOTALL))))
+    for module, name, thing in exported():
+        if inspect.isclass(thing) and thing.__module__.startswith("evalstand") and name in WITH_MEMBERS:
+            members = {*dir(thing), *getattr(thing, "__annotations__", ())} - {*dir(Exception), *dir(Sequence)}
+            yield from (f"python {module}.{name}.{member}" for member in members & named if member[0] != "_")
 
 
 def flags():
@@ -85,7 +98,7 @@ def json_fields(varied):
 
 
 def test_names_flags_settings_routes_and_fields_are_those_that_were_promised(varied):
-    today = {*python_names(), *flags(), *json_fields(varied)}
+    today = {*python_names(), *documented_members(), *flags(), *json_fields(varied)}
     today |= {f"setting {name}" for name in _SETTINGS} | {f"route {pattern}" for pattern, _ in ROUTES}
     promised = set(Path(__file__).with_name("public.txt").read_text("utf-8").splitlines())
     assert not sorted(promised - today), "programs rely on these"
@@ -93,5 +106,4 @@ def test_names_flags_settings_routes_and_fields_are_those_that_were_promised(var
 
 
 def test_the_manual_describes_every_public_name():
-    manual = "".join(each.read_text("utf-8") for each in REPOSITORY.glob("docs/*.md"))
-    assert not [name for _, name, _ in exported() if not re.search(rf"`[^`\n]*\b{name}\b", manual)]
+    assert not [name for _, name, _ in exported() if not re.search(rf"`[^`\n]*\b{name}\b", MANUAL)]
