@@ -7,6 +7,7 @@ import atexit
 import gc
 import json
 import os
+import pkgutil
 import signal
 import subprocess
 import sys
@@ -16,9 +17,8 @@ from importlib import import_module
 from pathlib import Path
 
 # None that reads the folder or the environment when it is imported, and none whose import a test looks for.
-_OURS = """runner.batch runner.workspace site.build site.targets.pages site.sides report.pages.batch terminal.pages
-    terminal.attempts terminal.progress scorers authoring.datasets"""
-_COMMON = ("click", "filelock", "jinja2", *(f"evalstand.{name}" for name in _OURS.split()))
+_OURS = ("runner", "results", "site", "report", "scorers", "authoring")
+_COMMON = ("click", "filelock", "jinja2", *(f"evalstand.{name}.*" for name in _OURS))
 _SDKS = ("openai.resources.chat", "anthropic", "genai_prices.data")  # for a project that has a provider
 _MOST_SECONDS = 120
 
@@ -46,7 +46,10 @@ def run_forked(argv, cwd, env, before=""):
 def _serve():
     """It returns only in a child, with that child's order."""
     for name in sys.argv[1:]:
-        import_module(name)
+        package = import_module(name.removesuffix(".*"))
+        if name.endswith(".*"):
+            for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+                import_module(module.name)
     gc.freeze()
     while order := sys.stdin.buffer.readline():
         if (child := os.fork()) == 0:

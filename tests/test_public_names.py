@@ -10,8 +10,8 @@ from pathlib import Path
 import click
 from harness import REPOSITORY
 
+from evalstand.base.project import _SETTINGS
 from evalstand.cli import _evalstand
-from evalstand.project import _SETTINGS
 from evalstand.server.api import ROUTES
 
 MODULES = ("", ".llm", ".scorers", ".agents", ".sandboxes", ".report", ".tracing", ".models")

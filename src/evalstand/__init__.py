@@ -3,18 +3,19 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from evalstand.base.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from evalstand import agents, llm, report, sandboxes, scorers
+    from evalstand.app.python import arun, run
     from evalstand.authoring.context import Context
     from evalstand.authoring.datasets import dataset
     from evalstand.authoring.evals import evaluate
     from evalstand.authoring.experiments import experiment
     from evalstand.authoring.scoring import scorer
-    from evalstand.embedded.calling import arun, run
     from evalstand.models import Case, Result, Score, Trace
     from evalstand.tracing import trace
 
-__version__ = "0.1.0"
 __all__ = [
     "Case",
     "Context",
@@ -42,11 +43,11 @@ _HOMES = {
     "Result": "models",
     "Score": "models",
     "Trace": "models",
-    "arun": "embedded.calling",
+    "arun": "app.python",
     "dataset": "authoring.datasets",
     "evaluate": "authoring.evals",
     "experiment": "authoring.experiments",
-    "run": "embedded.calling",
+    "run": "app.python",
     "scorer": "authoring.scoring",
     "trace": "tracing",
 }

@@ -6,7 +6,7 @@ from datetime import datetime
 from math import fsum
 from typing import Any, Literal, Self
 
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 
 __all__ = ["Case", "Result", "Score", "Trace"]
 

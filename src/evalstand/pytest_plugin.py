@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from evalstand.cli.pytest_batch import PytestBatch
+    from evalstand.app.pytest_batch import PytestBatch
 
 # Those of `evalstand run`, less what pytest has itself: -k, -q and -s.
 _WITH_VALUES = (
@@ -55,7 +55,7 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> Generator[
     collectors = yield
     if not file_path.name.endswith("_eval.py") or b"evalstand" not in (code := file_path.read_bytes()):
         return collectors
-    from evalstand.cli.pytest_items import EvalFile
+    from evalstand.app.pytest_items import EvalFile
 
     if not _HOLDS_TESTS.search(code):  # pytest would import a file that is named outright a second time
         collectors = [each for each in collectors if not isinstance(each, pytest.Module)]
@@ -65,7 +65,7 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> Generator[
 
 
 def _batch(config: pytest.Config) -> "PytestBatch":
-    from evalstand.cli.pytest_batch import PytestBatch
+    from evalstand.app.pytest_batch import PytestBatch
 
     if _BATCH not in config.stash:
         words = [f"--{name}={value}" for name in _WITH_VALUES for value in config.getoption(f"--evalstand-{name}")]

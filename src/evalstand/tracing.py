@@ -10,8 +10,8 @@ from functools import wraps
 from types import TracebackType
 from typing import Any, TypeVar, cast
 
+from evalstand.authoring.scope import current_scope, snapshot
 from evalstand.models import Trace, describe_error
-from evalstand.scope import current_scope, snapshot
 
 __all__ = ["record_call", "trace"]
 

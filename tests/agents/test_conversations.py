@@ -8,7 +8,7 @@ from harness import REPOSITORY
 
 from evalstand import agents, evaluate, experiment, sandboxes
 from evalstand.agents import ToolCall, Turn
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 
 
 def test_one_eval_runs_against_sync_and_async_agents_with_a_conversation_for_each_attempt(project):

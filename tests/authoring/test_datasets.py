@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from evalstand import Case, dataset
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 
 TICKETS = "key,text,team,tier\nk1,Refund me,billing,gold\nk2,It broke,support,free\n"
 

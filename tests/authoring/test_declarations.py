@@ -5,8 +5,8 @@ import re
 import pytest
 
 from evalstand import Case, evaluate, experiment, scorer
-from evalstand.errors import UsageError
-from evalstand.project import Project
+from evalstand.base.errors import UsageError
+from evalstand.base.project import Project
 from evalstand.runner.cases import load_cases
 from evalstand.scorers import close_to, exact, regex_match
 

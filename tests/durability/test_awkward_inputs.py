@@ -8,8 +8,8 @@ from provider import Answer, streamed
 from varied import HOSTILE
 
 from evalstand import llm
-from evalstand.runner.usage import calls_among, usage_of
-from evalstand.scope import Scope, current_scope
+from evalstand.authoring.scope import Scope, current_scope
+from evalstand.record.usage import calls_among, usage_of
 
 FROM_A_FILE = """
 evaluate(name="qa", cases=dataset({!r}, input="input"), task=lambda text: Path("ran").touch() or text, scorers=[exact])

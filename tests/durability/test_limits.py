@@ -18,7 +18,7 @@ from fuzz.changes import rewrite
 from fuzz.targets import DATABASE, RELEASED, TESTS, workbook_parts, zipped
 
 from evalstand import dataset
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 from evalstand.record import frames
 from evalstand.record.stored import StoredRun
 from evalstand.record.values import Packer

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from harness import files_of, strict_json
 
-from evalstand.project import Project
+from evalstand.base.project import Project
 from evalstand.record.catalog import Catalog
 from evalstand.record.upkeep import verify
 from evalstand.site.build import build

@@ -14,10 +14,10 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import msgpack
 from fuzz.changes import JSON_VALUES, RECORD_VALUES, Choices, reshaped, retyped, rewrite, spliced
 
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
+from evalstand.base.project import Project
 from evalstand.interop.columns import Layout
 from evalstand.interop.importing import Request, import_files
-from evalstand.project import Project
 from evalstand.record.catalog import Catalog
 from evalstand.record.frames import frame, scan
 from evalstand.record.slots import SlotReader

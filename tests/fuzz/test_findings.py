@@ -11,10 +11,10 @@ from fuzz.changes import Choices, rewrite, spliced
 from fuzz.targets import DATABASE, RELEASED, SEEDS, TARGETS, TESTS, show_all, workbook_parts, zipped
 
 from evalstand import dataset
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
+from evalstand.base.project import Project
 from evalstand.interop.columns import Layout
 from evalstand.interop.importing import Request, import_files
-from evalstand.project import Project
 
 CORE, ATTACHMENTS = "core-000001.seg", "attachments-000001.seg"
 # Inspect takes seconds to import, and a site to build, so the suite leaves those two to the fuzzer.

@@ -6,8 +6,8 @@ import io
 import pytest
 from harness import strict_json
 
-from evalstand.errors import UsageError
-from evalstand.interop.exporting import load
+from evalstand.base.errors import UsageError
+from evalstand.report.exporting import load
 from evalstand.report.rows import csv_cell
 
 AWKWARD = """

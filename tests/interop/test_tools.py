@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from harness import files_of
 
+from evalstand.base.project import Project
 from evalstand.interop.hints import old_database_hint
-from evalstand.project import Project
 from evalstand.record.catalog import Catalog
 
 SAMPLES = Path(__file__).parent / "samples"

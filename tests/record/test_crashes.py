@@ -9,7 +9,7 @@ import sys
 import pytest
 from harness import files_of, wait_until
 
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 from evalstand.record.catalog import Catalog
 from evalstand.record.frames import scan
 from evalstand.record.segments import SegmentStream

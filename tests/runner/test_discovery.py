@@ -2,7 +2,7 @@
 
 import pytest
 
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 from evalstand.runner.keywords import parse_keywords
 
 

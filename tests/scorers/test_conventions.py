@@ -9,7 +9,7 @@ import pytest
 
 from evalstand import Score, scorers
 from evalstand.authoring.scoring import bind_scorer, is_built_in
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 
 BUILT_INS = [
     ("exact", scorers.exact, "x"),

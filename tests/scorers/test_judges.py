@@ -8,7 +8,7 @@ import pytest
 from provider import PRICE, completion
 
 from evalstand import Case, scorers
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 from evalstand.scorers.llm import factuality, judge
 
 GRADES = {"A": 1.0, "B": 0.5, "C": 0.0}

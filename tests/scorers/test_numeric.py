@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 from evalstand.scorers import close_to, last_number, parse_number
 
 

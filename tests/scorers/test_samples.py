@@ -5,7 +5,7 @@ import json
 import pytest
 
 from evalstand import scorers
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 
 NEED_A_MODEL = {"judge", "factuality"}
 FACTORIES = {"regex_match", "close_to", "json_fields"}

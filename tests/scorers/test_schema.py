@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 from evalstand.scorers import json_schema
 
 ORDER = {

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from evalstand.authoring.scoring import bind_scorer
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 from evalstand.scorers import contains, exact, normalised_exact, regex_match
 
 

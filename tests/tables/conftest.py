@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from evalstand import dataset
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import gzip
 import pytest
 
 from evalstand import Case, dataset
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 from evalstand.tables.formats import read_rows
 
 LINE = '{"input": "Café", "expected": "x"}'

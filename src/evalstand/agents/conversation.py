@@ -7,14 +7,14 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from evalstand.agents.evidence import Exchange
 from evalstand.agents.turns import ToolCall, ToolQuestions, Turn
 from evalstand.authoring.blocking import answer_of
 from evalstand.authoring.checks import UNSEEN
 from evalstand.authoring.context import Context
-from evalstand.errors import UsageError
+from evalstand.authoring.evidence import Exchange
+from evalstand.authoring.scope import snapshot
+from evalstand.base.errors import UsageError
 from evalstand.models import Trace, describe_error
-from evalstand.scope import snapshot
 from evalstand.tracing import record_call, trace
 
 if TYPE_CHECKING:

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from evalstand import options
 from evalstand.agents.conversation import Conversation
-from evalstand.agents.evidence import masked
 from evalstand.agents.replies import Reply, checked_reply, excerpt, turn_of
 from evalstand.agents.turns import Turn
 from evalstand.authoring.conditions import BuiltIn
-from evalstand.errors import UsageError
+from evalstand.authoring.evidence import masked
+from evalstand.base import options
+from evalstand.base.errors import UsageError
 
 _MESSAGE, _MODEL, _CONVERSATION = _PLACEHOLDERS = ("{message}", "{model}", "{conversation_id}")
 

@@ -5,9 +5,9 @@ import reprlib
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from evalstand.agents.evidence import masked
 from evalstand.agents.turns import Turn
-from evalstand.errors import UsageError, choices
+from evalstand.authoring.evidence import masked
+from evalstand.base.errors import UsageError, choices
 
 Reply: TypeAlias = str | Callable[[Any], str | Turn] | None
 

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
-from evalstand import options
 from evalstand.agents.conversation import Conversation
-from evalstand.agents.evidence import masked
 from evalstand.agents.replies import Reply, checked_reply, excerpt, parsed, turn_of
 from evalstand.agents.turns import Turn
 from evalstand.authoring.conditions import BuiltIn
-from evalstand.errors import UsageError
+from evalstand.authoring.evidence import masked
+from evalstand.base import options
+from evalstand.base.errors import UsageError
 from evalstand.record.masking import keep_secret
 
 _CREDENTIAL = re.compile(r"auth|key|token|secret|pass|cookie|session|credential|jwt|signature|^(sig|code)$", re.I)

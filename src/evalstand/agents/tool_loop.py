@@ -7,14 +7,14 @@ from dataclasses import asdict, dataclass, field, is_dataclass
 from math import fsum
 from typing import TYPE_CHECKING, Any
 
-from evalstand import options
 from evalstand.agents.conversation import Conversation
 from evalstand.agents.tools import Tool, tool_of
 from evalstand.agents.turns import ToolCall, Turn, arguments_in
 from evalstand.authoring.conditions import BuiltIn
-from evalstand.errors import UsageError, choices
+from evalstand.authoring.scope import snapshot
+from evalstand.base import options
+from evalstand.base.errors import UsageError, choices
 from evalstand.models import describe_error
-from evalstand.scope import snapshot
 from evalstand.tracing import trace
 
 if TYPE_CHECKING:

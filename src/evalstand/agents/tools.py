@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_typ
 from evalstand.authoring.blocking import answer_of
 from evalstand.authoring.context import Context
 from evalstand.authoring.scoring import name_of
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 
 _TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", NoneType: "null"}
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from evalstand.authoring.checks import UNSEEN, unseen
-from evalstand.errors import UsageError, choices
+from evalstand.base.errors import UsageError, choices
 
 _USAGE = ("model", "input_tokens", "output_tokens", "cost_usd")
 

@@ -9,7 +9,7 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any, TypeVar
 
-from evalstand.scope import unobserved
+from evalstand.authoring.scope import unobserved
 
 _Value = TypeVar("_Value")
 

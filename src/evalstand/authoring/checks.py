@@ -13,9 +13,9 @@ from traceback import walk_stack
 from types import FrameType
 from typing import Any, NamedTuple
 
+from evalstand.authoring.scope import Scope, current_scope
 from evalstand.authoring.scoring import as_score
 from evalstand.models import Score
-from evalstand.scope import Scope, current_scope
 
 _CANNOT_SEE = "The agent does not report its tool calls"
 

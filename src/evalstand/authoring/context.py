@@ -4,15 +4,15 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from evalstand import options
-from evalstand.errors import UsageError, choices
+from evalstand.authoring.scope import Scope
+from evalstand.base import options
+from evalstand.base.errors import UsageError, choices
 from evalstand.models import Case
-from evalstand.scope import Scope
 
 if TYPE_CHECKING:
     from evalstand.agents.conversation import Conversation
-    from evalstand.agents.evidence import Evidence
     from evalstand.agents.turns import Turn
+    from evalstand.authoring.evidence import Evidence
     from evalstand.sandboxes.watched import WatchedSandbox
 
 
@@ -112,7 +112,7 @@ class Context:
     @property
     def _evidence(self) -> "Evidence":
         if self._scope.evidence is None:
-            from evalstand.agents.evidence import Evidence
+            from evalstand.authoring.evidence import Evidence
 
             self._scope.evidence = Evidence(self._scope)
         return self._scope.evidence

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from evalstand.authoring.places import calling_place
-from evalstand.errors import UsageError, choices
+from evalstand.base.errors import UsageError, choices
 from evalstand.models import Case, describe_error, generated_id
 from evalstand.tables.rows import Row, column_key, excerpt
 

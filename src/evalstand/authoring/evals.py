@@ -9,12 +9,12 @@ from pathlib import Path
 from traceback import walk_stack
 from typing import Any
 
-from evalstand import options
 from evalstand.authoring.fixtures import Fixtures, fixtures_of
 from evalstand.authoring.places import Place, calling_place
 from evalstand.authoring.registry import declare
 from evalstand.authoring.scoring import BoundScorer, Scorer, bind_scorer, name_of
-from evalstand.errors import UsageError, choices
+from evalstand.base import options
+from evalstand.base.errors import UsageError, choices
 from evalstand.models import Result
 
 _METRICS = ("macro_f1", "precision", "recall")

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from math import isfinite
 from typing import Any
 
-from evalstand import options
 from evalstand.authoring.places import Place, calling_place
 from evalstand.authoring.registry import declare
+from evalstand.authoring.scope import snapshot
 from evalstand.authoring.scoring import name_of
-from evalstand.errors import UsageError
+from evalstand.base import options
+from evalstand.base.errors import UsageError
 from evalstand.models import Case
-from evalstand.scope import snapshot
 
 _Manager = AbstractContextManager[Any] | AbstractAsyncContextManager[Any]
 

@@ -8,9 +8,9 @@ from contextlib import AsyncExitStack
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
-from evalstand import options
 from evalstand.authoring.scoring import name_of
-from evalstand.errors import UsageError
+from evalstand.base import options
+from evalstand.base.errors import UsageError
 
 
 class Copy(NamedTuple):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 from evalstand.models import Score
 
 Scorer: TypeAlias = Callable[..., Any]

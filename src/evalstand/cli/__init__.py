@@ -6,7 +6,7 @@ from io import TextIOWrapper
 
 import click
 
-from evalstand import __version__
+from evalstand.base.version import __version__
 from evalstand.cli.common import change_folder, json_option, record_option
 
 # Listed here so that --help imports none of them.
@@ -45,7 +45,7 @@ class _Commands(click.Group):
             return command
         if ctx.resilient_parsing:
             return None
-        from evalstand.errors import choices
+        from evalstand.base.errors import choices
 
         raise click.UsageError(f"No such command {cmd_name!r}. {choices(cmd_name, _COMMANDS, 'commands')}", ctx)
 

@@ -2,9 +2,9 @@
 
 import click
 
+from evalstand.app.outcome import Ending, batch_reader, judge
+from evalstand.app.working import working
 from evalstand.cli.common import EXIT_INTERRUPTED, Invocation, command
-from evalstand.cli.outcome import Ending, batch_reader, judge
-from evalstand.cli.working import working
 from evalstand.record.slots import SlotReader
 from evalstand.report import formatting as fmt
 from evalstand.runner.accept import accept as accept_attempts

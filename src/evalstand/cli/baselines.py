@@ -2,8 +2,8 @@
 
 import subprocess
 
-from evalstand.errors import UsageError
-from evalstand.project import Project
+from evalstand.base.errors import UsageError
+from evalstand.base.project import Project
 from evalstand.record.catalog import Catalog
 from evalstand.record.slots import SlotReader
 from evalstand.record.stored import StoredRun

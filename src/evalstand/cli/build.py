@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
+from evalstand.base.project import shown
 from evalstand.cli.common import Invocation, command
 from evalstand.cli.sample import choice_of, sample_options, scores_only_option, templates_option
-from evalstand.project import shown
 from evalstand.report import formatting as fmt
 from evalstand.site.build import build as build_site
 from evalstand.site.builder import Built

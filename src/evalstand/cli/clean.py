@@ -5,9 +5,9 @@ import sys
 
 import click
 
+from evalstand.base.errors import UsageError
+from evalstand.base.project import shown
 from evalstand.cli.common import Invocation, command
-from evalstand.errors import UsageError
-from evalstand.project import shown
 from evalstand.record.upkeep import finished_attempts, remove_run
 from evalstand.report import formatting as fmt
 

@@ -35,7 +35,7 @@ class Invocation:
     """One use of a command: its project, and its output."""
 
     def __init__(self, record: Path | None, as_json: bool) -> None:
-        from evalstand.project import Project
+        from evalstand.base.project import Project
         from evalstand.terminal.text import Screen
 
         self.project: Project = Project.find(record)
@@ -63,7 +63,7 @@ class Invocation:
 
     def agree(self, notice: str, verb: str, *, yes: bool) -> None:
         """Say what is about to leave the machine, and go on only with the user's consent."""
-        from evalstand.errors import UsageError
+        from evalstand.base.errors import UsageError
 
         if yes:
             self.say([notice])
@@ -79,7 +79,7 @@ class Invocation:
             self.stdout.flush()
 
     def catalog(self) -> "Catalog":
-        from evalstand.errors import UsageError
+        from evalstand.base.errors import UsageError
         from evalstand.record.catalog import Catalog
 
         if self.names_record and not (self.project.record / "runs").is_dir():
@@ -90,7 +90,7 @@ class Invocation:
         """A command to type next, with this one's `-C` and `--record`."""
         from shlex import join
 
-        from evalstand.project import shown
+        from evalstand.base.project import shown
 
         folder = ["-C", os.path.relpath(Path.cwd(), _STARTED_IN)] if Path.cwd() != _STARTED_IN else []
         record = ["--record", shown(self.project.record)] if self.names_record else []
@@ -103,7 +103,7 @@ def command(example: str) -> Callable[[Callable[..., int | None]], click.Command
     def decorate(function: Callable[..., int | None]) -> click.Command:
         @wraps(function)
         def invoke(record: Path | None, as_json: bool, **options: Any) -> None:
-            from evalstand.errors import UsageError
+            from evalstand.base.errors import UsageError
 
             outer = click.get_current_context().find_root().params
             try:

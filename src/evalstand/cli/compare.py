@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
+from evalstand.base.errors import UsageError, choices
 from evalstand.cli.common import Invocation, command
-from evalstand.errors import UsageError, choices
 from evalstand.record.slots import SlotReader
 from evalstand.report.blocks import Heading, Text
 from evalstand.report.comparison import compare as compare_sides

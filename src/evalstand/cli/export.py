@@ -6,11 +6,11 @@ from pathlib import Path
 
 import click
 
+from evalstand.base.errors import UsageError
 from evalstand.cli.common import Invocation, command
-from evalstand.errors import UsageError
-from evalstand.interop.exporting import Export
 from evalstand.record.slots import SlotReader
 from evalstand.report import formatting as fmt
+from evalstand.report.exporting import Export
 
 
 @command("evalstand export latest --format csv --out results.csv")

@@ -2,9 +2,9 @@
 
 import click
 
+from evalstand.base.errors import choices
 from evalstand.cli.common import Invocation, command
 from evalstand.cli.sample import built_site
-from evalstand.errors import choices
 from evalstand.interop.hints import old_database_hint
 from evalstand.report.pages.history import history_page
 from evalstand.report.paths import RUNS

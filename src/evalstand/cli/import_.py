@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 import click
 
+from evalstand.base.errors import UsageError
 from evalstand.cli.common import Invocation, command
-from evalstand.errors import UsageError
 from evalstand.interop.columns import Layout
 from evalstand.interop.importing import Request, import_files
 from evalstand.record.catalog import Catalog

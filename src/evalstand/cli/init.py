@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
+from evalstand.base.errors import UsageError
 from evalstand.cli.common import Invocation, command
-from evalstand.errors import UsageError
 from evalstand.site.resources import resource_folder
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
+from evalstand.base.errors import UsageError
+from evalstand.base.project import shown
 from evalstand.cli.common import Invocation, command
 from evalstand.cli.sample import choice_of, sample_options, scores_only_option, templates_option
-from evalstand.errors import UsageError
-from evalstand.project import shown
 from evalstand.report import formatting as fmt
 from evalstand.report import paths
 from evalstand.site.build import build

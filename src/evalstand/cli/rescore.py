@@ -4,10 +4,10 @@ from typing import Any
 
 import click
 
-from evalstand.cli.batch_options import batch_options, interpret
+from evalstand.app.batch_options import batch_options, interpret
+from evalstand.app.outcome import conclude
+from evalstand.app.working import working
 from evalstand.cli.common import Invocation, command
-from evalstand.cli.outcome import conclude
-from evalstand.cli.working import working
 from evalstand.record.slots import SlotReader
 from evalstand.runner.adoption import named_attempts, request_for
 from evalstand.runner.rescore import rescore as rescore_attempts

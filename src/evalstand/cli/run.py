@@ -9,11 +9,11 @@ from typing import Any
 
 import click
 
-from evalstand.cli.batch_options import COUNT, batch_options, interpret
+from evalstand.app.batch_options import COUNT, batch_options, interpret
+from evalstand.app.outcome import Ending, conclude
+from evalstand.app.working import working
+from evalstand.base.project import Project
 from evalstand.cli.common import Invocation, command
-from evalstand.cli.outcome import Ending, conclude
-from evalstand.cli.working import working
-from evalstand.project import Project
 from evalstand.runner.batch import Listener, Outcome, run_batch
 from evalstand.runner.plan import RunPlan
 from evalstand.runner.workspace import Workspace

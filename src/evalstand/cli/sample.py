@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 import click
 
+from evalstand.base.errors import UsageError
 from evalstand.cli.common import Invocation
-from evalstand.errors import UsageError
 from evalstand.record.catalog import Catalog
 from evalstand.site.build import build
 from evalstand.site.choice import Choice, Stage

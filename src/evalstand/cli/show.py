@@ -8,9 +8,9 @@ from typing import Any
 
 import click
 
+from evalstand.base.errors import UsageError, choices
 from evalstand.cli.common import Invocation, command
 from evalstand.cli.sample import built_site, choice_of, named_run, sample_options
-from evalstand.errors import UsageError, choices
 from evalstand.record.catalog import Catalog
 from evalstand.report import paths
 from evalstand.report.cases import cases_block, in_order, rows_of

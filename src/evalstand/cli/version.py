@@ -1,6 +1,6 @@
 """`evalstand version`."""
 
-from evalstand import __version__
+from evalstand.base.version import __version__
 from evalstand.cli.common import Invocation, command
 from evalstand.record.schema import FORMAT
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import click
 
-from evalstand import options
+from evalstand.base import options
+from evalstand.base.errors import UsageError
 from evalstand.cli.common import EXIT_INTERRUPTED, EXIT_USAGE, Invocation, command
-from evalstand.errors import UsageError
 from evalstand.report import formatting as fmt
 from evalstand.watch.session import Display, Session, scratch
 

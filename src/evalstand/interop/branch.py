@@ -10,15 +10,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from evalstand.errors import UsageError
-from evalstand.git import FILE, Entry
+from evalstand.base.errors import UsageError
+from evalstand.base.git import FILE, Entry
+from evalstand.base.project import Project
+from evalstand.base.remote import RemoteBranch
 from evalstand.interop.incoming import is_unfinished_import, receiving
-from evalstand.project import Project
 from evalstand.record import schema
 from evalstand.record.catalog import Catalog
 from evalstand.record.stored import StoredRun
 from evalstand.record.writer import GIT_ATTRIBUTES
-from evalstand.remote import RemoteBranch
 
 _MARKER = "evalstand-record.md"
 _ABOUT = "This branch holds the results of evals. `evalstand push` adds to it, and `evalstand pull` reads it.\n"

@@ -11,15 +11,15 @@ from hashlib import blake2b
 from pathlib import Path
 from typing import IO, Any
 
-from evalstand import __version__
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
+from evalstand.base.version import __version__
 from evalstand.interop.outcomes import About, Mark, Outcome
 from evalstand.models import Score, status_of
 from evalstand.record import shapes
 from evalstand.record.schema import EvalHeader, Header, Reuse, Seal
+from evalstand.record.usage import calls_among, reuse_of
 from evalstand.record.values import NO_HASH, Packer, unpack
 from evalstand.record.writer import RunWriter
-from evalstand.runner.usage import calls_among, reuse_of
 from evalstand.tables.limits import MOST_ROWS
 from evalstand.tables.rows import excerpt
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from evalstand.project import Project, shown
+from evalstand.base.project import Project, shown
 from evalstand.record.catalog import Catalog
 
 OLD_TOOL = "evalstand 1.0.2"

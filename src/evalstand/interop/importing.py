@@ -10,18 +10,18 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
 
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
+from evalstand.base.project import Project
+from evalstand.base.sources import digest
 from evalstand.interop import inspect_log, old_database, promptfoo
 from evalstand.interop.columns import Layout
 from evalstand.interop.drafts import Draft, Drafts
 from evalstand.interop.incoming import receiving
 from evalstand.interop.table import read_table
 from evalstand.models import describe_error
-from evalstand.project import Project
 from evalstand.record.catalog import Catalog
 from evalstand.record.stored import MALFORMED
 from evalstand.record.values import Packer
-from evalstand.sources import digest
 from evalstand.tables.formats import READERS, require_file
 from evalstand.tables.limits import require_shallow
 from evalstand.tables.sources import Source

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from evalstand.project import Project
+from evalstand.base.project import Project
 from evalstand.record.catalog import Catalog
 from evalstand.record.locks import live_folder
 from evalstand.record.stored import StoredRun

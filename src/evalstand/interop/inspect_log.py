@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import isnan
 from typing import Any
 
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 from evalstand.interop.drafts import Drafts
 from evalstand.interop.inspect_events import Json, Transcript, message_of, reply_of
 from evalstand.interop.outcomes import About, Mark, Outcome, amount, moment, seconds

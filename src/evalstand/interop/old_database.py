@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 from evalstand.interop.drafts import Drafts
 from evalstand.interop.hints import OLD_TOOL
 from evalstand.interop.outcomes import About, Mark, Outcome, amount, moment, seconds

@@ -6,7 +6,7 @@ from math import isfinite
 from typing import Any, NamedTuple
 
 from evalstand.models import Trace
-from evalstand.runner.usage import calls_among, usage_of
+from evalstand.record.usage import calls_among, usage_of
 
 UNTIMED: Any = None  # the duration of a node, where the source has none
 

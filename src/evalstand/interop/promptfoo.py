@@ -7,11 +7,11 @@ from datetime import datetime
 from math import gcd
 from typing import Any
 
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
+from evalstand.base.sources import digest
 from evalstand.interop.drafts import Drafts
 from evalstand.interop.outcomes import UNTIMED, About, Mark, Outcome, amount, moment
 from evalstand.models import Trace, generated_id
-from evalstand.sources import digest
 from evalstand.tables.sources import Source
 
 _VERSION = 3

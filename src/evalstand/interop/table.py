@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 from evalstand.interop import cells
 from evalstand.interop.columns import Columns, Layout
 from evalstand.interop.drafts import Draft, Drafts, RepeatedSlot

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from importlib.metadata import distributions
 from pathlib import Path
 
-from evalstand.git import Git
-from evalstand.project import Project
+from evalstand.base.git import Git
+from evalstand.base.project import Project
 from evalstand.site.resources import resource_folder
 
 SOURCE_VARIABLE = "EVALSTAND_SOURCE"

@@ -3,9 +3,9 @@
 import json
 import sqlite3
 
+from evalstand.base.project import Project, shown
 from evalstand.llm.faults import Fatal
 from evalstand.llm.response import Reply
-from evalstand.project import Project, shown
 
 _BUSY_SECONDS = 30
 

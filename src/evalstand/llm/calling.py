@@ -8,7 +8,8 @@ from datetime import UTC, datetime, timedelta
 from itertools import accumulate, pairwise
 from typing import Any
 
-from evalstand.calls import CallPolicy
+from evalstand.authoring.calls import CallPolicy
+from evalstand.authoring.scope import current_scope
 from evalstand.llm.endpoints import OnText
 from evalstand.llm.faults import Fatal, Fault
 from evalstand.llm.flights import Flight
@@ -19,7 +20,6 @@ from evalstand.llm.response import LLMResponse, Reply, raw_of
 from evalstand.llm.session import Ask, Session
 from evalstand.models import Trace, describe_error
 from evalstand.record.masking import keep_secret
-from evalstand.scope import current_scope
 from evalstand.tracing import add_node, new_node
 
 

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
+from evalstand.base.project import Project, read_text, shown
 from evalstand.llm.faults import Fatal
 from evalstand.llm.response import Reply, is_completion
-from evalstand.project import Project, read_text, shown
 
 
 class Cassette:

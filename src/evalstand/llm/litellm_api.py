@@ -5,7 +5,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-from evalstand.errors import choices
+from evalstand.base.errors import choices
 from evalstand.llm.chunks import joined
 from evalstand.llm.endpoints import OnText
 from evalstand.llm.faults import Fatal

@@ -8,14 +8,14 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from evalstand.calls import CallPolicy
+from evalstand.authoring.calls import CallPolicy
+from evalstand.base.project import Project
 from evalstand.llm.cache import Cache
 from evalstand.llm.cassette import Cassette
 from evalstand.llm.faults import Fatal
 from evalstand.llm.request import with_texts
 from evalstand.llm.response import Reply
 from evalstand.llm.session import Ask, Session, storing
-from evalstand.project import Project
 from evalstand.record.masking import Masker
 
 Say = Callable[..., None]

@@ -12,7 +12,8 @@ from functools import partial
 from hashlib import sha256
 from typing import Any, NamedTuple
 
-from evalstand.calls import CallPolicy
+from evalstand.authoring.calls import CallPolicy
+from evalstand.base.project import Project, shown
 from evalstand.llm import background, collector
 from evalstand.llm.cache import Cache
 from evalstand.llm.cassette import Cassette
@@ -23,7 +24,6 @@ from evalstand.llm.prices import listed_cost, settled_cost, tokens_in
 from evalstand.llm.request import Request, with_texts, without_media
 from evalstand.llm.response import Reply
 from evalstand.llm.throttle import Throttle
-from evalstand.project import Project, shown
 from evalstand.record.masking import Masker
 
 _opening = threading.Lock()

@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-from evalstand.calls import CallPolicy
+from evalstand.authoring.calls import CallPolicy
 
 _FIRST_GAP, _WIDEST_GAP = 0.02, 5.0  # seconds between calls, once the endpoint has throttled
 _RECOVERY = 0.9

@@ -7,12 +7,12 @@ from itertools import compress, count
 from pathlib import Path
 from typing import Any
 
+from evalstand.base.sources import Source
 from evalstand.record import schema, shapes
 from evalstand.record.core import Cases, Core, Members
 from evalstand.record.frames import body_at, scan
 from evalstand.record.schema import Attempt, EvalHeader, Header, Reference, Seal, from_fields
 from evalstand.record.values import HASH_SIZE, unpack
-from evalstand.sources import Source
 
 # What unpacking, or reading the fields of, a frame raises when it passed its CRC but is not ours.
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError)

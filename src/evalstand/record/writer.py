@@ -7,7 +7,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
+from evalstand.base.sources import Source
 from evalstand.models import Status
 from evalstand.record import schema
 from evalstand.record.frames import HEAD_SIZE
@@ -16,7 +17,6 @@ from evalstand.record.schema import Header, Reference, Reuse, Seal
 from evalstand.record.segments import SegmentStream, write_whole
 from evalstand.record.stored import StoredRun, UnreadableRun
 from evalstand.record.values import HASH_SIZE, Packer
-from evalstand.sources import Source
 
 GIT_ATTRIBUTES = "* -text\nruns/** binary\n"
 _CASES_PER_FRAME = 256

@@ -4,7 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from evalstand.interop.exporting import load
     from evalstand.report.blocks import (
         Cell,
         Chart,
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
         Text,
     )
     from evalstand.report.custom import MEAN_SCORE, PASS_RATE, Attempt, Calculation, Measure, PageFamily, Sample
+    from evalstand.report.exporting import load
 
 __all__ = [
     "MEAN_SCORE",
@@ -48,6 +48,6 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'evalstand.report' has no attribute {name!r}")
     if name == "load":
-        return import_module("evalstand.interop.exporting").load
+        return import_module("evalstand.report.exporting").load
     blocks = import_module("evalstand.report.blocks")
     return getattr(blocks if hasattr(blocks, name) else import_module("evalstand.report.custom"), name)

@@ -6,7 +6,7 @@ from math import isfinite
 from numbers import Real
 from typing import Any
 
-from evalstand.errors import UsageError, choices
+from evalstand.base.errors import UsageError, choices
 from evalstand.report import blocks
 from evalstand.report.formatting import UNITS
 

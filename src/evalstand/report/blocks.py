@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from math import isfinite
 from typing import Any, TypeAlias
 
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 from evalstand.report import formatting as fmt
 from evalstand.report.jsonable import jsonable
 

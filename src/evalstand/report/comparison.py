@@ -7,13 +7,13 @@ from math import fsum
 from operator import sub
 from typing import Any, TypeAlias
 
+from evalstand.base.sources import Source
 from evalstand.report.means import Mean, rounded
 from evalstand.report.metrics import metric_differences
 from evalstand.report.paired import chance_error, mcnemar, paired_t, sign_p
 from evalstand.report.projections import Document
 from evalstand.report.sample import Part
 from evalstand.report.sides import EvalSide, Side, pair_cases
-from evalstand.sources import Source
 
 _FIGURES = ("pass_rate", "mean_score", "latency_ms", "uncached_cost_usd", "uncached_unpriced_call_count", "expected")
 _NO_CHANGE = 1e-12

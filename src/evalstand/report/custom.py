@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from math import fsum, isfinite, sqrt
 from typing import Any, NamedTuple, TypeAlias, overload
 
-from evalstand.errors import UsageError, choices
+from evalstand.base.errors import UsageError, choices
 from evalstand.models import Score
 from evalstand.report import formatting as fmt
 from evalstand.report.blocks import Block, Cell, Figure, Point

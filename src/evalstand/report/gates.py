@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from evalstand.errors import choices
+from evalstand.base.errors import choices
 from evalstand.report import formatting as fmt
 
 PASSED, FAILED, UNMEASURED = 0, 1, 2

@@ -2,7 +2,7 @@
 
 import re
 
-from evalstand.sources import digest
+from evalstand.base.sources import digest
 
 OVERVIEW, COMPARISONS, HISTORY, ABOUT = "index.html", "compare/index.html", "history.html", "about.html"
 CURRENT, RUNS, PAGES = "api/current.json", "api/runs.json", "api/pages.json"

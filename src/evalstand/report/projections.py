@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from math import fsum
 from typing import Any, TypeAlias
 
-from evalstand import __version__
+from evalstand.base.version import __version__
 from evalstand.record.schema import FORMAT, EvalHeader, Header, Seal
 from evalstand.record.slots import Attachments, Slot
 from evalstand.report.costs import with_other_calls

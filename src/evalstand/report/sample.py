@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from evalstand.base.sources import Source, is_from_path
 from evalstand.record.schema import EvalHeader, Header
 from evalstand.record.stored import Sources
-from evalstand.sources import Source, is_from_path
 
 
 @dataclass(frozen=True)

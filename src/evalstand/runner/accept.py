@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 from evalstand.record.slots import SlotReader
 from evalstand.runner.adoption import Stored, match
 from evalstand.runner.batch import Listener, Outcome, complete

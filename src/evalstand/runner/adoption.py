@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from evalstand.errors import UsageError, choices
-from evalstand.project import Project
+from evalstand.base.errors import UsageError, choices
+from evalstand.base.project import Project
 from evalstand.record.slots import Slot, SlotReader
 from evalstand.record.stored import StoredRun
 from evalstand.runner.plan import EvalPlan, Request, RunPlan

@@ -10,14 +10,14 @@ from traceback import walk_stack
 from typing import Any
 
 from evalstand.authoring.context import Context
+from evalstand.authoring.scope import Scope, current_scope, snapshot
 from evalstand.authoring.scoring import BoundScorer, as_score
 from evalstand.models import Case, Result, Score, Status, Trace, status_of
 from evalstand.record.schema import Reuse
+from evalstand.record.usage import calls_among, reuse_of, usage_of
 from evalstand.runner.failures import Failure, awaiting_stack, failure_of, users_frames
 from evalstand.runner.stage import Stage, distinct_names
 from evalstand.runner.threads import Job
-from evalstand.runner.usage import calls_among, reuse_of, usage_of
-from evalstand.scope import Scope, current_scope, snapshot
 
 # What Python says when code needs the thread that the eval file was loaded in.
 _NEEDS_MAIN_THREAD = ("can only be used in that same thread", "only works in main thread")
@@ -200,7 +200,7 @@ class Execution:
 
     def _attach_evidence(self, unscored: list[Score]) -> None:
         """An Attempt that ended in an error has no scores, so the checks that it had made are kept here."""
-        from evalstand.agents.evidence import Evidence
+        from evalstand.authoring.evidence import Evidence
 
         evidence = self._scope.evidence or Evidence(self._scope)
         self._stage.used_agent |= bool(evidence.exchanges)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from evalstand.base.sources import Source
 from evalstand.runner.observer import Observer
-from evalstand.sources import Source
 
 
 class Attribution:

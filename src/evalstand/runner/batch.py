@@ -6,9 +6,9 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
-from evalstand.errors import UsageError
-from evalstand.progress import Progress
-from evalstand.project import shown
+from evalstand.base.errors import UsageError
+from evalstand.base.progress import Progress
+from evalstand.base.project import shown
 from evalstand.record.catalog import Catalog
 from evalstand.record.slots import SlotReader
 from evalstand.record.writer import RunWriter
@@ -55,7 +55,7 @@ def run_batch(workspace: Workspace, plans: list[RunPlan], listener: Listener) ->
 
     if not workspace.request.cluster:
         return complete(workspace, opened(), listener)
-    from evalstand.runner.cluster.executor import cluster_executor
+    from evalstand.cluster.executor import cluster_executor
 
     with cluster_executor(workspace, plans, listener.tell) as executor:
         return complete(workspace, opened(), listener, executor)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TextIO
 
-from evalstand.scope import current_scope
+from evalstand.authoring.scope import current_scope
 
 
 class _Routed:

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from evalstand.base.sources import Source
 from evalstand.record.schema import Attempt, Header, Reference
 from evalstand.record.slots import Slot, SlotReader
 from evalstand.record.stored import StoredRun
 from evalstand.record.values import is_exact
 from evalstand.runner.plan import EvalPlan, Request, Rerun, RunPlan
-from evalstand.sources import Source
 
 
 @dataclass

@@ -7,9 +7,9 @@ from collections.abc import AsyncIterable, Iterable, Mapping
 from typing import Any
 
 from evalstand.authoring.evals import Eval
-from evalstand.errors import UsageError, choices
+from evalstand.base.errors import UsageError, choices
+from evalstand.base.project import Project
 from evalstand.models import Case, generated_id
-from evalstand.project import Project
 from evalstand.runner.loading import explain, place_of
 
 _FIELDS = ("id", "input", "expected", "metadata", "files")

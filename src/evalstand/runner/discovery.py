@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from evalstand.errors import UsageError, choices
-from evalstand.project import Project, shown
+from evalstand.base.errors import UsageError, choices
+from evalstand.base.project import Project, shown
 
 _SKIPPED = {"__pycache__", "node_modules", "site-packages"}
 

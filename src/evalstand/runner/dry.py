@@ -5,6 +5,7 @@ from dataclasses import replace
 from math import fsum
 from typing import Any
 
+from evalstand.base.sources import Source
 from evalstand.record.catalog import Catalog
 from evalstand.record.schema import Header
 from evalstand.record.slots import Slot, SlotReader
@@ -16,7 +17,6 @@ from evalstand.runner.headers import headers_for
 from evalstand.runner.open_run import attribution_for, declared_sources
 from evalstand.runner.plan import RunPlan
 from evalstand.runner.workspace import Workspace
-from evalstand.sources import Source
 
 _RUNS_SEARCHED = 20  # for a reason and a price; carry itself searches them all
 _MOST_NAMED = 3

@@ -5,16 +5,16 @@ import time
 from contextlib import AsyncExitStack
 from typing import Any
 
-from evalstand.agents.evidence import masked
 from evalstand.authoring.blocking import in_private
 from evalstand.authoring.context import Context
+from evalstand.authoring.evidence import masked
 from evalstand.authoring.fixtures import enter, is_context_manager, takes_ctx
+from evalstand.authoring.scope import current_scope
 from evalstand.models import Case, Score
 from evalstand.runner.attempt import Execution
 from evalstand.runner.failures import Failure, failure_of
 from evalstand.runner.stage import Stage
 from evalstand.sandboxes.watched import WatchedSandbox
-from evalstand.scope import current_scope
 
 _GRACE_SECONDS = 1.0  # for a cancelled task to stop its commands
 

@@ -7,8 +7,8 @@ from traceback import walk_tb
 from types import FrameType
 from typing import Any, NamedTuple
 
+from evalstand.base.project import Project
 from evalstand.models import describe_error
-from evalstand.project import Project
 from evalstand.runner.code import is_users
 
 _MOST_FRAMES = 20

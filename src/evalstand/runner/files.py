@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple
 from evalstand.authoring.blocking import in_private
 from evalstand.authoring.evals import Eval
 from evalstand.authoring.fixtures import Copy, copies_of
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
+from evalstand.base.project import Project, shown
+from evalstand.base.sources import Source, digest
 from evalstand.models import Case
-from evalstand.project import Project, shown
 from evalstand.runner.loading import place_of
-from evalstand.sources import Source, digest
 
 if TYPE_CHECKING:
     from evalstand.sandboxes.protocol import Sandbox

@@ -3,10 +3,10 @@
 import os
 import time
 
-from evalstand import __version__
 from evalstand.authoring.conditions import described
 from evalstand.authoring.evals import Eval
 from evalstand.authoring.experiments import Experiment
+from evalstand.base.version import __version__
 from evalstand.record.schema import EvalHeader, Header
 from evalstand.runner.plan import EvalPlan, RunPlan
 from evalstand.runner.stage import distinct_names

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import NoReturn, TypeAlias
 
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 
 Matcher: TypeAlias = Callable[[str], bool]
 

@@ -10,8 +10,8 @@ from evalstand.authoring.evals import Eval
 from evalstand.authoring.experiments import Experiment
 from evalstand.authoring.places import Place
 from evalstand.authoring.registry import collecting
-from evalstand.errors import UsageError
-from evalstand.project import Project, shown
+from evalstand.base.errors import UsageError
+from evalstand.base.project import Project, shown
 from evalstand.runner.failures import failure_of
 from evalstand.runner.neighbours import Neighbours
 

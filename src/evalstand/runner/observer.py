@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any, ClassVar
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from evalstand.project import Project
+from evalstand.authoring.scope import observing, unobserved
+from evalstand.base.project import Project
+from evalstand.base.sources import ABSENT, OWN_PACKAGE, Kind, Source, distribution_name, fingerprint
 from evalstand.runner.code import is_users, package_folders
 from evalstand.runner.git import work_tree
-from evalstand.scope import observing, unobserved
-from evalstand.sources import ABSENT, OWN_PACKAGE, Kind, Source, distribution_name, fingerprint
 
 _CHANGES = frozenset({"os.rename", "os.remove", "os.mkdir"})  # the last argument of each is a `dir_fd`, or -1
 _EVENTS = _CHANGES | {"open", "import", "os.listdir", "os.scandir", "sqlite3.connect"}

@@ -7,7 +7,8 @@ from typing import Literal
 
 from evalstand.authoring.conditions import functions_in, is_imported
 from evalstand.authoring.datasets import Dataset
-from evalstand.progress import Progress
+from evalstand.base.progress import Progress
+from evalstand.base.sources import Source
 from evalstand.record.schema import Header
 from evalstand.record.writer import RunWriter
 from evalstand.runner.attempt import Execution
@@ -16,7 +17,6 @@ from evalstand.runner.carry import Carried
 from evalstand.runner.executors import Ended, Executor, Finished
 from evalstand.runner.plan import EvalPlan, RunPlan
 from evalstand.runner.workspace import Workspace
-from evalstand.sources import Source
 
 
 def declared_sources(workspace: Workspace, plan: EvalPlan) -> list[Source]:

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any, Literal
 from evalstand.authoring.evals import Eval
 from evalstand.authoring.experiments import Experiment
 from evalstand.authoring.scoring import is_built_in
-from evalstand.errors import NothingSelected, UsageError, choices
+from evalstand.base.errors import NothingSelected, UsageError, choices
+from evalstand.base.options import Thresholds
+from evalstand.base.project import shown
+from evalstand.base.sources import Source
 from evalstand.models import Case
-from evalstand.options import Thresholds
-from evalstand.project import shown
 from evalstand.record.values import HASH_SIZE
 from evalstand.runner.budget import Budget
 from evalstand.runner.discovery import Found, is_eval_file
 from evalstand.runner.keywords import parse_keywords
 from evalstand.runner.loading import Declared, place_of
 from evalstand.runner.shards import Shard
-from evalstand.sources import Source
 
 if TYPE_CHECKING:
     from evalstand.runner.files import Files

@@ -3,7 +3,7 @@
 import inspect
 
 from evalstand.authoring.conditions import BuiltIn
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 from evalstand.runner.loading import explain, place_of
 from evalstand.runner.plan import RunPlan
 from evalstand.runner.workspace import Workspace

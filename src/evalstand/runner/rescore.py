@@ -5,7 +5,9 @@ from dataclasses import replace
 from typing import Any, NoReturn
 
 from evalstand.authoring.context import Context
-from evalstand.errors import UsageError
+from evalstand.authoring.scope import snapshot
+from evalstand.base.errors import UsageError
+from evalstand.base.sources import ABSENT, Source
 from evalstand.models import Case, Score, Trace
 from evalstand.record.schema import Header, from_fields
 from evalstand.record.slots import SlotReader
@@ -19,8 +21,6 @@ from evalstand.runner.headers import headers_for
 from evalstand.runner.open_run import OpenRun
 from evalstand.runner.stage import Stage
 from evalstand.runner.workspace import Workspace
-from evalstand.scope import snapshot
-from evalstand.sources import ABSENT, Source
 
 
 class _Afterwards(Context):

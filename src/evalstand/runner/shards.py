@@ -4,7 +4,7 @@ import re
 from hashlib import blake2b
 from typing import NamedTuple
 
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 
 
 class Shard(NamedTuple):

@@ -9,7 +9,7 @@ from evalstand.authoring.blocking import is_async
 from evalstand.authoring.evals import Eval
 from evalstand.authoring.experiments import Experiment
 from evalstand.authoring.scoring import is_built_in
-from evalstand.project import Project
+from evalstand.base.project import Project
 from evalstand.runner.threads import Threads
 
 if TYPE_CHECKING:

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from evalstand import instruments
+from evalstand.authoring.calls import CallPolicy
 from evalstand.authoring.datasets import Dataset
 from evalstand.authoring.evals import Eval
 from evalstand.authoring.experiments import Experiment
-from evalstand.calls import CallPolicy
-from evalstand.project import Project, shown
+from evalstand.base.project import Project, shown
+from evalstand.base.sources import Kind, Source
+from evalstand.llm import instruments
 from evalstand.record.values import Packer
 from evalstand.runner.capture import capturing
 from evalstand.runner.cases import load_cases
@@ -22,7 +23,6 @@ from evalstand.runner.loading import Declared, load
 from evalstand.runner.neighbours import Neighbours
 from evalstand.runner.observer import Observer
 from evalstand.runner.plan import Cases, Request, RunPlan, fitting_runs, pair_up, plan_runs
-from evalstand.sources import Kind, Source
 
 _GRACE_SECONDS = 1.0
 CALL_GRACE_SECONDS = 5.0  # for the calls of tasks that timed out

@@ -8,9 +8,9 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
-from evalstand import options as checked
 from evalstand.authoring.blocking import in_private
-from evalstand.errors import UsageError
+from evalstand.base import options as checked
+from evalstand.base.errors import UsageError
 from evalstand.models import Case
 from evalstand.sandboxes.hosted import MAX_OUTPUT, MEMORY_MB, TIMEOUT_SECONDS, WORK, Hosted, Kind, last_words, program
 from evalstand.sandboxes.janitor import MARK, Chore, run_quietly

@@ -12,13 +12,13 @@ from pathlib import Path
 
 from evalstand.authoring.blocking import in_private
 from evalstand.authoring.conditions import BuiltIn
-from evalstand.errors import UsageError
+from evalstand.authoring.scope import unobserved
+from evalstand.base.errors import UsageError
 from evalstand.models import Case
 from evalstand.sandboxes.folders import Folder
 from evalstand.sandboxes.janitor import Chore, kill_group, remove_folder
 from evalstand.sandboxes.processes import Limits
 from evalstand.sandboxes.protocol import CommandResult
-from evalstand.scope import unobserved
 
 TIMEOUT_SECONDS = 600
 MAX_OUTPUT = 2**20

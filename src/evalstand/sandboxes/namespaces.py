@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from evalstand import options
 from evalstand.authoring.places import calling_place
-from evalstand.errors import UsageError
+from evalstand.base import options
+from evalstand.base.errors import UsageError
 from evalstand.models import Case
 from evalstand.sandboxes.hosted import MAX_OUTPUT, MEMORY_MB, TIMEOUT_SECONDS, WORK, Hosted, Kind, last_words, program
 from evalstand.sandboxes.janitor import MARK, Chore, kill_marked

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from evalstand import options
+from evalstand.base import options
 from evalstand.sandboxes.janitor import Chore, kill_group
 from evalstand.sandboxes.protocol import CommandResult
 

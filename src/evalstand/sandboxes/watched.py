@@ -7,13 +7,13 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from evalstand import options
-from evalstand.errors import UsageError
+from evalstand.base import options
+from evalstand.base.errors import UsageError
 from evalstand.sandboxes.changes import Changes
 from evalstand.sandboxes.protocol import CommandResult, Sandbox
 
 if TYPE_CHECKING:
-    from evalstand.agents.evidence import Evidence
+    from evalstand.authoring.evidence import Evidence
 
 
 class WatchedSandbox:

@@ -13,7 +13,7 @@ from referencing import Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import specification_with
 
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 from evalstand.models import Score
 from evalstand.scorers._outcomes import failure, shortened
 

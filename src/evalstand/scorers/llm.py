@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from hashlib import sha256
 from typing import Any
 
-from evalstand import options
 from evalstand.authoring.scoring import Scorer
-from evalstand.errors import UsageError
+from evalstand.base import options
+from evalstand.base.errors import UsageError
 from evalstand.models import Case, Score
 from evalstand.scorers._outcomes import shortened, unusable_expected
 

@@ -7,7 +7,7 @@ from numbers import Real
 from typing import Any
 
 from evalstand.authoring.scoring import Scorer
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 from evalstand.models import Score
 from evalstand.scorers._numerals import final_number, first_numbers
 from evalstand.scorers._outcomes import failure, shortened, unusable_expected

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NoReturn
 
 from evalstand.authoring.scoring import Scorer
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 from evalstand.models import Score
 from evalstand.scorers._documents import candidates, documents, unwrapped
 from evalstand.scorers._normal import text_of

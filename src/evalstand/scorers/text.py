@@ -5,7 +5,7 @@ import reprlib
 from typing import Any, overload
 
 from evalstand.authoring.scoring import Scorer
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 from evalstand.models import Score
 from evalstand.scorers._normal import normal_form, normal_forms, text_of
 from evalstand.scorers._outcomes import NO_EXPECTED, failure, shortened, unusable_expected

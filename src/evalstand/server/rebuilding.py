@@ -8,13 +8,13 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from evalstand.errors import UsageError
-from evalstand.project import Project
+from evalstand.base.errors import UsageError
+from evalstand.base.project import Project
+from evalstand.base.sources import Source, fingerprint
 from evalstand.record.locks import live_folder
 from evalstand.server.watching import Watching
 from evalstand.site.builder import MANIFEST
 from evalstand.site.choice import Choice, own_paths
-from evalstand.sources import Source, fingerprint
 
 _QUIET_SECONDS = 0.1
 

@@ -13,7 +13,7 @@ from tornado.httpserver import HTTPServer
 from tornado.netutil import bind_sockets
 from tornado.web import Application
 
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 from evalstand.server import api, files
 from evalstand.server.guards import is_loopback
 from evalstand.server.live import Feed, LiveRoute

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from evalstand.folders import FolderWatch, Names
+from evalstand.base.file_watcher import FolderWatch, Names
 from evalstand.record.schema import SEAL
 
 

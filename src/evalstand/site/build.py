@@ -5,8 +5,9 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from evalstand.errors import UsageError, choices
-from evalstand.project import Project, shown
+from evalstand.base.errors import UsageError, choices
+from evalstand.base.project import Project, shown
+from evalstand.base.sources import digest
 from evalstand.record.catalog import Catalog
 from evalstand.record.slots import SlotReader
 from evalstand.site.builder import Builder, Built, MustWrite
@@ -16,7 +17,6 @@ from evalstand.site.digests import Digests
 from evalstand.site.targets.custom import CustomTargets
 from evalstand.site.targets.runs import RunTargets
 from evalstand.site.targets.sample import SampleTargets
-from evalstand.sources import digest
 
 
 def build(

@@ -15,10 +15,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from evalstand.errors import UsageError
-from evalstand.project import shown
+from evalstand.base.errors import UsageError
+from evalstand.base.project import shown
+from evalstand.base.sources import digest
 from evalstand.site.digests import Digests
-from evalstand.sources import digest
 
 MANIFEST = "evalstand-manifest.json"
 _STAGING = ".evalstand-staging"

@@ -6,9 +6,9 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
-from evalstand.project import Project
+from evalstand.base.project import Project
+from evalstand.base.sources import digest
 from evalstand.site.builder import read_manifest
-from evalstand.sources import digest
 
 
 class Stage(IntEnum):

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
-from evalstand.project import Project
+from evalstand.base.project import Project
+from evalstand.base.sources import Source, fingerprint
 from evalstand.record.catalog import Catalog
 from evalstand.record.slots import Slot, SlotReader
 from evalstand.report.calculations import Tally
@@ -14,7 +15,6 @@ from evalstand.report.projections import Document, about_eval, about_experiment
 from evalstand.report.sample import Part, Selection, parts_of, select
 from evalstand.report.tallies import Tallies
 from evalstand.site.summaries import count
-from evalstand.sources import Source, fingerprint
 
 
 @dataclass(frozen=True)

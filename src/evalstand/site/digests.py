@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from evalstand.sources import ABSENT, file_digest
+from evalstand.base.sources import ABSENT, file_digest
 
 
 class Digests:

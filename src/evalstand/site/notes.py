@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from glob import glob
 
-from evalstand.project import Project, read_text
+from evalstand.base.project import Project, read_text
 from evalstand.report import paths
 from evalstand.report.blocks import Markdown, Page
 

@@ -7,9 +7,9 @@ from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from evalstand.errors import UsageError
-from evalstand.git import FOLDER, Entry, GitError
-from evalstand.remote import RemoteBranch
+from evalstand.base.errors import UsageError
+from evalstand.base.git import FOLDER, Entry, GitError
+from evalstand.base.remote import RemoteBranch
 from evalstand.site.builder import MANIFEST, files_of, parse_manifest, read_manifest
 
 _PREFIX = re.compile(r"[A-Za-z0-9][\w.-]*(/[A-Za-z0-9][\w.-]*)*", re.ASCII)  # Jekyll drops names with other starts

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
-from evalstand.errors import UsageError
-from evalstand.project import shown
+from evalstand.base.errors import UsageError
+from evalstand.base.project import shown
 from evalstand.report.blocks import Page
 from evalstand.report.cases import in_order
 from evalstand.report.jsonable import json_bytes

@@ -7,8 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from evalstand.errors import UsageError
-from evalstand.project import read_text, shown
+from evalstand.base.errors import UsageError
+from evalstand.base.project import read_text, shown
 from evalstand.report.blocks import ReportExecution
 from evalstand.report.formatting import visible
 from evalstand.report.jsonable import json_bytes

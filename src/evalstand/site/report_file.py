@@ -10,8 +10,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from evalstand.errors import UsageError
-from evalstand.project import Project, shown
+from evalstand.base.errors import UsageError
+from evalstand.base.project import Project, shown
 from evalstand.report import paths
 from evalstand.report.block_data import checked, from_data, to_data
 from evalstand.report.blocks import Cell, Links, Page, Text

@@ -4,8 +4,8 @@ from base64 import b64encode
 from functools import cache
 from pathlib import Path
 
-from evalstand.project import read_text
-from evalstand.sources import Source, digest, fingerprint
+from evalstand.base.project import read_text
+from evalstand.base.sources import Source, digest, fingerprint
 
 _PACKAGE = Path(__file__).parent.parent
 _STYLES = ("report.css", "charts.css", "cases.css")
@@ -33,9 +33,8 @@ def _digest_files(files: list[Path]) -> str:
 
 @cache
 def code_digest() -> str:
-    """All of the report's side, not a list that could miss a module."""
-    parts = (".", "record", "report", "report/pages", "site", "site/targets")
-    return _digest_files([file for part in parts for file in (_PACKAGE / part).glob("*.py")])
+    """Return a digest of every module of evalstand, so that no edit of ours can leave a site out of date."""
+    return _digest_files(list(_PACKAGE.rglob("*.py")))
 
 
 def templates_digest(own: Path | None) -> str:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from evalstand.errors import UsageError, choices
-from evalstand.project import Project
+from evalstand.base.errors import UsageError, choices
+from evalstand.base.project import Project
 from evalstand.record.catalog import Catalog
 from evalstand.record.schema import Attempt, Reference
 from evalstand.record.slots import Slot, SlotReader

@@ -7,8 +7,8 @@ from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from evalstand.errors import UsageError
-from evalstand.project import Project, shown
+from evalstand.base.errors import UsageError
+from evalstand.base.project import Project, shown
 from evalstand.record.catalog import Catalog
 from evalstand.report.paths import OVERVIEW, run_link
 from evalstand.site.build import build

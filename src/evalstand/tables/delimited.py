@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from typing import Any
 
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 from evalstand.tables.grids import HEAD_LINES, Line, filled_lines, find_header, grid_rows
 from evalstand.tables.limits import LONGEST_ROW, too_long
 from evalstand.tables.rows import Row, excerpt

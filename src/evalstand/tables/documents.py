@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from evalstand.errors import UsageError, choices
+from evalstand.base.errors import UsageError, choices
 from evalstand.tables.limits import require_shallow
 from evalstand.tables.rows import Row, excerpt
 from evalstand.tables.sources import Source

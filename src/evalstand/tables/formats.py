@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
-from evalstand.errors import UsageError, choices
+from evalstand.base.errors import UsageError, choices
 from evalstand.tables.delimited import read_csv, read_tsv
 from evalstand.tables.json_files import read_json, read_json_lines
 from evalstand.tables.limits import MOST_ROWS

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 from evalstand.tables.rows import Row, column_key, excerpt
 
 HEAD_LINES = 50

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import accumulate, chain, pairwise
 from typing import Any
 
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 from evalstand.tables.documents import as_row, find_rows, places
 from evalstand.tables.json_lists import LongItem, list_items
 from evalstand.tables.limits import too_deep, too_long

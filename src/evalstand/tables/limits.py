@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 
 MOST_ROWS = 10_000_000
 LONGEST_ROW = 2**26  # characters

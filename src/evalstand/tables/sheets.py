@@ -15,7 +15,7 @@ from zipfile import ZipFile
 
 from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 from evalstand.tables.archives import require_modest_archive
 from evalstand.tables.limits import MOST_VALUES, require_fit_in_memory
 

@@ -6,7 +6,7 @@ from io import IncrementalNewlineDecoder
 from itertools import accumulate
 from pathlib import Path
 
-from evalstand.errors import UsageError, choices
+from evalstand.base.errors import UsageError, choices
 from evalstand.tables import limits
 
 _CHUNK = 2**16

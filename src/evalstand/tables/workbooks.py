@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from evalstand.errors import UsageError, choices
+from evalstand.base.errors import UsageError, choices
 from evalstand.tables.grids import HEAD_LINES, filled_lines, find_header, grid_rows
 from evalstand.tables.rows import Row
 from evalstand.tables.sources import Source

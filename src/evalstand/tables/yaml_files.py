@@ -6,7 +6,7 @@ from copy import deepcopy
 from itertools import chain
 from typing import Any
 
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 from evalstand.tables import limits
 from evalstand.tables.documents import as_row, find_rows, places
 from evalstand.tables.rows import Row, excerpt

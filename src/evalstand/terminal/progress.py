@@ -7,7 +7,7 @@ from contextlib import suppress
 from types import TracebackType
 from typing import Self, TextIO
 
-from evalstand.progress import Progress
+from evalstand.base.progress import Progress
 from evalstand.report import formatting as fmt
 from evalstand.report.calculations import COUNTS
 from evalstand.terminal.text import Screen, cut, line, width

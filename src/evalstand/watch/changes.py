@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from evalstand.folders import Names
+from evalstand.base.file_watcher import Names
 from evalstand.site.builder import is_site
 
 _SUFFIXES = {".py", ".txt", ".md", ".json", ".jsonl", ".csv", ".tsv", ".yaml", ".yml", ".toml", ".jinja", ".j2"}

@@ -9,9 +9,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
-from evalstand.errors import UsageError
-from evalstand.folders import FolderWatch
-from evalstand.project import Project, shown
+from evalstand.base.errors import UsageError
+from evalstand.base.file_watcher import FolderWatch
+from evalstand.base.project import Project, shown
 from evalstand.record.following import WATCH, scratch_record
 from evalstand.record.locks import RunLock, live_folder
 from evalstand.record.upkeep import seal_crashed

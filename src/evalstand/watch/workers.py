@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
 
-from evalstand.project import shown
+from evalstand.base.project import shown
 
 _LAST_WORDS = 600  # characters
 _FRAME = re.compile(r'File "(?!.*site-packages)(.*)", line (\d+) in (.*)')
@@ -28,7 +28,7 @@ class Worker:
     @classmethod
     async def start(cls) -> "Worker":
         log, pipe = TemporaryFile(), asyncio.subprocess.PIPE  # noqa: SIM115 - it is closed with the worker
-        command = [sys.executable, "-P", "-X", "faulthandler", "-m", "evalstand.runner.worker"]
+        command = [sys.executable, "-P", "-X", "faulthandler", "-m", "evalstand.app.worker"]
         process = await asyncio.create_subprocess_exec(
             *command, stdin=pipe, stdout=pipe, stderr=log, start_new_session=True, limit=2**28
         )

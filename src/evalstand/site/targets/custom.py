@@ -3,14 +3,14 @@
 from functools import partial
 from pathlib import Path
 
-from evalstand.project import Project
+from evalstand.base.project import Project
+from evalstand.base.sources import Source, fingerprint
 from evalstand.report import paths
 from evalstand.report.blocks import Page
 from evalstand.report.projections import Document, result_of
 from evalstand.site.notes import note_files, note_pages
 from evalstand.site.targets.runs import Files, joined, json_files
 from evalstand.site.targets.sample import SampleTargets
-from evalstand.sources import Source, fingerprint
 
 _FILE = "the file "
 

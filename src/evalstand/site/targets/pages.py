@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from evalstand.base.sources import digest
 from evalstand.record.stored import StoredRun
 from evalstand.report import paths
 from evalstand.report.blocks import CaseRow, Cell, Page, ReportExecution, Sides
@@ -26,7 +27,6 @@ from evalstand.site.rendering import Look, render_pages
 from evalstand.site.scripts import csv_names, data_script, details_script, rows_script
 from evalstand.site.targets.custom import CustomTargets
 from evalstand.site.targets.runs import Files, joined
-from evalstand.sources import digest
 
 _FIRST_ROWS = 50
 _MENU = {paths.OVERVIEW: "Overview", paths.COMPARISONS: "Compare", paths.HISTORY: "History"}

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from typing import TypeAlias
 
+from evalstand.base.sources import digest
 from evalstand.record.slots import SlotReader
 from evalstand.record.stored import StoredRun
 from evalstand.report import paths, projections
@@ -20,7 +21,6 @@ from evalstand.site.digests import Digests
 from evalstand.site.reading import Site
 from evalstand.site.rendering import render_documents
 from evalstand.site.summaries import shards_of, summary_of
-from evalstand.sources import digest
 
 Files: TypeAlias = Iterator[tuple[str, bytes]]
 

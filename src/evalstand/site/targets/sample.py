@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 
+from evalstand.base.sources import digest
 from evalstand.record.slots import Slot
 from evalstand.record.stored import StoredRun
 from evalstand.report import paths
@@ -18,7 +19,6 @@ from evalstand.report.sides import Side
 from evalstand.site.current import Chosen, experiment_document, filled, named_experiment, outline
 from evalstand.site.sides import runs_side, selected_side
 from evalstand.site.targets.runs import Files, RunTargets, joined, json_files
-from evalstand.sources import digest
 
 
 @dataclass(frozen=True)

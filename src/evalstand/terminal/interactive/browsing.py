@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 from evalstand.report import formatting as fmt
 from evalstand.report import paths
 from evalstand.report.blocks import Cell, Column, Notice, Page, Table, Text

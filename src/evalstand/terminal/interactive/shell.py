@@ -13,7 +13,7 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
 from prompt_toolkit.layout import Layout, UIContent, UIControl, Window
 
-from evalstand.errors import UsageError
+from evalstand.base.errors import UsageError
 from evalstand.terminal.text import Screen, cut, line
 
 _NAMED = {

@@ -1,0 +1,1 @@
+"""What every other package builds on: errors, the project, files, Git, the audit hook and child processes."""

@@ -1,0 +1,77 @@
+"""Which lane gets a Run's next slots, and what becomes of those that a lane held when it died."""
+
+import time
+from collections import Counter, deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from math import ceil, exp
+from typing import Any, Literal
+
+from evalstand.cluster.wire import unpacker
+from evalstand.runner.executors import Work
+
+_AHEAD_SECONDS = 0.1
+MOST_LOSSES = 3
+
+
+@dataclass(eq=False)
+class Lane:
+    """A guest, as the client knows it."""
+
+    name: str
+    worker: str
+    state: Literal["offered", "loading", "ready"] = "offered"
+    messages: Any = field(default_factory=unpacker)
+    held: set[int] = field(default_factory=set)  # dealt to it, and not delivered yet
+    has_begun: bool = False  # the current Run, and not ended it
+    has_calls_in_flight: bool = False
+    lately: float = 0  # about how many it has delivered in the last `_AHEAD_SECONDS`
+    counted_at: float = 0
+
+
+class Dealer:
+    """A lane is dealt slots when it has room, from the same queue and under the same budget as in a local Run."""
+
+    def __init__(self, work: Work) -> None:
+        self.work = work
+        self.given_up: list[int] = []
+        self._losses = Counter[int]()
+        self._suspects: deque[int] = deque()  # each goes to a lane alone, so that it takes no other down with it
+
+    @property
+    def has_more(self) -> bool:
+        return bool(self.work.waiting or self._suspects)
+
+    def deal(self, lanes: list[Lane]) -> Iterator[tuple[Lane, list[int]]]:
+        """A share is kept for each lane that is still loading."""
+        work, waiting, plan = self.work, self.work.waiting, self.work.plan
+        in_flight = sum(len(lane.held) for lane in lanes)
+        most = plan.concurrency if plan.is_concurrency_given else float("inf")
+        share = ceil(min(len(waiting) + in_flight, most) / max(len(lanes), 1))
+        for lane in sorted((each for each in lanes if each.state == "ready"), key=lambda each: len(each.held)):
+            source, room = waiting, min(share, work.places + self._ahead(lane, len(lanes)))
+            if any(self._losses[slot] == MOST_LOSSES - 1 for slot in lane.held if self._losses):
+                continue
+            if self._suspects and not waiting:
+                source, room = self._suspects, 1
+            slots: list[int] = []
+            while source and len(lane.held) < room and in_flight < most and work.may_start(in_flight):
+                slots.append(source.popleft())
+                lane.held.add(slots[-1])
+                in_flight += 1
+            if slots:
+                yield lane, slots
+
+    def _ahead(self, lane: Lane, lanes: int) -> int:
+        """Quick slots are dealt before there is room, to hide the round trip. Under a budget, each must be allowed."""
+        now = time.monotonic()
+        lane.lately, lane.counted_at = lane.lately * exp((lane.counted_at - now) / _AHEAD_SECONDS), now
+        return 0 if self.work.plan.budget else min(int(lane.lately), len(self.work.waiting) // (2 * lanes))
+
+    def take_back(self, slots: set[int]) -> None:
+        self._losses.update(slots)
+        for slot in sorted(slots, reverse=True):
+            if self._losses[slot] == MOST_LOSSES:
+                self.given_up.append(slot)
+            else:
+                (self._suspects if self._losses[slot] == MOST_LOSSES - 1 else self.work.waiting).appendleft(slot)

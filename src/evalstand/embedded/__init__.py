@@ -1,1 +1,0 @@
-"""`evalstand.run` and `evalstand.arun`: the `run` command, for scripts and notebooks."""

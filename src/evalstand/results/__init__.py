@@ -1,0 +1,1 @@
+"""What the Record says: the facts of each Run, the Sample, its figures, comparisons and gates."""
