@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from evalstand.record.values import Packer, is_exact, unpack
 from evalstand.report.formatting import value_text, visible
-from evalstand.report.jsonable import json_bytes, jsonable
+from evalstand.results.json_data import json_bytes, jsonable
 
 NAMES = """
 import array, collections, dataclasses, datetime, decimal, enum, fractions, io, pathlib, threading, types, uuid

@@ -24,8 +24,8 @@ from evalstand.record.slots import SlotReader
 from evalstand.record.stored import MALFORMED
 from evalstand.record.upkeep import verify
 from evalstand.record.values import unpack
-from evalstand.report.jsonable import json_bytes, jsonable
 from evalstand.report.tallies import Tallies
+from evalstand.results.json_data import json_bytes, jsonable
 from evalstand.site.build import build
 from evalstand.site.choice import Choice
 from evalstand.site.summaries import shards_of, summary_of

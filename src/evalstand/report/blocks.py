@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from evalstand.base.errors import UsageError
 from evalstand.report import formatting as fmt
-from evalstand.report.jsonable import jsonable
+from evalstand.results.json_data import jsonable
 
 
 @dataclass(frozen=True)

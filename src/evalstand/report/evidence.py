@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from evalstand.report import formatting as fmt
-from evalstand.report.jsonable import jsonable
+from evalstand.results.json_data import jsonable
 
 _IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # an SVG is a document, so it is only a download
 

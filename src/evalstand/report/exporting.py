@@ -12,9 +12,9 @@ from evalstand.record.catalog import Catalog
 from evalstand.record.schema import Header
 from evalstand.record.slots import Slot, SlotReader
 from evalstand.report import formatting as fmt
-from evalstand.report.jsonable import json_bytes
 from evalstand.report.projections import Document, result_of
 from evalstand.report.rows import csv_cell, field_names, row_of
+from evalstand.results.json_data import json_bytes
 from evalstand.site.current import choose, filled
 
 _IN_A_ROW = ("case", "output", "error", "scores", "usage", "columns")

@@ -7,8 +7,8 @@ from math import sqrt
 from typing import Any, NamedTuple, TypeAlias
 
 from evalstand.report.formatting import value_text
-from evalstand.report.jsonable import jsonable
 from evalstand.report.statistics import Z_95, percentile, wilson
+from evalstand.results.json_data import jsonable
 
 # One case: its expected label, and the label that each of its Attempts gave.
 Labelled: TypeAlias = tuple[str, tuple[str, ...]]

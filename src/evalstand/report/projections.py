@@ -10,11 +10,11 @@ from evalstand.record.slots import Attachments, Slot
 from evalstand.report.costs import with_other_calls
 from evalstand.report.evidence import evidence_data
 from evalstand.report.gates import thresholds_of
-from evalstand.report.jsonable import jsonable
 from evalstand.report.means import rounded
 from evalstand.report.tallies import Tallies
+from evalstand.results.json_data import jsonable
 
-Document: TypeAlias = dict[str, Any]
+Document: TypeAlias = Any  # FORWARD: use the types of results.documents
 
 
 def moment(seconds: float) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 from evalstand.record.slots import Attachments, Slot
 from evalstand.report.calculations import Tally
 from evalstand.report.formatting import value_text
-from evalstand.report.jsonable import jsonable
+from evalstand.results.json_data import jsonable
 
 MOST_VALUES = 100  # a key with more is an id or free text, and not a way to group
 _LONGEST_VALUE = 200

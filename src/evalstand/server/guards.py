@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from tornado.web import HTTPError, RequestHandler
 
-from evalstand.report.jsonable import json_bytes
+from evalstand.results.json_data import json_bytes
 
 
 def is_loopback(host: str) -> bool:

@@ -14,8 +14,8 @@ from evalstand.record.locks import RunLock
 from evalstand.record.slots import Slot
 from evalstand.record.stored import UnreadableRun
 from evalstand.report.cases import row_of
-from evalstand.report.jsonable import json_bytes
 from evalstand.report.projections import Document
+from evalstand.results.json_data import json_bytes
 from evalstand.server.guards import Guarded
 from evalstand.site.live import LiveRun
 

@@ -10,9 +10,9 @@ from evalstand.base.errors import UsageError
 from evalstand.base.project import shown
 from evalstand.report.blocks import Page
 from evalstand.report.cases import in_order
-from evalstand.report.jsonable import json_bytes
 from evalstand.report.paths import PAGES, RUNS, run_json
 from evalstand.report.projections import Document
+from evalstand.results.json_data import json_bytes
 
 
 class Site:

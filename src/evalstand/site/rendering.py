@@ -11,7 +11,7 @@ from evalstand.base.errors import UsageError
 from evalstand.base.project import read_text, shown
 from evalstand.report.blocks import ReportExecution
 from evalstand.report.formatting import visible
-from evalstand.report.jsonable import json_bytes
+from evalstand.results.json_data import json_bytes
 from evalstand.site.resources import resource_folder
 
 if TYPE_CHECKING:

@@ -8,10 +8,10 @@ from typing import Any
 from evalstand.report import formatting as fmt
 from evalstand.report.blocks import CaseRow
 from evalstand.report.cases import ROW_TEXT, column_titles, details_of, in_order, origin_of, rows_of, text_of
-from evalstand.report.jsonable import json_bytes
 from evalstand.report.paths import run_link
 from evalstand.report.projections import Document
 from evalstand.report.rows import csv_cell, field_names, values_of
+from evalstand.results.json_data import json_bytes
 from evalstand.site.markdown import render_markdown
 
 SCRIPT_START, SCRIPT_END = b"evalstand.arrive(", b");\n"

@@ -10,7 +10,6 @@ from evalstand.record.stored import StoredRun
 from evalstand.report import paths
 from evalstand.report.blocks import CaseRow, Cell, Page, ReportExecution, Sides
 from evalstand.report.cases import cases_block, column_titles, row_of, rows_of
-from evalstand.report.jsonable import json_bytes
 from evalstand.report.pages import compare
 from evalstand.report.pages.about import about_page
 from evalstand.report.pages.history import trends_page
@@ -21,6 +20,7 @@ from evalstand.report.projections import Document
 from evalstand.report.ranking import standings
 from evalstand.report.rows import csv_cell
 from evalstand.report.side_by_side import Sheet, comparison_sheet, runs_of, sample_sheet, sheet_data, sides_block
+from evalstand.results.json_data import json_bytes
 from evalstand.site import resources
 from evalstand.site.builder import content_named
 from evalstand.site.rendering import Look, render_pages

@@ -10,11 +10,11 @@ from evalstand.record.slots import SlotReader
 from evalstand.record.stored import StoredRun
 from evalstand.report import paths, projections
 from evalstand.report.blocks import ReportExecution
-from evalstand.report.jsonable import json_bytes
 from evalstand.report.projections import Document
 from evalstand.report.scrubbing import scrubbed_result, scrubbed_summary
 from evalstand.report.spread import Spread
 from evalstand.report.tallies import Tallies
+from evalstand.results.json_data import json_bytes
 from evalstand.site import resources
 from evalstand.site.builder import Builder, content_named
 from evalstand.site.digests import Digests

@@ -9,13 +9,13 @@ from evalstand.record.slots import Slot
 from evalstand.record.stored import StoredRun
 from evalstand.report import paths
 from evalstand.report.comparison import compare
-from evalstand.report.jsonable import json_bytes
 from evalstand.report.pages.compare import what_changed
 from evalstand.report.projections import Document
 from evalstand.report.ranking import add_ranks, brief_of, labelled, pairs_to_compare
 from evalstand.report.sample import Selection
 from evalstand.report.scrubbing import scrubbed_comparison, scrubbed_summary
 from evalstand.report.sides import Side
+from evalstand.results.json_data import json_bytes
 from evalstand.site.current import Chosen, experiment_document, filled, named_experiment, outline
 from evalstand.site.sides import runs_side, selected_side
 from evalstand.site.targets.runs import Files, RunTargets, joined, json_files

@@ -1,0 +1,714 @@
+"""The JSON documents that every view reads, field by field. docs/json.md describes them for users.
+
+They are TypedDicts because they make a round trip through the site's files. The order of a document's keys is part of
+its bytes, and is set where the document is made. Unknown is None, never 0. `Any` marks a user's own value.
+"""
+
+from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
+
+from evalstand.models import Status
+
+Interval: TypeAlias = list[float]  # the low and the high end of a 95% interval
+MissingStatus: TypeAlias = Literal["not-recorded", "core-invalid"]
+SlotStatus: TypeAlias = Status | MissingStatus
+Headline: TypeAlias = Literal["pass_rate", "mean_score"]  # the figure that an Eval is judged by
+PairedVerdict: TypeAlias = Literal["better", "worse", "inconclusive"]
+
+# Figures
+
+# How many slots have each status. It is written as a call because `pass` is a keyword.
+StatusCounts = TypedDict(
+    "StatusCounts",
+    {
+        "pass": int,
+        "fail": int,
+        "error": int,
+        "unmeasured": int,
+        "scored": int,
+        "not_recorded": int,
+        "core_invalid": int,
+    },
+)
+
+
+class LatencyFigures(TypedDict):
+    """Milliseconds, over the Attempts that neither raised nor reused a reply."""
+
+    p50: float | None
+    p95: float | None
+    max: float | None
+
+
+class ScorerFigures(TypedDict):
+    """What one scorer made of a set of slots."""
+
+    mean: float | None
+    interval: Interval | None
+    measured: int
+    floor: float | None
+    broken: int
+    passed: int
+    judged: int
+
+
+class MetricFigures(TypedDict):
+    """A classification metric, as the plain mean over the classes."""
+
+    value: float | None
+    interval: Interval | None
+    measured: int
+    floor: float | None
+
+
+class ClassFigures(TypedDict):
+    """Precision, recall and F1 of one expected label."""
+
+    cases: int
+    precision: float
+    recall: float
+    f1: float
+    precision_interval: Interval
+    recall_interval: Interval
+    f1_interval: Interval
+
+
+class RepeatFigures(TypedDict):
+    """The chance that any, and that all, of `k` tries of a case pass."""
+
+    k: int
+    cases: int
+    pass_at_k: float
+    pass_at_k_interval: Interval
+    pass_hat_k: float
+    pass_hat_k_interval: Interval
+
+
+class SliceFigures(TypedDict):
+    """The figures that any set of slots has, down to those that share one value of a metadata key."""
+
+    expected: int
+    retried: int
+    counts: StatusCounts
+    judged: int
+    pass_rate: float | None
+    pass_rate_interval: Interval | None
+    pass_rate_measured: int
+    pass_rate_floor: float | None
+    mean_score: float | None
+    mean_score_interval: Interval | None
+    mean_score_measured: int
+    mean_score_floor: float | None
+    latency_ms: LatencyFigures
+    uncached_cost_usd: float | None
+    uncached_scorer_cost_usd: float | None
+    uncached_unpriced_call_count: int
+    damaged: dict[str, int]  # how many Attempts have each Attachment unreadable
+
+
+class FullFigures(SliceFigures):
+    """All the figures of an Eval, a Run or an Experiment."""
+
+    result_count: int
+    carried: int
+    accepted: int
+    passed: int
+    with_broken_scorer: int
+    mean_scores_by_scorer: dict[str, float | None]
+    by_scorer: dict[str, ScorerFigures]
+    metrics: dict[str, MetricFigures]
+    by_class: dict[str, ClassFigures]
+    repeats: list[RepeatFigures]
+    flaky_count: int
+    flaky_cases: list[str | None]
+    input_tokens: int | None
+    output_tokens: int | None
+    total_cost_usd: float | None
+    scorer_cost_usd: float | None
+    cost_is_complete: bool
+    unpriced_call_count: int
+    untraced_call_count: int
+    model_calls: int
+    cache_hits: int
+    cache_hit_rate: float | None
+
+
+SlicesByKey: TypeAlias = dict[str, dict[str, SliceFigures]]  # by metadata key, then by its value
+
+# The Attempts whose value is from `from` up to `to`. It is written as a call because `from` is a keyword.
+Bin = TypedDict("Bin", {"from": float, "to": float, "count": int})
+
+
+class Distributions(TypedDict):
+    """Histograms of one Eval's Attempts."""
+
+    score: list[Bin]
+    latency_ms: list[Bin]
+
+
+class FirstError(TypedDict):
+    """The first result that had some cause of error."""
+
+    case_id: str | None
+    ordinal: int
+    message: str
+
+
+class ErrorCause(TypedDict):
+    """Errors whose messages differ only in particulars, such as ids and numbers."""
+
+    key: str
+    scorer: str | None  # None for the task
+    cause: str
+    count: int
+    first: FirstError
+
+
+class ThresholdCheck(TypedDict):
+    """A threshold against the figure that it limits."""
+
+    scorer: str | None  # None for the mean score
+    threshold: float
+    value: float | None
+    met: bool | None  # None when the Eval has no such scorer or metric
+
+
+# Runs
+
+
+class EvalSummary(FullFigures):
+    """One Eval of a Run or an Experiment: what was declared, and its figures."""
+
+    filepath: str
+    description: str | None
+    declared_cases: int
+    repeat_n: int
+    columns: list[str]
+    thresholds: list[ThresholdCheck]
+
+
+class ImportOrigin(TypedDict):
+    """The tool and the file that an imported Run came from."""
+
+    tool: str
+    version: str | None
+    file: str
+    id: str | None
+
+
+class AboutExperiment(TypedDict):
+    """An Experiment's name and conditions."""
+
+    name: str
+    description: str | None
+    model: str | None
+    params: dict[str, Any]
+    imported_from: ImportOrigin | None
+
+
+class RunOverview(AboutExperiment, FullFigures):
+    """What is said of a Run as a whole."""
+
+    id: str
+    batch_id: str
+    filepath: str
+    status: Literal["completed", "cancelled"]
+    is_comparable: bool  # False if its Batch was cancelled
+    started_at: str
+    finished_at: str
+    git_sha: str | None
+    git_dirty: bool | None
+    repeat_n: int
+    cache_bypassed: bool
+    kind: str
+    shard: str | None
+    budget_usd: float | None
+    stopped: Literal["budget", "fatal"] | None
+    stopped_because: str | None
+    warnings: list[str]
+    scores_only: NotRequired[bool]
+
+
+class RunSummary(RunOverview):
+    """A Run as `run` prints it, and as the history lists it."""
+
+    by_eval: dict[str, EvalSummary]
+    baseline: NotRequired["Comparison"]  # only from `run --baseline`
+
+
+class RunDetails(RunSummary):
+    """A Run with what only its own document has."""
+
+    slices: dict[str, SlicesByKey]  # by Eval
+    distributions: dict[str, Distributions]  # by Eval
+    error_causes: list[ErrorCause]
+    error_cause_count: int | None
+
+
+class RunFile(RunDetails):
+    """`api/runs/ID.json`: a Run, and where its results are."""
+
+    shards: list[str]
+    shard_starts: list[int]  # the ordinal of each shard's first slot
+
+
+class BatchSummary(TypedDict):
+    """The Runs that one command made."""
+
+    id: str
+    kind: str
+    status: Literal["completed", "cancelled"]
+    started_at: str
+    git_sha: str | None
+    git_dirty: bool | None
+    is_comparable: bool
+    finished_at: str
+    runs: list[RunSummary]
+
+
+class RunList(TypedDict):
+    """The history, newest first."""
+
+    runs: list[RunSummary]
+    count: int
+
+
+class EvalList(TypedDict):
+    """The name of every Eval in the history."""
+
+    names: list[str]
+
+
+class Health(TypedDict):
+    """What `view` says of itself."""
+
+    status: str
+    version: str
+    schema_version: int
+    run_count: int
+
+
+# Results
+
+
+class ScoreData(TypedDict):
+    """A `Score`, as JSON."""
+
+    scorer_name: str
+    value: float | None
+    passed: bool | None
+    error: str | None
+    metadata: dict[str, Any]
+
+
+class TraceData(TypedDict):
+    """A `Trace`, as JSON. The user's code may have set most of its fields to anything."""
+
+    id: str
+    parent_id: str | None
+    started_at: str
+    name: Any
+    duration_ms: Any
+    model: Any
+    input: Any
+    output: Any
+    input_tokens: Any
+    output_tokens: Any
+    cost_usd: Any
+    error: Any
+    scorer: Any
+    cached: Any
+    uncached_cost_usd: Any
+
+
+class ColumnData(TypedDict, total=False):
+    """What a function of `columns=` gave, or else what it raised."""
+
+    value: Any
+    error: str
+
+
+class ToolCallData(TypedDict):
+    """A tool that the agent called."""
+
+    name: Any
+    arguments: dict[str, Any]
+    result: Any
+    error: Any
+
+
+class TurnData(TypedDict):
+    """A message to the agent, and its reply."""
+
+    message: Any
+    text: Any
+    data: Any
+    error: Any
+    scorer: Any
+    tool_calls: list[ToolCallData] | None
+
+
+class CommandData(TypedDict):
+    """A command that ran in the sandbox."""
+
+    argv: list[str]
+    stdin: Any
+    stdout: Any
+    stderr: Any
+    exit_code: Any
+    timed_out: Any
+    truncated: Any
+    scorer: Any
+    duration_ms: float | None
+
+
+class ChangedFileData(TypedDict):
+    """A file that the task changed in its sandbox."""
+
+    path: str
+    status: str
+    patch: str | None
+    no_patch: str | None  # why there is none
+
+
+class DiffData(TypedDict):
+    """What the task changed in its sandbox."""
+
+    files: list[ChangedFileData]
+    omitted: int
+
+
+class AttachedFileData(TypedDict):
+    """A file from `ctx.attach`."""
+
+    name: str
+    media_type: str
+    data: str  # Base64
+    size: int
+    scorer: Any
+
+
+class EvidenceData(TypedDict):
+    """What an agent did."""
+
+    conversation: list[TurnData]
+    commands: list[CommandData]
+    diff: DiffData | None
+    files: list[AttachedFileData]
+    checks: list[ScoreData]  # those made before the task raised
+
+
+class AttemptResult(TypedDict):
+    """A slot with its Attempt. What was damaged is None or empty, and is named in `damaged`."""
+
+    id: str
+    locator: str
+    ordinal: int  # the slot's place in its Run
+    eval: str
+    case_id: str | None
+    repeat_index: int
+    status: Status
+    member: Literal["origin", "reference"]
+    accepted: bool
+    retry_of: list[str]
+    reuse: Literal["none", "some", "all", "unknown"]
+    input: Any
+    expected: Any
+    output: Any
+    metadata: dict[str, Any]
+    error: str | None
+    error_frames: list[str]
+    latency_ms: float | None
+    input_tokens: int | None
+    output_tokens: int | None
+    cost_usd: float | None
+    scorer_cost_usd: float | None
+    unpriced_call_count: int
+    uncached_cost_usd: float | None
+    mean_score: float | None
+    broken_scorers: int
+    scores: list[ScoreData]
+    traces: list[TraceData]
+    columns: dict[str, ColumnData]
+    log: str
+    evidence: EvidenceData | None
+    approximated: dict[str, list[str]]  # by field, the types that JSON could not hold
+    damaged: list[str]
+    scores_only: NotRequired[bool]
+
+
+class MissingSlot(TypedDict):
+    """An expected slot that has no readable Attempt."""
+
+    ordinal: int
+    eval: str
+    case_id: str | None
+    repeat_index: int
+    status: MissingStatus
+
+
+SlotResult: TypeAlias = AttemptResult | MissingSlot
+
+
+class ResultShard(TypedDict):
+    """Some adjacent slots of a Run."""
+
+    results: list[AttemptResult]
+    missing: list[MissingSlot]
+
+
+def attempt_in(slot: SlotResult) -> AttemptResult | None:
+    """Return the slot as a result, or None if it has no Attempt."""
+    if slot["status"] == "not-recorded" or slot["status"] == "core-invalid":
+        return None
+    return slot  # type: ignore[return-value]
+
+
+# Comparisons
+
+
+class PairedFigures(TypedDict):
+    """B against A, over the cases that both measured. With no such case, every figure is None."""
+
+    shared_cases: int
+    fixed: int
+    broken: int
+    a_value: float | None
+    b_value: float | None
+    delta: float | None
+    interval: Interval | None
+    p_value: float | None
+    test: str | None
+    smallest_detectable: float | None
+    verdict: PairedVerdict
+
+
+class MetricDifference(TypedDict):
+    """A classification metric on each side."""
+
+    a: float
+    b: float
+    delta: float
+    interval: Interval
+
+
+class SideFigures(TypedDict):
+    """The figures of one whole side, paired or not."""
+
+    pass_rate: float | None
+    mean_score: float | None
+    latency_ms: LatencyFigures
+    uncached_cost_usd: float | None
+    uncached_unpriced_call_count: int
+    expected: int
+
+
+class FiguresOfSides(TypedDict):
+    """The figures of both sides."""
+
+    a: SideFigures
+    b: SideFigures
+
+
+Place: TypeAlias = tuple[str, int]  # a Run's id and an ordinal in it; a list once it has been through JSON
+
+
+class ChangedCase(TypedDict):
+    """A case that was fixed or broken, with its value on each side and the Attempt that stands for it."""
+
+    case_id: str | None
+    a: float
+    a_status: SlotStatus
+    a_locator: str | None
+    a_place: Place | None
+    b: float
+    b_status: SlotStatus
+    b_locator: str | None
+    b_place: Place | None
+
+
+class EvalComparison(PairedFigures):
+    """The comparison of one Eval."""
+
+    measure: Headline
+    by_scorer: dict[str, PairedFigures]
+    metrics: dict[str, MetricDifference]
+    figures: FiguresOfSides
+    broken_cases: list[ChangedCase]
+    fixed_cases: list[ChangedCase]
+    # The ids of the cases that are left out, by the reason.
+    edited: list[str]
+    only_a: list[str]
+    only_b: list[str]
+    unmeasured: list[str]
+
+
+class ComparedSide(AboutExperiment):
+    """What stands on one side of a comparison."""
+
+    runs: list[str]  # newest first
+    started_at: str
+    git_sha: str | None
+    git_dirty: bool | None
+    stale_because: list[str]
+
+
+class ChangedConditions(TypedDict):
+    """What differs between the two sides. A list is A's value and then B's; None is no difference."""
+
+    model: list[str | None] | None
+    git_sha: list[str | None] | None
+    params: dict[str, list[Any]]
+    files: list[str]
+    config: bool
+
+
+class Comparison(PairedFigures):
+    """B against A: over all their Evals, and for each."""
+
+    a: ComparedSide
+    b: ComparedSide
+    by_eval: dict[str, EvalComparison]
+    evals_only_a: list[str]
+    evals_only_b: list[str]
+    changed: ChangedConditions
+
+
+class BriefComparison(TypedDict):
+    """What a comparison says of one Eval, without its cases."""
+
+    measure: Headline
+    shared_cases: int
+    a_value: float | None
+    b_value: float | None
+    delta: float | None
+    interval: Interval | None
+    p_value: float | None
+    fixed: int
+    broken: int
+    smallest_detectable: float | None
+    verdict: PairedVerdict
+    comparison: str  # the key of the whole comparison's file and page
+
+
+class SincePrevious(BriefComparison):
+    """An Eval against the previous Run that has it."""
+
+    changed: list[str]  # in words, what differs between the two Runs
+
+
+class CaseTexts(TypedDict):
+    """The start of an Attempt's texts, for a table of changed cases."""
+
+    input: str
+    expected: str
+    output: str
+
+
+# The Sample
+
+
+class Freshness(TypedDict):
+    """Which Runs some results come from, and whether they still describe the project."""
+
+    stale: bool
+    stale_because: list[str]  # the files that have changed
+    runs: list[str]  # newest first
+
+
+class CurrentEval(EvalSummary, Freshness):
+    """One Eval of an Experiment in the Sample."""
+
+    superseded: list[str]  # the matching Runs whose Attempts were all replaced by newer ones
+
+
+class RankedEval(CurrentEval):
+    """The same, with its place among the other Experiments and in its own history."""
+
+    since_previous: SincePrevious | None
+    rank: int | None  # from 1; None when stale
+    against_leader: BriefComparison | None
+
+
+class ExperimentOverview(AboutExperiment, Freshness, FullFigures):
+    """What is said of an Experiment as a whole. Under `--run` it is one Run, and has that Run's other fields too."""
+
+    slices: dict[str, SlicesByKey]  # by Eval
+    is_comparable: NotRequired[bool]
+    scores_only: NotRequired[bool]
+
+
+Stretch: TypeAlias = tuple[str, int, int]  # a Run's id, its first ordinal, and a number of slots
+
+
+class CurrentExperiment(ExperimentOverview):
+    """`api/current/KEY.json`: one Experiment's part of the Sample."""
+
+    by_eval: dict[str, CurrentEval]
+    members: NotRequired[dict[str, list[Stretch]]]  # each Eval's slots
+
+
+class RankedExperiment(ExperimentOverview):
+    """An Experiment as `api/current.json` lists it."""
+
+    by_eval: dict[str, RankedEval]
+    label: str  # its name, with the Run's id where two have the same
+
+
+class ComparedPair(TypedDict):
+    """The comparison of two Experiments of the Sample, by their labels."""
+
+    a: str
+    b: str
+    by_eval: dict[str, BriefComparison]
+
+
+SampleKind: TypeAlias = Literal["current", "pooled", "named", "recorded"]
+
+
+class SampleSummary(TypedDict):
+    """`api/current.json`: every Experiment's current results, ranked and compared."""
+
+    sample: SampleKind
+    warnings: list[str]
+    experiments: list[RankedExperiment]
+    comparisons: list[ComparedPair]
+
+
+# Others
+
+
+class PageEntry(TypedDict):
+    """A note or a custom page, as `api/pages.json` lists it."""
+
+    title: str
+    path: str
+    json: str
+    section: str
+
+
+class PageList(TypedDict):
+    """`api/pages.json`."""
+
+    pages: list[PageEntry]
+
+
+class PlannedSlot(TypedDict):
+    """What `run --dry` would do with one slot."""
+
+    case_id: str
+    repeat_index: int
+    fate: Literal["execute", "carry"]
+    reason: str
+
+
+class PlannedEval(TypedDict):
+    """What `run --dry` would do with one Eval under one Experiment."""
+
+    experiment: str
+    eval: str
+    repeat_n: int
+    to_execute: int
+    to_carry: int
+    estimated_cost_usd: float | None
+    tracked: list[str]
+    slots: list[PlannedSlot]
