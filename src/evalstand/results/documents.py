@@ -4,7 +4,8 @@ They are TypedDicts because they make a round trip through the site's files. The
 its bytes, and is set where the document is made. Unknown is None, never 0. `Any` marks a user's own value.
 """
 
-from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
+from collections.abc import Mapping
+from typing import Any, Literal, NotRequired, TypeAlias, TypedDict, TypeVar, cast
 
 from evalstand.models import Status
 
@@ -13,6 +14,14 @@ MissingStatus: TypeAlias = Literal["not-recorded", "core-invalid"]
 SlotStatus: TypeAlias = Status | MissingStatus
 Headline: TypeAlias = Literal["pass_rate", "mean_score"]  # the figure that an Eval is judged by
 PairedVerdict: TypeAlias = Literal["better", "worse", "inconclusive"]
+
+_Narrow = TypeVar("_Narrow")
+
+
+def narrowed(document: Mapping[str, object], kind: type[_Narrow]) -> _Narrow:
+    """Return a document with only the fields of a type that its own type extends, in the order that it has them."""
+    return cast(_Narrow, {name: value for name, value in document.items() if name in kind.__annotations__})
+
 
 # Figures
 
@@ -132,6 +141,14 @@ class FullFigures(SliceFigures):
     cache_hit_rate: float | None
 
 
+class TotalCost(TypedDict):
+    """What has been spent so far. `FullFigures` has these fields too."""
+
+    total_cost_usd: float | None
+    unpriced_call_count: int
+    damaged: dict[str, int]
+
+
 SlicesByKey: TypeAlias = dict[str, dict[str, SliceFigures]]  # by metadata key, then by its value
 
 # The Attempts whose value is from `from` up to `to`. It is written as a call because `from` is a keyword.
@@ -249,6 +266,32 @@ class RunFile(RunDetails):
 
     shards: list[str]
     shard_starts: list[int]  # the ordinal of each shard's first slot
+
+
+class EvalOutline(TypedDict):
+    """As much of an `EvalSummary` as it takes to make a row."""
+
+    repeat_n: int
+    columns: list[str]
+
+
+class RunOutline(TypedDict):
+    """What stands for the summary of a Run that is still under way."""
+
+    id: str
+    name: str
+    by_eval: dict[str, EvalOutline]
+
+
+class RunProgress(TypedDict):
+    """How far a Run that is under way has come."""
+
+    id: str
+    name: str
+    expected: int
+    done: int
+    carried: int
+    counts: dict[str, int]  # of the executed Attempts, by status
 
 
 class BatchSummary(TypedDict):
@@ -633,6 +676,7 @@ class ExperimentOverview(AboutExperiment, Freshness, FullFigures):
     """What is said of an Experiment as a whole. Under `--run` it is one Run, and has that Run's other fields too."""
 
     slices: dict[str, SlicesByKey]  # by Eval
+    id: NotRequired[str]
     is_comparable: NotRequired[bool]
     scores_only: NotRequired[bool]
 
