@@ -67,7 +67,7 @@ def test_each_attachment_holds_what_was_written(stored):
     assert [peru["usage"][name] for name in ("calls", "input_tokens", "output_tokens", "cost_usd")] == [1, 10, 2, 0.25]
     span, call = peru["trace"]
     assert (span["name"], call["parent_id"], call["model"]) == ("look up", span["id"], "invented-1")
-    assert [row[:4] for row in chad["scores"]] == [
+    assert [list(row[:4]) for row in chad["scores"]] == [
         ["exact", 1.0, True, None],
         ["brief", None, None, "ValueError: an apostrophe"],
     ]

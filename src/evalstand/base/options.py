@@ -8,6 +8,9 @@ from evalstand.base.errors import UsageError
 # The least acceptable mean, by scorer name. The key "" stands for the Eval's mean score.
 Thresholds: TypeAlias = dict[str, float]
 
+# Dollars per million tokens: by model, and then by "input", "output" and perhaps "cached_input".
+Prices: TypeAlias = dict[str, dict[str, float]]
+
 
 def is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)

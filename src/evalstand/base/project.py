@@ -1,14 +1,17 @@
 """The project: its root folder, the folders that evalstand keeps in it, and its settings."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, cast
 
-from evalstand.base import options
+from evalstand.base import files, options
 from evalstand.base.errors import UsageError, choices
+from evalstand.base.files import read_text, shown  # noqa: F401 - FORWARD
 
-_IGNORE = """\
+_ROOT_MARKS = (".evalstand", "pyproject.toml", ".git")
+_GITIGNORE = """\
 # evalstand's folder. Git ignores all of it.
 # To keep results in Git, remove the # from the last three lines. They hold your inputs and outputs.
 *
@@ -16,7 +19,27 @@ _IGNORE = """\
 #!record/
 #!record/**
 """
-_SETTINGS = {
+
+
+class Settings(TypedDict, total=False):
+    """`[tool.evalstand]` of pyproject.toml. A setting that is not there is absent. Paths start from the root."""
+
+    budget: float
+    cassette: str
+    concurrency: int
+    notes: tuple[str, ...]
+    offline: bool
+    prices: options.Prices
+    repeat: int
+    report: str
+    requests_per_minute: float
+    templates: str
+    threshold: options.Thresholds
+    timeout: float
+
+
+# The check of each key of `Settings`.
+_SETTINGS: dict[str, Callable[[Any, str], object]] = {
     "budget": options.dollars,
     "cassette": options.text,
     "concurrency": options.whole_number,
@@ -34,19 +57,21 @@ _SETTINGS = {
 
 @dataclass(frozen=True)
 class Project:
+    """The folder that holds a user's evals, and the Record that a command works on."""
+
     root: Path
     record: Path
 
     @classmethod
     def find(cls, record: Path | None = None) -> "Project":
-        """The project around the current folder, with its own Record unless another is named."""
+        """Return the project around the current folder, with its own Record unless another is named."""
         here = Path.cwd()
-        marks = (".evalstand", "pyproject.toml", ".git")
-        root = next((f for f in (here, *here.parents) if any((f / mark).exists() for mark in marks)), here)
+        root = next((folder for folder in (here, *here.parents) if _is_root(folder)), here)
         return cls(root, root / ".evalstand" / "record" if record is None else _record_at(record))
 
     @property
     def home(self) -> Path:
+        """The folder of everything that evalstand keeps in the project."""
         return self.root / ".evalstand"
 
     @property
@@ -58,54 +83,61 @@ class Project:
         return self.home / "site"
 
     def make_home(self) -> None:
+        """Make the home folder, and have Git ignore it."""
         self.home.mkdir(exist_ok=True)
-        if not (ignore := self.home / ".gitignore").exists():
-            partial = ignore.with_name(f"{os.getpid()}.partial")  # a full disk must not leave half of it for good
-            partial.write_text(_IGNORE, encoding="utf-8")
-            partial.replace(ignore)
+        gitignore = self.home / ".gitignore"
+        if not gitignore.exists():  # it is written only once, so a full disk must not leave half of it
+            files.write_atomically(gitignore, _GITIGNORE.encode(), partial=self.home / f"{os.getpid()}.partial")
 
     def relative(self, path: Path | str) -> str:
-        """A path as the Record holds it: from the root, with forward slashes."""
+        """Return a path as the Record holds it: from the root, with forward slashes."""
         try:
             return os.path.relpath(path, self.root).replace(os.sep, "/")
         except ValueError:  # on another drive
             return Path(path).name
 
-    def settings(self) -> dict[str, Any]:
-        """`[tool.evalstand]` of pyproject.toml, checked."""
+    def settings(self) -> Settings:
+        """Read and check the project's settings."""
         path = self.root / "pyproject.toml"
-        if not path.is_file() or "evalstand" not in (text := read_text(path)):
+        text = files.read_text(path) if path.is_file() else ""
+        if "evalstand" not in text:  # which saves importing a TOML parser
             return {}
-        import tomllib
-
-        try:
-            table = tomllib.loads(text).get("tool", {}).get("evalstand", {})
-        except tomllib.TOMLDecodeError as error:
-            raise UsageError(f"{shown(path)} is not valid TOML: {error}.") from None
-        if not isinstance(table, dict):
-            raise UsageError(f"{shown(path)}: tool.evalstand must be a table, written [tool.evalstand].")
-        for name in table.keys() - _SETTINGS.keys():
-            hint = choices(name, _SETTINGS, "settings")
-            raise UsageError(f"{shown(path)}: [tool.evalstand] has no setting {name!r}. {hint}")
-        return {name: _SETTINGS[name](value, f"{shown(path)}: {name}") for name, value in table.items()}
+        return _parse_settings(text, files.shown(path))
 
     def load_env(self) -> None:
         """Set the variables of the root's `.env` that are not set already."""
-        if (path := self.root / ".env").is_file():
+        path = self.root / ".env"
+        if path.is_file():
             from io import StringIO
 
             from dotenv import load_dotenv
 
-            load_dotenv(stream=StringIO(read_text(path), newline=None))
+            load_dotenv(stream=StringIO(files.read_text(path), newline=None))
 
 
-def shown(path: Path | str) -> str:
-    """A path as messages give it: from the current folder when it is inside it."""
-    path, here = Path(path), Path.cwd()
-    return str(path.relative_to(here) if path.is_relative_to(here) else path)
+def _is_root(folder: Path) -> bool:
+    return any((folder / mark).exists() for mark in _ROOT_MARKS)
+
+
+def _parse_settings(text: str, file: str) -> Settings:
+    """Return the checked settings in the text of a pyproject.toml. Errors name it as `file`."""
+    import tomllib
+
+    try:
+        table = tomllib.loads(text).get("tool", {}).get("evalstand", {})
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{file} is not valid TOML: {error}.") from None
+    if not isinstance(table, dict):
+        raise UsageError(f"{file}: tool.evalstand must be a table, written [tool.evalstand].")
+    unknown = [name for name in table if name not in _SETTINGS]
+    if unknown:
+        hint = choices(unknown[0], _SETTINGS, "settings")
+        raise UsageError(f"{file}: [tool.evalstand] has no setting {unknown[0]!r}. {hint}")
+    return cast("Settings", {name: _SETTINGS[name](value, f"{file}: {name}") for name, value in table.items()})
 
 
 def _record_at(path: Path) -> Path:
+    """Return the Record that a user means by a path: itself, or the one in a project or an `.evalstand` folder."""
     if path.is_file():
         with path.open("rb") as file:
             if file.read(6) == b"SQLite":
@@ -115,14 +147,7 @@ def _record_at(path: Path) -> Path:
                 )
         raise UsageError(f"{path} is a file. A Record is a folder, such as .evalstand/record.")
     path = path.resolve()
-    return next((inner for inner in (path / "record", path / ".evalstand/record") if (inner / "runs").is_dir()), path)
-
-
-def read_text(path: Path) -> str:
-    import webencodings
-
-    try:
-        return str(webencodings.decode(path.read_bytes(), "utf-8", "strict")[0])
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"{shown(path)} line {line} is not UTF-8. Save the file as UTF-8.") from None
+    for inner in (path / "record", path / ".evalstand" / "record"):
+        if (inner / "runs").is_dir():
+            return inner
+    return path

@@ -2,11 +2,13 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from evalstand.base.errors import UsageError, choices
+from evalstand.base.errors import UsageError
 from evalstand.record import schema
+from evalstand.record.names import RELATIVE_NAMES, RunListing, experiments_meant, resolve_run
 from evalstand.record.stored import StoredRun, UnreadableRun
 
 _RUN_ID = re.compile(r"run-[0-9a-f]{12}")
@@ -69,61 +71,53 @@ class Catalog:
         return [run for run in self.sealed.values() if self.is_published(run)]
 
     def warnings(self) -> list[str]:
-        return [f"{why}. That Run is left out." for why in self.unreadable.values()] + self.incomplete_warnings()
+        """Return a sentence for each Run that is left out because it is unreadable or incomplete."""
+        return [*map(self._unreadable_warning, self.unreadable), *self.incomplete_warnings()]
 
     def incomplete_warnings(self) -> list[str]:
-        return [
-            f"{name} is incomplete, and is left out: {self._why_incomplete(name)}; `evalstand clean` removes it."
-            for name in self.incomplete
-        ]
+        return [*map(self._incomplete_warning, self.incomplete)]
 
-    def _why_incomplete(self, name: str) -> str:
+    def _unreadable_warning(self, run_id: str) -> str:
+        return f"{self.unreadable[run_id]}. That Run is left out."
+
+    def _incomplete_warning(self, run_id: str) -> str:
+        """Say why a Run has no seal, and what can be done with it."""
         from evalstand.record.locks import RunLock
 
-        if RunLock(self.record, name).was_started_here():
-            return "its writer stopped before sealing it. `evalstand run --resume` carries what it finished"
-        return (
-            f"its seal, {name}/{schema.SEAL}, is missing. It was not started here, so `evalstand run --resume` "
-            "cannot carry from it"
-        )
+        if RunLock(self.record, run_id).was_started_here():
+            why = "its writer stopped before sealing it. `evalstand run --resume` carries what it finished"
+        else:
+            why = (
+                f"its seal, {run_id}/{schema.SEAL}, is missing. It was not started here, so `evalstand run --resume` "
+                "cannot carry from it"
+            )
+        return f"{run_id} is incomplete, and is left out: {why}; `evalstand clean` removes it."
 
     def find(self, name: str, experiment: str | None = None) -> StoredRun:
-        """A Run by its id, a unique prefix of it, `latest` or `previous`."""
-        if name in ("latest", "previous"):
-            return self._by_age(name, experiment)
-        prefix = name if name.startswith("run-") else f"run-{name}"
-        known = [*self.sealed, *self.incomplete, *self.running, *self.unreadable]
-        found = [each for each in known if each.startswith(prefix)]
-        if len(found) > 1:
-            raise UsageError(f"{name!r} fits {len(found)} Runs, such as {', '.join(found[:4])}. Type more of the id.")
-        if not found:
-            if any(run.header.name == name for run in self.published):
-                raise UsageError(f"{name!r} is an Experiment, not a Run. For its newest Run, type: latest -e {name!r}")
-            raise UsageError(f"There is no Run {name!r}. {choices(prefix, self.sealed, 'Runs')}")
-        if found[0] in self.running:
-            raise UsageError(f"{found[0]} is still running. It opens once it has finished.")
-        if found[0] not in self.sealed:
-            raise UsageError(next(warning for warning in self.warnings() if warning.startswith(found[0])))
-        return self.sealed[found[0]]
+        """Return the sealed Run that an id, a prefix of one, `latest` or `previous` means. See `resolve_run`."""
+        ids = [*self.sealed, *self.incomplete, *self.running, *self.unreadable]
+        run_id = resolve_run(name, experiment, self._listings(), ids, suggestions=self.sealed)
+        if run_id in self.running:
+            raise UsageError(f"{run_id} is still running. It opens once it has finished.")
+        if run_id in self.unreadable:
+            raise UsageError(self._unreadable_warning(run_id))
+        if run_id not in self.sealed:
+            raise UsageError(self._incomplete_warning(run_id))
+        return self.sealed[run_id]
 
-    def _by_age(self, word: str, experiment: str | None) -> StoredRun:
-        runs = self.published
-        if not runs:
-            raise UsageError("No Run has completed yet. Start with: evalstand run")
-        names = sorted({run.header.name for run in runs})
-        if experiment is None:
-            latest = sorted(run.header.name for run in runs if run.header.batch_id == runs[0].header.batch_id)
-            if len(latest) > 1:
-                raise UsageError(f"{word!r} could mean a Run of {', '.join(map(repr, latest))}. Choose one with -e.")
-            experiment = latest[0]
-        if experiment not in names:
-            raise UsageError(f"No Run is of an Experiment {experiment!r}. {choices(experiment, names, 'Experiments')}")
-        runs = [run for run in runs if run.header.name == experiment]
-        runs = [run for run in runs if run.header.shard == runs[0].header.shard]  # no other has the same cases
-        if word == "previous" and len(runs) < 2:
-            shard = f" of shard {runs[0].header.shard}" * bool(runs[0].header.shard)
-            raise UsageError(f"{experiment!r} has only one Run{shard}, {runs[0].id}, so there is no previous one.")
-        return runs[word == "previous"]
+    def find_all(self, name: str, patterns: Sequence[str]) -> list[StoredRun]:
+        """Return the Runs that a name means under `-e` patterns: one for each Experiment that they fit."""
+        if not patterns or name not in RELATIVE_NAMES:
+            return [self.find(name)]
+        listings = self._listings()
+        runs = [self.find(name, each) for pattern in patterns for each in experiments_meant(pattern, listings)]
+        return list(dict.fromkeys(runs))
+
+    def _listings(self) -> list[RunListing]:
+        headers = [run.header for run in self.published]
+        return [
+            RunListing(id=each.id, experiment=each.name, batch_id=each.batch_id, shard=each.shard) for each in headers
+        ]
 
 
 def run_ids(record: Path) -> list[str]:

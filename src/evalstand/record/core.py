@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from evalstand.record.schema import Attempt, Reference
+from evalstand.record.schema import Reference, StoredAttempt
 from evalstand.record.values import HASH_SIZE, unpack
 
 _MOST_UNPACKED = 20_000
@@ -16,7 +16,7 @@ class DeclaredCase(NamedTuple):
     hash: bytes
 
 
-class Cases:
+class CaseList:
     """Those of one Eval. A case is None where the list is damaged."""
 
     def __init__(self, count: int) -> None:
@@ -36,15 +36,18 @@ class Cases:
         return DeclaredCase(case_id, bytes(self.hashes[at * HASH_SIZE : (at + 1) * HASH_SIZE]))
 
 
-class Members(Mapping[int, Attempt | Reference]):
+Cases = CaseList  # FORWARD
+
+
+class Members(Mapping[int, StoredAttempt | Reference]):
     """By slot. Past the first few thousand, each stays as its frame's body, which is a fifth of the size."""
 
     def __init__(self, run_id: str) -> None:
         self._run_id = run_id
-        self._held: dict[int, Attempt | Reference | bytes] = {}
+        self._held: dict[int, StoredAttempt | Reference | bytes] = {}
         self.has_references = False
 
-    def add(self, slot: int, member: Attempt | Reference, body: bytes) -> None:
+    def add(self, slot: int, member: StoredAttempt | Reference, body: bytes) -> None:
         self._held[slot] = member if len(self._held) < _MOST_UNPACKED else body
 
     def only(self, slots: Iterable[int]) -> "Members":
@@ -52,15 +55,15 @@ class Members(Mapping[int, Attempt | Reference]):
         kept._held = {slot: self._held[slot] for slot in slots if slot in self._held}
         return kept
 
-    def at(self, slot: int) -> Attempt | Reference | None:
+    def at(self, slot: int) -> StoredAttempt | Reference | None:
         held = self._held.get(slot)
         if not isinstance(held, bytes):
             return held
         fields: list[Any] = unpack(held)[:10]
         kind, fields[0] = fields[0], self._run_id
-        return tuple.__new__(Attempt, fields) if kind == "attempt" else Reference(*fields[2:5])
+        return tuple.__new__(StoredAttempt, fields) if kind == "attempt" else Reference(*fields[2:5])
 
-    def __getitem__(self, slot: int) -> Attempt | Reference:
+    def __getitem__(self, slot: int) -> StoredAttempt | Reference:
         if (member := self.at(slot)) is None:
             raise KeyError(slot)
         return member
@@ -77,7 +80,7 @@ class Members(Mapping[int, Attempt | Reference]):
 
 @dataclass
 class Core:
-    cases: list[Cases]  # by Eval
+    cases: list[CaseList]  # by Eval
     expected: "list[array[int]]"  # slot numbers by Eval; short of the header's count where the list is damaged
     members: Members
     retried: dict[int, list[Reference]] = field(default_factory=dict)  # the failures that a slot's Attempt retries

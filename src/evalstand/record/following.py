@@ -11,7 +11,7 @@ from evalstand.record.catalog import Catalog, run_ids
 from evalstand.record.core import Members
 from evalstand.record.frames import HEAD_SIZE, body_at
 from evalstand.record.locks import live_folder
-from evalstand.record.schema import Attempt
+from evalstand.record.schema import StoredAttempt
 from evalstand.record.slots import Slot, SlotReader
 from evalstand.record.stored import StoredRun
 from evalstand.record.values import NO_HASH
@@ -53,11 +53,11 @@ class Follower:
         """The slots that have been executed since the last call, in the order that they finished."""
         members = self._core.members = Members(self.run.id)
         self.run.read_into(self._core, self._new_frames())
-        attempts = [each for each in members.values() if isinstance(each, Attempt)]
+        attempts = [each for each in members.values() if isinstance(each, StoredAttempt)]
         self.carried += len(members) - len(attempts)
         return [self._slot(each) for each in attempts]
 
-    def _slot(self, attempt: Attempt) -> Slot:
+    def _slot(self, attempt: StoredAttempt) -> Slot:
         header = self.run.header
         index = bisect_right(header.first_slots, attempt.slot) - 1
         position, repeat = divmod(attempt.slot - header.first_slots[index], header.evals[index].repeat)

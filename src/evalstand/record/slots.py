@@ -12,9 +12,10 @@ from evalstand.record import schema
 from evalstand.record.catalog import Catalog
 from evalstand.record.core import Core, Members
 from evalstand.record.frames import body_at
-from evalstand.record.schema import Attempt, Reference
-from evalstand.record.shapes import PAYLOADS
+from evalstand.record.payloads import Payloads, StoredScore
+from evalstand.record.schema import Reference, StoredAttempt
 from evalstand.record.stored import MALFORMED, StoredRun
+from evalstand.record.validate import PAYLOADS
 from evalstand.record.values import HASH_SIZE, NO_HASH, unpack
 
 State = Literal["included", "not-recorded", "core-invalid"]
@@ -30,15 +31,15 @@ class Slot(NamedTuple):
     repeat: int
     case_hash: bytes
     state: State
-    attempt: Attempt | None = None
+    attempt: StoredAttempt | None = None
     member: How = "origin"
-    retried: tuple[Attempt, ...] = ()
+    retried: tuple[StoredAttempt, ...] = ()
     run_id: str = ""  # the Run whose slot it is, and its place among that Run's expected slots
     ordinal: int = 0
 
 
 class Attachments(NamedTuple):
-    payloads: dict[str, Any]
+    payloads: Payloads
     damaged: tuple[str, ...] = ()  # written, but not readable now
 
 
@@ -89,7 +90,7 @@ class SlotReader:
             member, case_hash = member_at(number), hashes[position * HASH_SIZE : (position + 1) * HASH_SIZE]
             attempt = origin_of(member) if isinstance(member, Reference) else member
             how: How = member.reason if isinstance(member, Reference) else "origin"
-            retried: tuple[Attempt, ...] = ()
+            retried: tuple[StoredAttempt, ...] = ()
             if attempt and (number in core.retried or number in retries):
                 failures = core.retried.get(number, ())
                 retried = tuple(filter(None, map(origin_of, failures)))
@@ -104,7 +105,7 @@ class SlotReader:
         for index in range(len(run.header.evals)):
             yield from self.slots(run, index)
 
-    def follow(self, references: Iterable[Reference]) -> Callable[[Reference], Attempt | None]:
+    def follow(self, references: Iterable[Reference]) -> Callable[[Reference], StoredAttempt | None]:
         """What gives each of these references' Attempts, or None where it dangles. Each Core is read once."""
         wanted: dict[str, list[int]] = {}
         for reference in references:
@@ -114,17 +115,19 @@ class SlotReader:
             if origin := self.catalog.sealed.get(run_id):
                 found[run_id] = self.core(origin).members.only(wanted.pop(run_id))
 
-        def origin_of(reference: Reference) -> Attempt | None:
+        def origin_of(reference: Reference) -> StoredAttempt | None:
             member = found[reference.run_id].at(reference.slot) if reference.run_id in found else None
-            return member if isinstance(member, Attempt) else None
+            return member if isinstance(member, StoredAttempt) else None
 
         return origin_of
 
-    def attachments(self, attempt: Attempt | None, names: Iterable[str] = schema.ATTACHMENT_VERSIONS) -> Attachments:
+    def attachments(
+        self, attempt: StoredAttempt | None, names: Iterable[str] = schema.ATTACHMENT_VERSIONS
+    ) -> Attachments:
         """Those of the named Attachments that the Attempt has."""
         if attempt is None:
             return NO_ATTACHMENTS
-        payloads: dict[str, Any] = {}
+        payloads: Any = {}
         damaged: tuple[str, ...] = ()
         start = offset = attempt.offset
         total, data = sum(attempt.attachments.values()), b""
@@ -139,13 +142,17 @@ class SlotReader:
                 except (OSError, *MALFORMED):
                     is_sound = False
                 if is_sound:
+                    if name == "scores":
+                        payload = [tuple.__new__(StoredScore, row[:5]) for row in payload]
+                    elif name == "evidence":
+                        payload["checks"] = [tuple.__new__(StoredScore, row[:5]) for row in payload["checks"]]
                     payloads[name] = payload
                 else:
                     damaged += (name,)
             offset += size
         return Attachments(payloads, damaged)
 
-    def is_whole(self, attempt: Attempt) -> bool:
+    def is_whole(self, attempt: StoredAttempt) -> bool:
         """Whether each of its Attachments passes its CRC."""
         try:
             data, start = self._read(attempt, attempt.offset, sum(attempt.attachments.values())), 0
@@ -157,7 +164,7 @@ class SlotReader:
             start += size
         return True
 
-    def _read(self, attempt: Attempt, offset: int, size: int) -> bytes:
+    def _read(self, attempt: StoredAttempt, offset: int, size: int) -> bytes:
         if self._file is None or self._segment != (attempt.run_id, attempt.segment):
             name = schema.segment_name(schema.ATTACHMENTS, attempt.segment)
             opened = (self.catalog.sealed[attempt.run_id].folder / name).open("rb", buffering=2**16)

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from evalstand.base.sources import Source
-from evalstand.record import schema, shapes
-from evalstand.record.core import Cases, Core, Members
+from evalstand.record import schema, validate
+from evalstand.record.core import CaseList, Core, Members
 from evalstand.record.frames import body_at, scan
-from evalstand.record.schema import Attempt, EvalHeader, Header, Reference, Seal, from_fields
+from evalstand.record.schema import EvalHeader, Header, Reference, Seal, StoredAttempt, from_fields
 from evalstand.record.values import HASH_SIZE, unpack
 
 # What unpacking, or reading the fields of, a frame raises when it passed its CRC but is not ours.
@@ -48,10 +48,10 @@ class StoredRun:
         try:
             name = schema.HEADER
             header = from_fields(Header, fields | {"evals": [from_fields(EvalHeader, e) for e in fields["evals"]]})
-            fault, seal = shapes.header_fault(header), None
+            fault, seal = validate.header_fault(header), None
             if not fault and (folder / (name := schema.SEAL)).exists():
                 seal = from_fields(Seal, _read_whole(folder / name))
-                fault = shapes.seal_fault(seal, header)
+                fault = validate.seal_fault(seal, header)
         except MALFORMED:
             raise UnreadableRun(f"{folder.name}/{name} lacks fields that every Run has") from None
         if fault:
@@ -71,23 +71,23 @@ class StoredRun:
 
     def empty_core(self) -> Core:
         evals = self.header.evals
-        return Core([Cases(each.cases) for each in evals], [array("I") for _ in evals], Members(self.id))
+        return Core([CaseList(each.cases) for each in evals], [array("I") for _ in evals], Members(self.id))
 
     def read_into(self, core: Core, frames: Iterable[tuple[str, bytes]]) -> None:
-        run_id, members, is_attempt = self.id, core.members, shapes.is_attempt
+        run_id, members, is_attempt = self.id, core.members, validate.is_attempt
         for name, body in frames:
             try:
                 fields = unpack(body)[:10]
                 kind, fields[0] = fields[0], run_id
                 if kind == "attempt":
                     if is_sound := is_attempt(fields):
-                        members.add(fields[1], tuple.__new__(Attempt, fields), body)
+                        members.add(fields[1], tuple.__new__(StoredAttempt, fields), body)
                 elif kind == "reference":
-                    if is_sound := shapes.is_pointer(*fields[1:5]):
+                    if is_sound := validate.is_pointer(*fields[1:5]):
                         members.add(fields[1], Reference(*fields[2:5]), body)
                         members.has_references = True
                 elif kind == "retried":
-                    if is_sound := shapes.is_pointer(*fields[1:4]):
+                    if is_sound := validate.is_pointer(*fields[1:4]):
                         core.retried.setdefault(fields[1], []).append(Reference(*fields[2:4]))
                 else:
                     is_sound = kind != "cases" or self._declare(core, *fields[1:6])
@@ -119,7 +119,7 @@ class StoredRun:
         for name, body in self.frames(schema.SOURCES, sources.damage):
             try:
                 _, kind, path, value, evals = unpack(body)[:5]
-                if not shapes.is_source(kind, path, value):
+                if not validate.is_source(kind, path, value):
                     raise ValueError(path)
                 if value is None:
                     written.add(Source(kind, path))

@@ -12,7 +12,7 @@ from evalstand.record.catalog import Catalog, run_ids
 from evalstand.record.core import Core
 from evalstand.record.frames import HEAD_SIZE, scan
 from evalstand.record.locks import RunLock, live_folder
-from evalstand.record.schema import Attempt, Reference, Seal
+from evalstand.record.schema import Reference, Seal, StoredAttempt
 from evalstand.record.segments import write_whole
 from evalstand.record.slots import SlotReader
 from evalstand.record.stored import MALFORMED, StoredRun, UnreadableRun
@@ -33,14 +33,14 @@ def verify(catalog: Catalog) -> Verified:
     with SlotReader(catalog) as reader:
         for run in catalog.sealed.values():
             core = reader.core(run)
-            own = [member for member in core.members.values() if isinstance(member, Attempt)]
+            own = [member for member in core.members.values() if isinstance(member, StoredAttempt)]
             attempts += len(own)
             problems += core.damage + run.sources().damage + _attachment_damage(reader, run, own)
             problems += _dangling(reader, run.id, core)
     return Verified(len(catalog.sealed) + len(catalog.unreadable), attempts, problems)
 
 
-def _attachment_damage(reader: SlotReader, run: StoredRun, attempts: list[Attempt]) -> list[str]:
+def _attachment_damage(reader: SlotReader, run: StoredRun, attempts: list[StoredAttempt]) -> list[str]:
     damage: list[str] = []
     for _ in run.frames(schema.ATTACHMENTS, damage):
         pass
@@ -112,7 +112,7 @@ def _clear_away(record: Path, run_id: str) -> None:
 
 def _recovered_seal(run: StoredRun) -> Seal:
     core = run.core()
-    attempts = [member for member in core.members.values() if isinstance(member, Attempt)]
+    attempts = [member for member in core.members.values() if isinstance(member, StoredAttempt)]
     finished_at = max(
         (each.started_at + (each.latency_ms or 0) / 1000 for each in attempts), default=run.header.started_at
     )

@@ -65,6 +65,11 @@ class Packer:
         return blake2b(data, digest_size=HASH_SIZE - 1).digest() + (b"\1" if encoder.exact else b"\0")
 
 
+def hash_at(hashes: bytes | bytearray, position: int) -> bytes:
+    """Return one of several hashes that are joined end to end, as those of an Eval's cases are."""
+    return bytes(hashes[position * HASH_SIZE : (position + 1) * HASH_SIZE])
+
+
 def is_exact(value_hash: bytes) -> bool:
     """Whether equal hashes prove equal values. They do not where an object was hashed by its fields or its repr."""
     return value_hash[-1] == 1

@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 from evalstand.base.errors import UsageError
-from evalstand.base.sources import Source
 from evalstand.models import Status
 from evalstand.record import schema
 from evalstand.record.frames import HEAD_SIZE
 from evalstand.record.locks import RunLock, live_folder
-from evalstand.record.schema import Header, Reference, Reuse, Seal
+from evalstand.record.schema import EarlyStop, FinishedAttempt, Header, Reference, Reuse, Seal, SourceUse
 from evalstand.record.segments import SegmentStream, write_whole
 from evalstand.record.stored import StoredRun, UnreadableRun
 from evalstand.record.values import HASH_SIZE, Packer
@@ -66,23 +65,28 @@ class RunWriter:
             digests, expected = hashes[start * HASH_SIZE : stop * HASH_SIZE], marks[start * repeat : stop * repeat]
             self._core.append([self._packer.pack(["cases", index, start, list(ids[start:stop]), digests, expected])])
 
-    def add_sources(self, seen: Iterable[tuple[Source, str | None, list[int] | None]]) -> None:
+    def add_sources(self, seen: Iterable[SourceUse]) -> None:
         """Each source with its fingerprint (None: the Run wrote it) and the Evals it counts for (None: all)."""
         if bodies := [self._packer.pack(["source", *source, value, evals]) for source, value, evals in seen]:
             self._sources.append(bodies)
 
-    def pack(self, slot: int, name: str, payload: Any) -> bytes:
+    def pack(self, slot: int, name: str, payload: Any) -> bytes:  # FORWARD: use AttachmentEncoder
         """An Attachment's body. Packing early keeps a value as it was before other code could change it."""
         return attachment_body(self._packer, slot, name, payload)
 
-    def add_attempt(
-        self, slot: int, core: tuple[Status, int, float, float | None, Reuse], bodies: dict[str, bytes]
-    ) -> None:
-        """`core` is the status, the number of broken scorers, the start, the latency and the reuse."""
+    def add_finished(self, attempt: FinishedAttempt) -> None:
+        """Append an Attempt: its Attachments first, so that its frame in the Core never points at nothing."""
+        slot, status, broken_scorers, started_at, latency_ms, reuse, bodies = attempt
         segment, offset = self._attachments.append(list(bodies.values()))
         sizes = {name: HEAD_SIZE + len(body) for name, body in bodies.items()}
-        self._core.append([self._packer.pack(["attempt", slot, *core, segment, offset, sizes])])
+        fields = ["attempt", slot, status, broken_scorers, started_at, latency_ms, reuse, segment, offset, sizes]
+        self._core.append([self._packer.pack(fields)])
         self._unfilled.remove(slot)
+
+    def add_attempt(  # FORWARD: use add_finished
+        self, slot: int, core: tuple[Status, int, float, float | None, Reuse], bodies: dict[str, bytes]
+    ) -> None:
+        self.add_finished(FinishedAttempt(slot, *core, bodies))
 
     def add_references(self, origins: dict[int, Reference], retried: dict[int, list[Reference]]) -> None:
         """`retried` has, by slot, the failures that its Attempt is or will be a retry of."""
@@ -103,7 +107,7 @@ class RunWriter:
         self,
         status: Literal["completed", "cancelled"],
         finished_at: float | None = None,
-        stopped: tuple[Literal["budget", "fatal"], str] | None = None,
+        stopped: EarlyStop | None = None,
         warnings: Sequence[str] = (),
         other_calls: Sequence[float | None] = (),
     ) -> None:
