@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from evalstand.interop import cells
+from evalstand.interop.table import parse_quantity
 
 CLEAN = """\
 id,input,expected,output,passed,score,error,latency_ms,input_tokens,output_tokens,cost_usd,note
@@ -129,7 +129,7 @@ def test_a_wrong_byte_far_into_a_file_is_placed_and_its_encoding_can_be_named(pr
     ],
 )
 def test_numbers_are_read_in_any_unambiguous_spelling(text, is_whole, value):
-    assert cells.quantity(text, is_whole=is_whole) == value
+    assert parse_quantity(text, is_whole=is_whole) == value
 
 
 @pytest.mark.parametrize(
@@ -145,4 +145,4 @@ def test_numbers_are_read_in_any_unambiguous_spelling(text, is_whole, value):
 )
 def test_other_numbers_are_refused(text, is_whole, said):
     with pytest.raises(ValueError, match=said):
-        cells.quantity(text, "ms", is_whole=is_whole)
+        parse_quantity(text, "ms", is_whole=is_whole)

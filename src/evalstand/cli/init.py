@@ -1,4 +1,4 @@
-"""`evalstand init`: a starter project, or a workflow for GitHub Actions."""
+"""`evalstand init`: write a starter project, or a workflow for GitHub Actions."""
 
 import os
 from pathlib import Path
@@ -24,38 +24,49 @@ def init(invocation: Invocation, github: bool, source: str | None) -> None:
 
 
 def _write_starter(invocation: Invocation) -> None:
-    files = [file for file in sorted((resource_folder("templates") / "starter").iterdir()) if file.is_file()]
+    """Copy the starter's files into the current folder: all of them, or none if any name is taken."""
+    templates = [path for path in sorted((resource_folder("templates") / "starter").iterdir()) if path.is_file()]
     # The eval file is kept under another suffix, where `evalstand run` in a checkout does not find it.
-    contents = {Path(file.name.removesuffix(".txt")): file.read_bytes() for file in files}
-    if taken := [str(path) for path, data in contents.items() if _is_taken(path, data)]:
+    contents = {template.name.removesuffix(".txt"): template.read_bytes() for template in templates}
+    taken = [name for name, data in contents.items() if _is_taken(Path(name), data)]
+    if taken:
         raise UsageError(f"This folder has its own {' and '.join(taken)}, so nothing was written. Use an empty folder.")
-    for path, data in contents.items():
-        path.write_bytes(data)
-    names = [str(path) for path in contents]
-    invocation.say([f"Wrote {' and '.join(names)}.", "", f"Run it:  {invocation.command_line('run')}"])
-    invocation.emit({"written": names})
+    for name, data in contents.items():
+        Path(name).write_bytes(data)
+    invocation.say([f"Wrote {' and '.join(contents)}.", "", f"Run it:  {invocation.command_line('run')}"])
+    invocation.emit({"written": list(contents)})
 
 
 def _write_workflow(invocation: Invocation, source: str | None) -> None:
-    from evalstand.interop.workflow import SOURCE_VARIABLE, workflow_for
+    """Write the workflow into the repository, and list the steps that are left to the user."""
+    from evalstand.interop.workflow import SOURCE_VARIABLE, workflow_for  # slow, and a plain `init` needs none of it
 
     workflow = workflow_for(invocation.project, source)
-    name, data = os.path.relpath(workflow.path), workflow.text.encode()
+    name = os.path.relpath(workflow.path)
+    data = workflow.text.encode()
     if _is_taken(workflow.path, data):
         raise UsageError(f"The repository has its own {name}, so nothing was written. Rename or remove it first.")
     workflow.path.parent.mkdir(parents=True, exist_ok=True)
     workflow.path.write_bytes(data)
-    steps = [
-        *[f"Set the repository variable {SOURCE_VARIABLE} to evalstand's Git URL, as git+https://HOST/OWNER/REPO@TAG."]
-        * (workflow.source is None),
+
+    steps = []
+    if workflow.source is None:
+        steps.append(
+            f"Set the repository variable {SOURCE_VARIABLE} to evalstand's Git URL, as git+https://HOST/OWNER/REPO@TAG."
+        )
+    steps += [
         "Add the keys that your evals need as repository secrets, and name them in the workflow.",
         f"Commit it to {workflow.main_branch}. A pull request has no baseline until it has run there.",
         "Have GitHub Pages serve the branch gh-pages.",
     ]
     notice = "It pushes and publishes prompts, inputs and outputs. A Pages site can be public even if the code is not."
-    invocation.say([f"Wrote {name}.", notice, "", *(f"{number}. {step}" for number, step in enumerate(steps, 1))])
+    invocation.say([f"Wrote {name}.", notice, ""])
+    invocation.say(f"{number}. {step}" for number, step in enumerate(steps, 1))
     invocation.emit({"written": [name]})
 
 
 def _is_taken(path: Path, data: bytes) -> bool:
-    return path.read_bytes() != data if path.is_file() else path.exists() or path.is_symlink()
+    """Return whether writing here would replace something. A file with the same bytes may be written again."""
+    if path.is_file():
+        return path.read_bytes() != data
+    return path.exists() or path.is_symlink()

@@ -1,1 +1,8 @@
-"""Results in and out: other tools' files, rows for a spreadsheet or a notebook, and the Record on a Git branch."""
+"""Bring results in from other tools, and share the Record through a Git branch.
+
+An import starts in `importing`, which picks a reader for each file: `table`, `inspect_log`, `promptfoo` or
+`old_database`. Each reader turns its file into the records of `foreign`. `drafts` collects those and writes them as
+Runs, and `incoming` moves the Runs into the Record.
+
+`branch` pushes and pulls the Record, and `workflow` sets up GitHub Actions to do so.
+"""

@@ -1,127 +1,185 @@
-"""The Record on a Git branch of its own.
+"""Share the Record through a Git branch of its own: `evalstand push` and `evalstand pull`.
 
 The branch only ever gains whole Runs, each in a folder that no other Run has. So a push that loses a race has nothing
 to merge: it adds its Runs to the winner's commit, and tries again. Nothing is ever forced.
 """
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from evalstand.base.errors import UsageError
-from evalstand.base.git import FILE, Entry
+from evalstand.base.files import write_atomically
+from evalstand.base.git import FILE, RemoteBranch, TreeEntry
 from evalstand.base.project import Project
-from evalstand.base.remote import RemoteBranch
 from evalstand.interop.incoming import is_unfinished_import, receiving
 from evalstand.record import schema
 from evalstand.record.catalog import Catalog
 from evalstand.record.stored import StoredRun
 from evalstand.record.writer import GIT_ATTRIBUTES
 
-_MARKER = "evalstand-record.md"
-_ABOUT = "This branch holds the results of evals. `evalstand push` adds to it, and `evalstand pull` reads it.\n"
-_RUN_FILE = re.compile(r"runs/(run-[0-9a-f]{12})/([a-z0-9][a-z0-9.-]*)")
+# This file tells the Record's branch from one that holds anything else.
+_MARKER_FILE = "evalstand-record.md"
+_MARKER_TEXT = "This branch holds the results of evals. `evalstand push` adds to it, and `evalstand pull` reads it.\n"
+
+# Others can write to the branch, so only paths of this form are pulled.
+_RUN_FILE = re.compile(r"runs/(?P<run_id>run-[0-9a-f]{12})/(?P<name>[a-z0-9][a-z0-9.-]*)")
 
 
 @dataclass(frozen=True)
-class Moved:
-    runs: list[str]
-    commit: str | None  # the branch's tip afterwards; None if there is no such branch
+class PushPlan:
+    """What a push would send, so that the user can be asked first."""
+
+    runs: list[StoredRun]
+    tip: str | None  # the branch's commit; None if there is no such branch yet
+    warnings: list[str]  # why other Runs stay behind
+
+
+@dataclass(frozen=True)
+class RunTransfer:
+    """What a push or a pull did."""
+
+    run_ids: list[str]
+    tip: str | None  # the branch's commit afterwards; None if there is no such branch
     warnings: list[str]
 
 
-class Branch(RemoteBranch):
+class RecordBranch(RemoteBranch):
+    """The branch of a remote that holds a Record's Runs, each in a folder under `runs/`."""
+
     def __init__(self, project: Project, remote: str, name: str) -> None:
         super().__init__(project.root, remote, name)
         self._project = project
-        if local := self.git.ask("rev-parse", "--verify", "--quiet", self.ref):
-            self.require_usable(local)
+        # A local branch of this name that holds code would clash with the remote's, once it was pushed.
+        local_tip = self.git.ask("rev-parse", "--verify", "--quiet", self.ref)
+        if local_tip:
+            self.require_usable(local_tip)
 
     def require_usable(self, commit: str) -> None:
-        if _MARKER not in self.git.entries(commit):
+        if _MARKER_FILE not in self.git.entries(commit):
             raise UsageError(f"The branch {self.name} holds something else than a Record. Name another with --branch.")
 
-    def _runs(self, root: dict[str, Entry]) -> dict[str, Entry]:
-        return self.git.entries(root["runs"].id) if "runs" in root else {}
+    def plan_push(self, catalog: Catalog, tip: str | None) -> PushPlan:
+        """Find the sealed, undamaged Runs that the branch lacks at `tip`.
 
-    def lacking(self, catalog: Catalog, tip: str | None) -> tuple[list[StoredRun], list[str]]:
-        """The Runs to push, and why others stay behind. Cancelled ones go too, since a Run may carry from them."""
-        there, sound, warnings = self._runs(self.git.entries(tip) if tip else {}), [], catalog.warnings()
+        Cancelled Runs go too, since another Run may carry results from them.
+        """
+        on_branch = self._run_folders(self.git.entries(tip)) if tip else {}
+        runs = []
+        warnings = catalog.warnings()
         for run in catalog.sealed.values():
-            if run.id in there or is_unfinished_import(catalog, run):
+            if run.id in on_branch or is_unfinished_import(catalog, run):
                 continue
-            if damage := _damage(run):
+            damage = _damage_in(run)
+            if damage:
                 warnings.append(
                     f"{damage[0]}. That Run is not pushed, since the branch would keep the damage for good."
                 )
             else:
-                sound.append(run)
-        return sound, warnings
+                runs.append(run)
+        return PushPlan(runs=runs, tip=tip, warnings=warnings)
 
-    def push(self, runs: Sequence[StoredRun], tip: str | None) -> tuple[list[str], str | None]:
-        """Gives the Runs that it added, and the new tip."""
-        git, files = self.git, [_files(run) for run in runs]
-        blobs = git.add_files([path for paths in files for path in paths])
-        folders = git.add_trees({path.name: blobs[path] for path in paths} for paths in files)
-        ours = dict(zip((run.id for run in runs), folders, strict=True))
-        start = {_MARKER: git.add_text(_ABOUT), ".gitattributes": git.add_text(GIT_ATTRIBUTES)}
-        new: list[str] = []
+    def push(self, plan: PushPlan) -> RunTransfer:
+        """Add the planned Runs to the branch in one commit, less any that another push has added in the meantime."""
+        if not plan.runs:
+            return RunTransfer(run_ids=[], tip=plan.tip, warnings=[])
+        ours = self._store(plan.runs)
+        empty_root = {
+            _MARKER_FILE: self.git.add_text(_MARKER_TEXT),
+            ".gitattributes": self.git.add_text(GIT_ATTRIBUTES),
+        }
+        added: list[str] = []
 
         def commit_on(tip: str | None) -> str | None:
-            root = git.entries(tip) if tip else start
-            there = self._runs(root)
-            new[:] = sorted(ours.keys() - there.keys())
-            if not new:
+            """Commit our Runs on top of `tip`. This is called again after each race that is lost."""
+            nonlocal added
+            root = self.git.entries(tip) if tip else empty_root
+            theirs = self._run_folders(root)
+            added = sorted(ours.keys() - theirs.keys())
+            if not added:
                 return None
-            [tree] = git.add_trees([root | {"runs": git.add_trees([ours | there])[0]}])
-            return git.commit(tree, tip, f"Add {new[0]}{f' and {len(new) - 1:,} more' * (len(new) > 1)}\n")
+            [runs_tree] = self.git.add_trees([ours | theirs])
+            [root_tree] = self.git.add_trees([root | {"runs": runs_tree}])
+            return self.git.commit(root_tree, tip, _commit_message(added))
 
-        return new, self.advance(tip, commit_on)
+        new_tip = self.advance(plan.tip, commit_on)
+        return RunTransfer(run_ids=added, tip=new_tip, warnings=[])
 
-    def pull(self) -> Moved:
-        if (tip := self.fetch()) is None:
-            return Moved([], None, [])
-        by_run: dict[str, dict[str, str]] = {}
-        for name, entry in self.git.entries(tip, recursive=True).items():
-            if entry.kind == FILE and (found := _RUN_FILE.fullmatch(name)):
-                by_run.setdefault(found[1], {})[found[2]] = entry.id
-        here = self._project.record / "runs"
+    def pull(self) -> RunTransfer:
+        """Add the branch's Runs that the Record lacks. A folder that the Record has is never replaced."""
+        tip = self.fetch()
+        if tip is None:
+            return RunTransfer(run_ids=[], tip=None, warnings=[])
+        blobs_by_run = self._blobs_by_run(tip)
+        new, unsealed = [], []
         with receiving(self._project) as incoming:
-            absent = [run_id for run_id in by_run if not (here / run_id / schema.SEAL).exists()]
-            new = [run_id for run_id in absent if not (here / run_id).exists()]
-            files = {
-                incoming.run_folder(run_id) / name: blob for run_id in new for name, blob in by_run[run_id].items()
+            for run_id in blobs_by_run:
+                folder = self._project.record / "runs" / run_id
+                if not folder.exists():
+                    new.append(run_id)
+                elif not (folder / schema.SEAL).exists():
+                    unsealed.append(run_id)
+            blob_by_path = {
+                incoming.run_folder(run_id) / name: blob
+                for run_id in new
+                for name, blob in blobs_by_run[run_id].items()
             }
-            for path, data in zip(files, self.git.contents(list(files.values())), strict=True):
-                _write_durably(path, data)
+            self._write_blobs(blob_by_path)
             for run_id in new:
                 incoming.admit(run_id)
         warnings = [
             f"{run_id} is here without its seal. Remove it with `evalstand clean`, and pull again."
-            for run_id in sorted({*absent} - {*new})
+            for run_id in sorted(unsealed)
         ]
-        return Moved(new, tip, warnings)
+        return RunTransfer(run_ids=new, tip=tip, warnings=warnings)
+
+    def _run_folders(self, root: dict[str, TreeEntry]) -> dict[str, TreeEntry]:
+        """Return the folder of each Run by its id, given the entries at the top of a commit."""
+        return self.git.entries(root["runs"].id) if "runs" in root else {}
+
+    def _store(self, runs: Sequence[StoredRun]) -> dict[str, TreeEntry]:
+        """Copy Runs into Git's objects, with two commands however many they are. Return their folders by Run id."""
+        paths_by_run = {run.id: _files_of(run) for run in runs}
+        blobs = self.git.add_files([path for paths in paths_by_run.values() for path in paths])
+        folders = self.git.add_trees({path.name: blobs[path] for path in paths} for paths in paths_by_run.values())
+        return dict(zip(paths_by_run, folders, strict=True))
+
+    def _blobs_by_run(self, commit: str) -> dict[str, dict[str, str]]:
+        """Return the id of the blob of each Run's each file, by the Run's id and the file's name."""
+        blobs: dict[str, dict[str, str]] = {}
+        for path, entry in self.git.entries(commit, recursive=True).items():
+            match = _RUN_FILE.fullmatch(path)
+            if match and entry.kind == FILE:
+                blobs.setdefault(match["run_id"], {})[match["name"]] = entry.id
+        return blobs
+
+    def _write_blobs(self, blob_by_path: dict[Path, str]) -> None:
+        """Write blobs to files, durably, so that a Run that has been admitted is whole even after a power cut."""
+        contents = self.git.contents(list(blob_by_path.values()))
+        for path, data in zip(blob_by_path, contents, strict=True):
+            path.parent.mkdir(exist_ok=True)
+            # No file on the branch can have this name, which `_RUN_FILE` does not match.
+            write_atomically(path, data, partial=path.with_name(".partial"), durable=True)
 
 
-def _files(run: StoredRun) -> list[Path]:
+def _commit_message(run_ids: list[str]) -> str:
+    if len(run_ids) == 1:
+        return f"Add {run_ids[0]}\n"
+    return f"Add {run_ids[0]} and {len(run_ids) - 1:,} more\n"
+
+
+def _files_of(run: StoredRun) -> list[Path]:
+    """Return a sealed Run's own files. Anything else in its folder, and any name that leads out of it, is left out."""
     assert run.seal
     segments = [name for name in run.seal.segments if Path(name).name == name]
     return [run.folder / name for name in (schema.HEADER, schema.SEAL, *segments)]
 
 
-def _damage(run: StoredRun) -> list[str]:
+def _damage_in(run: StoredRun) -> list[str]:
+    """Read every frame of a Run, and return a message for each fault."""
     damage: list[str] = []
     for stream in (schema.CORE, schema.SOURCES, schema.ATTACHMENTS):
         for _ in run.frames(stream, damage):
             pass
     return damage
-
-
-def _write_durably(path: Path, data: bytes) -> None:
-    path.parent.mkdir(exist_ok=True)
-    with path.open("wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())

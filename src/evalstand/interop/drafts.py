@@ -1,226 +1,387 @@
-"""Runs that have been read but not yet written.
+"""Collect the results that a reader finds, and write them as a sealed Run.
 
-A Run's header and slot numbers depend on all of its cases, and a fault in the last row must leave the Record
-untouched. So Attempts wait in a temporary file, and memory holds only their ids.
+Nothing can be written while a file is read: a Run's id, header and slot numbers depend on all of its cases, and a
+fault in the last row must leave the Record untouched. So Attempts wait in a temporary file, the spool, and memory holds
+only their ids.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from hashlib import blake2b
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple, NotRequired, TypedDict
 
 from evalstand.base.errors import UsageError
 from evalstand.base.version import __version__
-from evalstand.interop.outcomes import About, Mark, Outcome
+from evalstand.interop.foreign import ForeignAttempt, ForeignRun, ForeignScore
 from evalstand.models import Score, status_of
-from evalstand.record import shapes
-from evalstand.record.schema import EvalHeader, Header, Reuse, Seal
-from evalstand.record.usage import calls_among, reuse_of
+from evalstand.record import validate
+from evalstand.record.payloads import (
+    AttachmentEncoder,
+    CasePayload,
+    ErrorPayload,
+    TraceNodePayload,
+    UsagePayload,
+    calls_among,
+    reuse_of,
+    trace_payload,
+)
+from evalstand.record.schema import EarlyStop, EvalHeader, FinishedAttempt, Header, Reuse, Seal
 from evalstand.record.values import NO_HASH, Packer, unpack
 from evalstand.record.writer import RunWriter
 from evalstand.tables.limits import MOST_ROWS
 from evalstand.tables.rows import excerpt
 
+_OUR_RUN_ID = re.compile(r"run-[0-9a-f]{12}")
+
 
 class RepeatedSlot(UsageError):
-    """Two Outcomes are of one case and one repeat."""
+    """Two Attempts are of one case and one repeat."""
 
 
-def _require_sound(outcome: Outcome, facts: dict[str, Any]) -> None:
-    """Another tool's file may hold any type anywhere."""
-    core = ["", 0, "pass", 0, outcome.started_at or 0, outcome.latency_ms, "none", 0, 0, {}]
-    is_sound = (
-        (type(outcome.case_id), type(outcome.repeat)) == (str, int)
-        and shapes.is_attempt(core)
-        and all(shapes.PAYLOADS[name](facts[name]) for name in ("case", "usage", "trace", "error") if name in facts)
-        and all(map(Mark.is_sound, outcome.marks))
-    )
-    if not is_sound:
-        raise UsageError(
-            f"{outcome.place} has an id, a time, a figure, a score or an error that cannot be one. Mend or remove it."
-        )
+class _AttemptContent(TypedDict):
+    """What an Attempt's Attachments are made from. It has either an output or an error.
+
+    All but the trace is hashed into the Run's id, keys included. After any change here, files that users have already
+    imported would be imported again.
+    """
+
+    case: CasePayload
+    scores: list[list[Any]]  # the fields of each ForeignScore
+    usage: UsagePayload
+    columns: dict[str, Any]
+    output: NotRequired[Any]
+    error: NotRequired[ErrorPayload]
+    trace: NotRequired[list[TraceNodePayload]]
 
 
-class Draft:
-    def __init__(self, about: About, file: str, spool: IO[bytes], packer: Packer) -> None:
-        self.about, self.file = about, file
-        self.cases: dict[str, bytes] = {}  # the hash of each, in order
-        self.repeats: set[int] = set()
-        self._as_read, self._spool, self._packer = about, spool, packer
-        self._places: dict[tuple[str, int], str] = {}
-        self._spans: list[tuple[int, int]] = []
-        self._scorers: dict[str, bool] = {}  # whether each ever left the scale of 0 to 1
-        self._judges: set[str] = set()  # the scorers that gave a verdict
-        self._columns: dict[str, None] = {}
-        self._content = blake2b()
+class _SpooledAttempt(NamedTuple):
+    """An Attempt as it waits in the spool."""
 
-    def __len__(self) -> int:
-        return len(self._spans)
+    started_at: float | None
+    latency_ms: float | None
+    reuse: Reuse
+    content: _AttemptContent
 
-    def expect(self, case_id: str) -> None:
-        """List a case, which stays `not-recorded` unless an Outcome follows."""
-        self.cases.setdefault(case_id, NO_HASH)
 
-    def add(self, outcome: Outcome, *, cases_may_vary: bool = True) -> None:
-        case_id, place, usage = outcome.case_id, outcome.place, outcome.total_usage()
-        if earlier := self._places.get((case_id, outcome.repeat)):
-            raise RepeatedSlot(f"{place} repeats the case {excerpt(case_id)} of {earlier}.")
-        self._places[case_id, outcome.repeat] = place
-        case_hash = self._packer.hash(outcome.input, outcome.expected, outcome.metadata)
-        if self.cases.get(case_id, NO_HASH) == NO_HASH:
-            self.cases[case_id] = case_hash
-        elif self.cases[case_id] != case_hash and not cases_may_vary:
+class RunDraft:
+    """One Run that has been read, in whole or in part, and not yet written."""
+
+    def __init__(self, run: ForeignRun, file: str, spool: IO[bytes], packer: Packer) -> None:
+        self.run = run  # `--name` and the like replace it
+        self._run_as_read = run
+        self._file = file
+        self._spool = spool
+        self._packer = packer
+        self._case_hashes: dict[str, bytes] = {}  # by id, in the order of the cases
+        self._repeats: set[int] = set()  # as the file numbers them
+        # These two have an entry for each Attempt, in the same order.
+        self._places: dict[tuple[str, int], str] = {}  # by case id and repeat
+        self._spool_extents: list[tuple[int, int]] = []  # offset and size
+        self._scorers = _ScorerScales()
+        self._column_titles: dict[str, None] = {}  # a set that keeps its order
+        self._content_hash = blake2b()
+
+    @property
+    def attempt_count(self) -> int:
+        return len(self._spool_extents)
+
+    @property
+    def repeat_count(self) -> int:
+        return len(self._repeats)
+
+    @property
+    def slot_count(self) -> int:
+        return len(self._case_hashes) * self.repeat_count
+
+    @property
+    def run_id(self) -> str:
+        """An id that is the same for the same names and results, on any machine and from any form of the file."""
+        run = self.run
+        if run.id and run == self._run_as_read and _OUR_RUN_ID.fullmatch(run.id):
+            return run.id  # links to a Run of evalstand 1.0.2 go on working
+        names = [run.tool, run.id, run.name, run.eval, run.model]
+        return "run-" + self._packer.hash(names, self._content_hash.digest()).hex()[:12]
+
+    def expect_case(self, case_id: str) -> None:
+        """List a case, whose slots stay `not-recorded` unless Attempts follow."""
+        self._case_hashes.setdefault(case_id, NO_HASH)
+
+    def expect_repeats(self, repeats: Iterable[int]) -> None:
+        """Give every case a slot for each of these repeats, whether or not an Attempt follows."""
+        self._repeats.update(repeats)
+
+    def add(self, attempt: ForeignAttempt, *, cases_may_vary: bool = True) -> None:
+        """Check an Attempt and put it in the spool.
+
+        With `cases_may_vary`, the repeats of one case may differ in input, expected value or metadata, and the first
+        gives the case its hash.
+        """
+        content = _content_of(attempt)
+        self._claim_slot(attempt, cases_may_vary)
+        self._column_titles.update(dict.fromkeys(attempt.columns))
+        if attempt.error is None:
+            self._scorers.observe(attempt.scores)
+        self._content_hash.update(self._packer.hash(content, attempt.repeat, attempt.latency_ms))
+        content["trace"] = trace_payload(attempt.trace)
+        if not _is_recordable(attempt, content):
+            raise UsageError(
+                f"{attempt.place} has an id, a time, a figure, a score or an error that cannot be one. "
+                "Mend or remove it."
+            )
+        reuse = "unknown" if attempt.latency_ms is None else reuse_of(calls_among(attempt.trace))
+        spooled = _SpooledAttempt(attempt.started_at, attempt.latency_ms, reuse, content)
+        data = self._packer.pack(list(spooled))
+        self._spool_extents.append((self._spool.tell(), len(data)))
+        self._spool.write(data)
+
+    def _claim_slot(self, attempt: ForeignAttempt, cases_may_vary: bool) -> None:
+        """Note the Attempt's case and repeat, or raise if they clash with an earlier Attempt's."""
+        case_id, place = attempt.case_id, attempt.place
+        earlier_place = self._places.get((case_id, attempt.repeat))
+        if earlier_place:
+            raise RepeatedSlot(f"{place} repeats the case {excerpt(case_id)} of {earlier_place}.")
+        self._places[case_id, attempt.repeat] = place
+        self._repeats.add(attempt.repeat)
+
+        case_hash = self._packer.hash(attempt.input, attempt.expected, attempt.metadata)
+        earlier_hash = self._case_hashes.get(case_id, NO_HASH)
+        if earlier_hash == NO_HASH:
+            self._case_hashes[case_id] = case_hash
+        elif earlier_hash != case_hash and not cases_may_vary:
             raise UsageError(
                 f"{place} has the id {excerpt(case_id)} of an earlier row, but another input, expected value or "
                 "metadata. Give each case its own id."
             )
-        self.repeats.add(outcome.repeat)
-        self._columns.update(dict.fromkeys(outcome.columns))
-        marks = [] if outcome.error is not None else outcome.marks
-        for mark in marks:
-            self._scorers[mark.name] = self._scorers.get(mark.name, False) or mark.is_off_scale
-            if mark.passed is not None:
-                self._judges.add(mark.name)
-        facts: dict[str, Any] = {
-            "case": {"id": case_id, "input": outcome.input, "expected": outcome.expected, "metadata": outcome.metadata},
-            "scores": [list(mark) for mark in marks],
-            "usage": usage,
-            "columns": outcome.columns,
-        }
-        if outcome.error is None:
-            facts["output"] = outcome.output
-        else:
-            facts["error"] = {"message": outcome.error, "frames": outcome.error_frames}
-        self._content.update(self._packer.hash(facts, outcome.repeat, outcome.latency_ms))
-        facts["trace"] = [node.model_dump() for node in outcome.trace]
-        _require_sound(outcome, facts)
-        reuse = "unknown" if outcome.latency_ms is None else reuse_of(calls_among(outcome.trace))
-        body = self._packer.pack([outcome.started_at, outcome.latency_ms, reuse, facts])
-        self._spans.append((self._spool.tell(), len(body)))
-        self._spool.write(body)
 
-    def require_sound(self) -> None:
-        """Raise what writing it would, or ValueError if the Run could then not be read."""
-        if (slots := len(self.cases) * len(self.repeats)) > MOST_ROWS:
-            raise UsageError(f"{self.file} has {slots:,} slots, and at most {MOST_ROWS:,} can be imported.")
-        about = self.about
-        header = self.header("batch", [self.run_id], about.started_at or 0)
-        seal = Seal("completed", about.finished_at or 0, [], {}, [], stopped_because=about.stopped_because)
-        if fault := shapes.header_fault(header) or shapes.seal_fault(seal, header):
-            raise ValueError(f"what it gives as the Run's {fault} cannot be that")
+    def require_recordable(self) -> None:
+        """Raise what writing the Run would raise, or ValueError if it could not be read back, but write nothing."""
+        if self.slot_count > MOST_ROWS:
+            raise UsageError(f"{self._file} has {self.slot_count:,} slots, and at most {MOST_ROWS:,} can be imported.")
+        header = self._header(batch_id="batch", siblings=[self.run_id], started_at=self.run.started_at or 0)
+        seal = Seal(
+            status="completed",
+            finished_at=self.run.finished_at or 0,
+            unfilled=[],
+            segments={},
+            origins=[],
+            stopped_because=self.run.stopped_because,
+        )
+        wrong_field = validate.header_fault(header) or validate.seal_fault(seal, header)
+        if wrong_field:
+            raise ValueError(f"what it gives as the Run's {wrong_field} cannot be that")
 
-    @property
-    def run_id(self) -> str:
-        """The same for the same results, on any machine and from any form of the file."""
-        about = self.about
-        if about.id and about == self._as_read and re.fullmatch(r"run-[0-9a-f]{12}", about.id):
-            return about.id  # links to a Run of evalstand 1.0.2 go on working
-        named = [about.tool, about.id, about.name, about.eval, about.model]
-        return f"run-{self._packer.hash(named, self._content.digest()).hex()[:12]}"
+    def write(self, record: Path, *, batch_id: str, siblings: list[str], started_at: float) -> None:
+        """Write the Run into a Record, and seal it."""
+        run = self.run
+        writer = RunWriter(record, self._header(batch_id, siblings, started_at), self._packer)
+        try:
+            case_hashes = b"".join(self._case_hashes.values())
+            writer.declare_cases(0, list(self._case_hashes), case_hashes, range(self.slot_count))
+            for slot, spooled in zip(self._slot_numbers(), self._read_spool(), strict=True):
+                writer.add_finished(self._encode(slot, spooled, started_at))
+            writer.seal(
+                "completed",
+                finished_at=max(run.finished_at or 0, started_at),
+                stopped=EarlyStop("fatal", run.stopped_because) if run.stopped_because else None,
+                warnings=[
+                    f"{run.name}: {name!r} has values that are not from 0 to 1, so they are a column and in no mean."
+                    for name in self._scorers.column_titles()
+                ],
+            )
+        finally:
+            writer.abandon()
 
-    def header(self, batch_id: str, siblings: list[str], started_at: float) -> Header:
-        about, config = self.about, self._packer.hash(self.about.model, self.about.params).hex()
-        evaluated = EvalHeader(
-            name=about.eval,
-            file=about.eval_file,
-            cases=len(self.cases),
-            repeat=len(self.repeats),
-            expected=len(self.cases) * len(self.repeats),
+    def _header(self, batch_id: str, siblings: list[str], started_at: float) -> Header:
+        """Return the Run's header. It lists no files that were searched, since no project was loaded."""
+        run = self.run
+        eval_header = EvalHeader(
+            name=run.eval,
+            file=run.eval_file,
+            cases=len(self._case_hashes),
+            repeat=self.repeat_count,
+            expected=self.slot_count,
             config="",
-            scorers=[name for name, is_off in self._scorers.items() if not is_off or name in self._judges],
-            columns=list(dict.fromkeys([*self._columns, *self._off_scale])),
+            scorers=self._scorers.scorer_names(),
+            columns=list(dict.fromkeys([*self._column_titles, *self._scorers.column_titles()])),
         )
         return Header(
             id=self.run_id,
             batch_id=batch_id,
             siblings=siblings,
-            name=about.name,
-            file=about.eval_file or self.file,
+            name=run.name,
+            file=run.eval_file or self._file,
             started_at=started_at,
-            config=config,
-            evals=[evaluated],
+            config=self._packer.hash(run.model, run.params).hex(),
+            evals=[eval_header],
             tool_version=__version__,
             searched=[],
             experiment_files={},
             declared={},
-            model=about.model,
-            params=about.params,
+            model=run.model,
+            params=run.params,
             kind="import",
-            git_sha=about.git_sha,
-            git_dirty=about.git_dirty,
-            imported_from={"tool": about.tool, "version": about.tool_version, "file": self.file, "id": about.id},
+            git_sha=run.git_sha,
+            git_dirty=run.git_dirty,
+            imported_from={"tool": run.tool, "version": run.tool_version, "file": self._file, "id": run.id},
         )
 
-    @property
-    def _off_scale(self) -> list[str]:
-        return [name for name, is_off in self._scorers.items() if is_off]
+    def _slot_numbers(self) -> Iterator[int]:
+        """Yield the slot of each Attempt, in the order in which they were added."""
+        case_positions = {case_id: position for position, case_id in enumerate(self._case_hashes)}
+        repeat_indexes = {repeat: index for index, repeat in enumerate(sorted(self._repeats))}
+        for case_id, repeat in self._places:
+            yield case_positions[case_id] * len(repeat_indexes) + repeat_indexes[repeat]
 
-    def write(self, record: Path, header: Header) -> None:
-        writer = RunWriter(record, header, self._packer)
-        try:
-            writer.declare_cases(0, list(self.cases), b"".join(self.cases.values()), range(header.evals[0].expected))
-            for slot, (offset, size) in zip(self._slots(), self._spans, strict=True):
-                self._spool.seek(offset)
-                self._write_attempt(writer, slot, *unpack(self._spool.read(size)))
-            warnings = [
-                f"{header.name}: {name!r} has values that are not from 0 to 1, so they are a column and in no mean."
-                for name in self._off_scale
-            ]
-            because, finished_at = self.about.stopped_because, max(self.about.finished_at or 0, header.started_at)
-            writer.seal("completed", finished_at, ("fatal", because) if because else None, warnings)
-        finally:
-            writer.abandon()
+    def _read_spool(self) -> Iterator[_SpooledAttempt]:
+        """Yield each Attempt, in the order in which they were added. Other drafts' lie between them."""
+        for offset, size in self._spool_extents:
+            self._spool.seek(offset)
+            yield _SpooledAttempt._make(unpack(self._spool.read(size)))
 
-    def _slots(self) -> Iterator[int]:
-        """Of each Outcome, in the order that they were added."""
-        positions = {case_id: position for position, case_id in enumerate(self.cases)}
-        indexes = {repeat: index for index, repeat in enumerate(sorted(self.repeats))}
-        return (positions[case_id] * len(indexes) + indexes[repeat] for case_id, repeat in self._places)
+    def _encode(self, slot: int, spooled: _SpooledAttempt, run_start: float) -> FinishedAttempt:
+        """Make an Attempt ready for the writer. Only here, with the whole Run read, is each scorer's scale known."""
+        content = spooled.content
+        error = content.get("error")
+        foreign_scores = [ForeignScore._make(fields) for fields in content["scores"]]
+        scores = self._scorers.scores_among(foreign_scores)
+        columns = content["columns"] | self._scorers.columns_among(foreign_scores)
 
-    def _write_attempt(
-        self, writer: RunWriter, slot: int, began: float | None, latency: float | None, reuse: Reuse, facts: Any
-    ) -> None:
-        columns, scores = facts.pop("columns"), []
-        for mark in map(Mark._make, facts.pop("scores")):
-            if self._scorers.get(mark.name):
-                columns[mark.name] = mark.value
-                if mark.passed is None and (mark.error is None or mark.name not in self._judges):
-                    continue
-                mark = mark._replace(value=mark.passed)
-            scores.append(Score(mark.name, mark.value, mark.passed, mark.error, mark.metadata or {}))
-        error = facts.get("error")
+        attachments = AttachmentEncoder(self._packer, slot)
+        attachments.add_case(content["case"])
+        if content["usage"]:
+            attachments.add_usage(content["usage"])
         if error is None:
-            facts["scores"] = [
-                [each.scorer_name, each.value, each.passed, each.error, each.metadata] for each in scores
-            ]
-        facts["columns"] = {title: {"value": value} for title, value in columns.items()}
-        kept = {name: payload for name, payload in facts.items() if payload or name in ("output", "scores")}
-        status, broken = status_of(error and error["message"], scores), sum(s.error is not None for s in scores)
-        core = (status, broken, began or writer.header.started_at, latency, reuse)
-        writer.add_attempt(slot, core, {name: writer.pack(slot, name, payload) for name, payload in kept.items()})
+            attachments.add_output(content["output"])
+        else:
+            attachments.add_error(error)
+        if content["trace"]:
+            attachments.add_trace(content["trace"])
+        if error is None:
+            attachments.add_scores(scores)
+        if columns:
+            attachments.add_columns({title: {"value": value} for title, value in columns.items()})
+        return FinishedAttempt(
+            slot=slot,
+            status=status_of(None if error is None else error["message"], scores),
+            broken_scorers=sum(score.error is not None for score in scores),
+            started_at=spooled.started_at or run_start,
+            latency_ms=spooled.latency_ms,
+            reuse=spooled.reuse,
+            bodies=attachments.bodies,
+        )
 
 
-class Drafts:
-    """The Runs of one file, and what its reader has to say about it."""
+def _content_of(attempt: ForeignAttempt) -> _AttemptContent:
+    """Return the part of an Attempt's content that goes into the Run's id, which is all but its trace."""
+    content: _AttemptContent = {
+        "case": {
+            "id": attempt.case_id,
+            "input": attempt.input,
+            "expected": attempt.expected,
+            "metadata": attempt.metadata,
+        },
+        "scores": [],
+        "usage": attempt.total_usage(),
+        "columns": attempt.columns,
+    }
+    if attempt.error is None:
+        content["scores"] = [list(score) for score in attempt.scores]
+        content["output"] = attempt.output
+    else:
+        content["error"] = {"message": attempt.error, "frames": attempt.error_frames}
+    return content
+
+
+def _is_recordable(attempt: ForeignAttempt, content: _AttemptContent) -> bool:
+    """Return whether the Record's reader would accept the Attempt. Another tool's file may hold any type anywhere."""
+    return (
+        type(attempt.case_id) is str
+        and type(attempt.repeat) is int
+        and validate.is_timing(attempt.started_at or 0, attempt.latency_ms)
+        and validate.is_payload("case", content["case"])
+        and validate.is_payload("usage", content["usage"])
+        and validate.is_payload("trace", content["trace"])
+        and ("error" not in content or validate.is_payload("error", content["error"]))
+        and all(score.is_valid for score in attempt.scores)
+    )
+
+
+class _ScorerScales:
+    """Tracks which of a Run's scorers keep to our scale of 0 to 1.
+
+    A scorer that ever gives another value, such as 7 or a label, becomes a column for the whole Run and counts in no
+    mean. If it also gives verdicts, it stays a scorer as well, with the values 1 and 0.
+    """
+
+    def __init__(self) -> None:
+        self._names: dict[str, None] = {}  # a set that keeps its order
+        self._off_scale: set[str] = set()
+        self._with_verdicts: set[str] = set()
+
+    def observe(self, scores: list[ForeignScore]) -> None:
+        """Take note of one Attempt's scores."""
+        for score in scores:
+            self._names[score.name] = None
+            if score.is_off_scale:
+                self._off_scale.add(score.name)
+            if score.passed is not None:
+                self._with_verdicts.add(score.name)
+
+    def scorer_names(self) -> list[str]:
+        return [name for name in self._names if name not in self._off_scale or name in self._with_verdicts]
+
+    def column_titles(self) -> list[str]:
+        return [name for name in self._names if name in self._off_scale]
+
+    def scores_among(self, foreign_scores: list[ForeignScore]) -> list[Score]:
+        """Return those of an Attempt's scores that count, as Scores."""
+        scores = []
+        for score in foreign_scores:
+            value = score.value
+            if score.name in self._off_scale:
+                is_broken_verdict = score.error is not None and score.name in self._with_verdicts
+                if score.passed is None and not is_broken_verdict:
+                    continue
+                value = score.passed
+            scores.append(Score(score.name, value, score.passed, score.error, score.metadata or {}))
+        return scores
+
+    def columns_among(self, foreign_scores: list[ForeignScore]) -> dict[str, Any]:
+        """Return the values of an Attempt's scores that are shown as columns, by title."""
+        return {score.name: score.value for score in foreign_scores if score.name in self._off_scale}
+
+
+class FileDrafts:
+    """The Runs that a reader finds in one file, and its warnings about the file."""
 
     def __init__(self, file: str, spool: IO[bytes], packer: Packer) -> None:
-        self.runs: list[Draft] = []
+        self.runs: list[RunDraft] = []
         self.warnings: list[str] = []
-        self._file, self._spool, self._packer = file, spool, packer
+        self._file = file
+        self._spool = spool
+        self._packer = packer
 
-    def start(self, about: About) -> Draft:
-        self.runs.append(Draft(about, self._file, self._spool, self._packer))
-        return self.runs[-1]
+    def start(self, run: ForeignRun) -> RunDraft:
+        """Begin another Run, and return the draft to add its Attempts to."""
+        draft = RunDraft(run, self._file, self._spool, self._packer)
+        self.runs.append(draft)
+        return draft
 
     def rename(self, *, name: str | None, eval: str | None, model: str | None) -> None:
-        """Apply `--name`, `--eval` and `--model`, none of which may make two things one."""
-        for field, value in {"name": name, "eval": eval, "model": model}.items():
-            if value is None:
-                continue
-            found = list(dict.fromkeys(getattr(draft.about, field) for draft in self.runs))
-            if len(found) > 1:
-                raise UsageError(f"--{field} {value!r} cannot stand for all of {excerpt(found)} in {self._file}.")
-            for draft in self.runs:
-                draft.about = replace(draft.about, **{field: value})  # type: ignore[arg-type]
+        """Apply `--name`, `--eval` and `--model` to every Run. None keeps what the file says."""
+        self._require_alike("--name", name, [draft.run.name for draft in self.runs])
+        self._require_alike("--eval", eval, [draft.run.eval for draft in self.runs])
+        self._require_alike("--model", model, [draft.run.model for draft in self.runs])
+        for draft in self.runs:
+            run = draft.run
+            draft.run = replace(run, name=name or run.name, eval=eval or run.eval, model=model or run.model)
+
+    def _require_alike(self, flag: str, new_value: str | None, old_values: list[str | None]) -> None:
+        """Refuse a flag that would give different things one name."""
+        if new_value is None:
+            return
+        distinct = list(dict.fromkeys(old_values))
+        if len(distinct) > 1:
+            raise UsageError(f"{flag} {new_value!r} cannot stand for all of {excerpt(distinct)} in {self._file}.")

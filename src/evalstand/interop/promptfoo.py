@@ -1,137 +1,215 @@
-"""The JSON that `promptfoo eval -o results.json` and `promptfoo export` write: a Run for each prompt and provider."""
+"""Read the JSON that `promptfoo eval -o results.json` and `promptfoo export` write.
+
+The file has a result for each test under each pair of a prompt and a provider. Each pair becomes a Run, and each test
+a case.
+"""
 
 import json
 from collections import Counter
-from collections.abc import Iterator
 from datetime import datetime
 from math import gcd
-from typing import Any
+from typing import NamedTuple
 
 from evalstand.base.errors import UsageError
 from evalstand.base.sources import digest
-from evalstand.interop.drafts import Drafts
-from evalstand.interop.outcomes import UNTIMED, About, Mark, Outcome, amount, moment
+from evalstand.interop.drafts import FileDrafts
+from evalstand.interop.foreign import (
+    UNTIMED,
+    ForeignAttempt,
+    ForeignRun,
+    ForeignScore,
+    JsonObject,
+    amount_or_none,
+    parse_time,
+)
 from evalstand.models import Trace, generated_id
 from evalstand.tables.sources import Source
 
 _VERSION = 3
-_ERROR = 2  # a `failureReason`; a failed assertion is 1, and also fills in `error`
+_FAILED_WITH_ERROR = 2  # a `failureReason`; a failed assertion is 1, and also fills in `error`
 _LONGEST_LABEL = 40
 _SCORER = "assertions"
 
-Json = dict[str, Any]
+
+class _PromptfooTest(NamedTuple):
+    """One test under one prompt and provider, with its result in each repeat."""
+
+    case_id: str
+    results: list[JsonObject]
 
 
-def is_results(document: Json) -> bool:
-    inner = document.get("results")
-    return isinstance(inner, dict) and {"version", "results", "stats"} <= inner.keys()
+def is_results(document: JsonObject) -> bool:
+    summary = document.get("results")
+    return isinstance(summary, dict) and {"version", "results", "stats"} <= summary.keys()
 
 
-def read(source: Source, document: Json, drafts: Drafts) -> None:
+def read(source: Source, document: JsonObject, drafts: FileDrafts) -> None:
+    """Draft a Run for each pair of a prompt and a provider."""
     summary = document["results"]
     if summary["version"] != _VERSION:
         raise UsageError(
             f"{source.name} has version {summary['version']!r} of promptfoo's results, and evalstand reads version "
             f"{_VERSION}. Write it again with another release of promptfoo."
         )
-    by_prompt: dict[int, list[Json]] = {}
-    for result in sorted(summary["results"], key=lambda each: (each["promptIdx"], each["testIdx"])):
+    by_prompt: dict[int, list[JsonObject]] = {}  # promptfoo lists a prompt again for each provider
+    for result in sorted(summary["results"], key=lambda result: (result["promptIdx"], result["testIdx"])):
         by_prompt.setdefault(result["promptIdx"], []).append(result)
-    began, names = moment(summary["timestamp"]), Counter[str]()
-    for index, results in by_prompt.items():
-        prompt, provider = summary["prompts"][index], results[0]["provider"]
-        names[name := f"{provider.get('label') or provider['id']} ({_short(prompt['label'])})"] += 1
-        about = About(
+
+    started_at = parse_time(summary["timestamp"])
+    uses_of_name = Counter[str]()
+    for prompt_index, results in by_prompt.items():
+        prompt, provider = summary["prompts"][prompt_index], results[0]["provider"]
+        name = f"{provider.get('label') or provider['id']} ({_shorten(prompt['label'])})"
+        uses_of_name[name] += 1
+        if uses_of_name[name] > 1:
+            name = f"{name} #{uses_of_name[name]}"
+        run = ForeignRun(
             tool="promptfoo",
-            name=name if names[name] == 1 else f"{name} #{names[name]}",
+            name=name,
             eval=(document.get("config") or {}).get("description") or "promptfoo",
             tool_version=(document.get("metadata") or {}).get("promptfooVersion"),
             id=document.get("evalId"),
-            started_at=began.timestamp(),
-            finished_at=began.timestamp() + (amount(summary["stats"].get("durationMs")) or 0) / 1000,
+            started_at=started_at.timestamp(),
+            finished_at=started_at.timestamp() + (amount_or_none(summary["stats"].get("durationMs")) or 0) / 1000,
             model=provider["id"],
             params={"prompt": prompt["raw"]},
         )
-        draft = drafts.start(about)
-        for case_id, tries in _cases(results):
-            for repeat, result in enumerate(tries):
-                draft.add(_outcome(f"{source.name} test {result['testIdx']}", case_id, repeat, result, began))
+        draft = drafts.start(run)
+        for test in _group_repeats(results):
+            for repeat, result in enumerate(test.results):
+                draft.add(_attempt(source, result, test.case_id, repeat, started_at))
 
 
-def _short(label: str) -> str:
-    """A prompt that has no label is its own. Two that start alike must still differ."""
+def _shorten(label: str) -> str:
+    """Make a prompt's label short enough for a name. A prompt that has no label has its whole text as one."""
     text = " ".join(label.split())
-    return (
-        text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 9]}...{digest(ascii(label).encode())[:6]}"
-    )
+    if len(text) <= _LONGEST_LABEL:
+        return text
+    ending = "..." + digest(ascii(label).encode())[:6]  # two prompts that start alike must still differ
+    return text[: _LONGEST_LABEL - len(ending)] + ending
 
 
-def _cases(results: list[Json]) -> Iterator[tuple[str, list[Json]]]:
-    """Each case's id and its repeats. `--repeat` only lists every test again, under a new index."""
-    alike: dict[str, list[Json]] = {}
+def _group_repeats(results: list[JsonObject]) -> list[_PromptfooTest]:
+    """Group the results of one prompt and provider by their test.
+
+    `--repeat` only lists every test again under a new index, and a config may also list one test twice. So the number
+    of repeats is the largest that divides the number of copies of every test.
+    """
+    identical: dict[str, list[JsonObject]] = {}
     for result in results:
-        test = result["testCase"]
-        key = [test.get(name) for name in ("description", "vars", "assert", "metadata")]
-        alike.setdefault(json.dumps(key, sort_keys=True), []).append(result)
-    repeat = gcd(*map(len, alike.values()))
-    cases = [group[start : start + repeat] for group in alike.values() for start in range(0, len(group), repeat)]
-    titles = [str(tries[0]["testCase"].get("description") or "").strip() for tries in cases]
-    counts = Counter(titles)
-    for position, (title, tries) in enumerate(zip(titles, cases, strict=True), 1):
-        yield title if title and counts[title] == 1 else generated_id(position), tries
+        content = [result["testCase"].get(key) for key in ("description", "vars", "assert", "metadata")]
+        identical.setdefault(json.dumps(content, sort_keys=True), []).append(result)
+    repeats = gcd(*map(len, identical.values()))
+    groups: list[list[JsonObject]] = []
+    for copies in identical.values():
+        groups += [copies[start : start + repeats] for start in range(0, len(copies), repeats)]
+
+    descriptions = [str(group[0]["testCase"].get("description") or "").strip() for group in groups]
+    uses = Counter(descriptions)
+    tests = []
+    for position, (description, group) in enumerate(zip(descriptions, groups, strict=True), 1):
+        case_id = description if description and uses[description] == 1 else generated_id(position)
+        tests.append(_PromptfooTest(case_id=case_id, results=group))
+    return tests
 
 
-def _outcome(place: str, case_id: str, repeat: int, result: Json, began: datetime) -> Outcome:
-    test, grading = result["testCase"], result.get("gradingResult") or {}
+def _attempt(source: Source, result: JsonObject, case_id: str, repeat: int, run_start: datetime) -> ForeignAttempt:
+    """Convert one result. A lone variable is the input itself, and a lone `equals` assertion the expected value."""
+    test = result["testCase"]
+    grading = result.get("gradingResult") or {}
     variables = test.get("vars") or {}
-    wanted = [each.get("value") for each in test.get("assert") or () if each.get("type") == "equals"]
-    is_error = result.get("failureReason") == _ERROR or (not result["success"] and not grading)
-    error = str(result.get("error") or "promptfoo recorded an error, without a message") if is_error else None
-    return Outcome(
-        place=place,
+    equals = [assertion.get("value") for assertion in test.get("assert") or () if assertion.get("type") == "equals"]
+    error = None
+    if result.get("failureReason") == _FAILED_WITH_ERROR or (not result["success"] and not grading):
+        error = str(result.get("error") or "promptfoo recorded an error, without a message")
+    return ForeignAttempt(
+        place=f"{source.name} test {result['testIdx']}",
         case_id=case_id,
         repeat=repeat,
         input=next(iter(variables.values())) if len(variables) == 1 else variables,
-        expected=wanted[0] if len(wanted) == 1 else None,
+        expected=equals[0] if len(equals) == 1 else None,
         metadata=dict(test.get("metadata") or {}),
         output=(result.get("response") or {}).get("output"),
-        marks=_marks(result, grading),
+        scores=[_overall_score(result, grading), *_named_scores(result)],
         error=error,
-        latency_ms=amount(result.get("latencyMs")),
-        trace=_trace(result, grading, began),
+        latency_ms=amount_or_none(result.get("latencyMs")),
+        trace=[_model_call(result, run_start), *_grader_calls(grading, run_start)],
     )
 
 
-def _marks(result: Json, grading: Json) -> list[Mark]:
-    """The verdict is the test's as a whole, since a threshold lets it pass with a failed assertion."""
-    checks = [
-        {"type": each["assertion"].get("type"), **{key: each.get(key) for key in ("pass", "score", "reason")}}
-        for each in grading.get("componentResults") or ()
-        if each and each.get("assertion")
+def _overall_score(result: JsonObject, grading: JsonObject) -> ForeignScore:
+    """Return the verdict on the test as a whole, since a threshold lets it pass with a failed assertion."""
+    assertions = [
+        {
+            "type": component["assertion"].get("type"),
+            "pass": component.get("pass"),
+            "score": component.get("score"),
+            "reason": component.get("reason"),
+        }
+        for component in grading.get("componentResults") or ()
+        if component and component.get("assertion")
     ]
-    details = {"reason": grading.get("reason"), "assertions": checks if len(checks) > 1 else None}
-    marks = [Mark(_SCORER, result["score"], bool(result["success"]), None, {k: v for k, v in details.items() if v})]
-    for name, value in (result.get("namedScores") or {}).items():
-        fault = "promptfoo recorded no value for it." if value is None else None
-        marks.append(Mark(f"{name}#2" if name == _SCORER else name, value, error=fault))
-    return marks
+    metadata = {}
+    if grading.get("reason"):
+        metadata["reason"] = grading["reason"]
+    if len(assertions) > 1:
+        metadata["assertions"] = assertions
+    return ForeignScore(_SCORER, result["score"], passed=bool(result["success"]), metadata=metadata)
 
 
-def _trace(result: Json, grading: Json, began: datetime) -> list[Trace]:
-    """From the provider's own response: beside it, promptfoo writes 0 for the tokens and the cost that it lacks."""
+def _named_scores(result: JsonObject) -> list[ForeignScore]:
+    """Return the named metrics, which have no verdicts. One that is named like the overall score is numbered."""
+    scores = []
+    for metric, value in (result.get("namedScores") or {}).items():
+        name = f"{metric}#2" if metric == _SCORER else metric
+        scores.append(ForeignScore(name, value, error="promptfoo recorded no value for it." if value is None else None))
+    return scores
+
+
+def _model_call(result: JsonObject, run_start: datetime) -> Trace:
+    """Return the call to the provider. One that gave neither an output nor tokens does not count as a call.
+
+    The figures come from the provider's own response. Beside it, promptfoo writes 0 for those that it lacks.
+    """
     response = result.get("response") or {}
-    used, cost, is_cached = response.get("tokenUsage") or {}, amount(response.get("cost")), bool(response.get("cached"))
-    call = Trace("call", None, "model call", began, input=result["prompt"].get("raw"), error=response.get("error"))
-    call.duration_ms = amount(result.get("latencyMs"))
-    if "output" in response or used:
-        call.kind, call.model, call.output = "call", result["provider"]["id"], response.get("output")
-        call.input_tokens, call.output_tokens = amount(used.get("prompt")), amount(used.get("completion"))
+    tokens = response.get("tokenUsage") or {}
+    cost = amount_or_none(response.get("cost"))
+    call = Trace(
+        id="call",
+        name="model call",
+        started_at=run_start,
+        duration_ms=amount_or_none(result.get("latencyMs")),
+        input=result["prompt"].get("raw"),
+        error=response.get("error"),
+    )
+    if "output" in response or tokens:
+        call.kind = "call"
+        call.model = result["provider"]["id"]
+        call.output = response.get("output")
+        call.input_tokens = amount_or_none(tokens.get("prompt"))
+        call.output_tokens = amount_or_none(tokens.get("completion"))
         call.cost_usd = cost
-    if is_cached:
-        call.name, call.cached, call.cost_usd, call.uncached_cost_usd = "cached call", True, 0.0, cost or None
-    graded = grading.get("tokensUsed") or {}
-    if not graded.get("prompt") and not graded.get("completion"):
-        return [call]
-    grader = Trace("grader", None, "model call", began, UNTIMED, kind="call", scorer=_SCORER)
-    grader.input_tokens, grader.output_tokens = amount(graded.get("prompt")), amount(graded.get("completion"))
-    return [call, grader]
+    if response.get("cached"):
+        call.name = "cached call"
+        call.cached = True
+        call.cost_usd = 0.0
+        call.uncached_cost_usd = cost or None
+    return call
+
+
+def _grader_calls(grading: JsonObject, run_start: datetime) -> list[Trace]:
+    """Return one unpriced call for the tokens that model-graded assertions used, or none if they used none."""
+    tokens = grading.get("tokensUsed") or {}
+    if not tokens.get("prompt") and not tokens.get("completion"):
+        return []
+    call = Trace(
+        id="grader",
+        name="model call",
+        kind="call",
+        scorer=_SCORER,
+        started_at=run_start,
+        duration_ms=UNTIMED,
+        input_tokens=amount_or_none(tokens.get("prompt")),
+        output_tokens=amount_or_none(tokens.get("completion")),
+    )
+    return [call]

@@ -1,168 +1,315 @@
-"""A table with a row for each Attempt, in any format that `dataset()` reads."""
+"""Read a table that has a row for each Attempt, in any format that `dataset()` reads.
+
+Tables come from people and spreadsheets, so verdicts and numbers are accepted in any spelling that has one meaning.
+One that could have two is refused, with its line.
+"""
 
 import re
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from math import isfinite, isnan
+from typing import Any, TypeVar
+from unicodedata import normalize
 
 from evalstand.base.errors import UsageError
-from evalstand.interop import cells
-from evalstand.interop.columns import Columns, Layout
-from evalstand.interop.drafts import Draft, Drafts, RepeatedSlot
-from evalstand.interop.outcomes import About, Mark, Outcome
+from evalstand.interop.columns import UNIT_SCALE, ColumnNames, ScoreScale, TableColumns
+from evalstand.interop.drafts import FileDrafts, RepeatedSlot, RunDraft
+from evalstand.interop.foreign import ForeignAttempt, ForeignRun, ForeignScore
 from evalstand.models import generated_id
+from evalstand.record.payloads import UsagePayload
 from evalstand.record.values import Packer
 from evalstand.tables.formats import read_rows
 from evalstand.tables.rows import Row, excerpt
 from evalstand.tables.sources import Source
 
-_EVAL = "imported"  # one name for all tables, since only Evals of one name are compared
-_SUMMARY = re.compile(r"(?i)(grand )?(totals?|sum|average|mean):?")
+_EVAL_NAME = "imported"  # one name for all tables, since only Evals of one name are compared
+_TOTALS_LABEL = re.compile(r"(?i)(grand )?(totals?|sum|average|mean):?")
 _MOST_SLOTS_PER_ROW = 10
 
+_Parsed = TypeVar("_Parsed")
 
-class _Cells:
-    """One row, read field by field."""
 
-    def __init__(self, row: Row, columns: Columns) -> None:
-        self._row, self._names, self._scales = row, columns.names, columns.scales
-        self._values, self._others = columns.read(row)
+def read_table(source: Source, from_flags: ColumnNames, drafts: FileDrafts) -> None:
+    """Draft a Run that is named after the file, or one for each value of `--split-by`."""
+    columns = TableColumns(from_flags)
+    names = columns.names
+    stem = source.path.name[: source.path.name.lower().rindex(source.extension)]
+    runs: dict[str, _TableRun] = {}
+    rows = read_rows(
+        source.path, columns=columns.wanted, records=source.records, encoding=source.encoding, has_flags=True
+    )
+    for row in rows:
+        result_row = _ResultRow(row, columns)
+        if row.is_cells and not runs:  # the header has given every column, so a missing one is reported at once
+            columns.require_enough(source.name)
+        if row.is_cells and result_row.is_annotation():
+            raise UsageError(
+                f"{row.place} looks like totals, units or a note, not a result: "
+                f"{excerpt(list(row.values.values()))}. Delete the row."
+            )
+        experiment = result_row.label(names.split_by) if names.split_by else stem
+        if not experiment:
+            columns.require_enough(source.name)  # the likelier fault is a misspelt column
+            raise UsageError(f"{row.place} has nothing in the column of --split-by. Fill it in.")
+        if experiment not in runs:
+            runs[experiment] = _TableRun(drafts.start(ForeignRun(tool="table", name=experiment, eval=_EVAL_NAME)))
+        runs[experiment].add(result_row.attempt(), has_repeats=columns.has_any(names.repeat))
 
-    def value(self, field: str) -> Any:
-        names = self._names[field]
-        if len(names) > 1:
-            return {name: self._values.get(name) for name in names}
-        return self._values.get(names[0]) if names else None
+    columns.require_enough(source.name)
+    if not columns.has_any(names.input):
+        drafts.warnings.append(f"{source.name} has no column 'input', so inputs are unknown. --input names one.")
+    for draft in drafts.runs:
+        # A column that numbers the rows, taken for the repeat, would give every case a slot for every row.
+        if draft.slot_count > _MOST_SLOTS_PER_ROW * draft.attempt_count:
+            raise UsageError(
+                f"{source.name}: the column {names.repeat[0]!r} has {draft.repeat_count:,} different "
+                "values, and most cases lack most of them. Number the repeats of each case 1, 2, 3."
+            )
 
-    def label(self, field: str) -> str:
-        """Several columns make one label, as `model / prompt`."""
-        values = (self._values.get(name) for name in self._names[field])
-        return " / ".join(filter(None, ("" if value is None else str(value).strip() for value in values)))
 
-    def parsed(self, name: str, parse: Callable[[Any], Any]) -> Any:
-        if cells.is_missing(value := self._values.get(name)):
-            return None
+class _TableRun:
+    """Adds the rows of one Experiment to its draft, and numbers the cases that have no id."""
+
+    def __init__(self, draft: RunDraft) -> None:
+        self._draft = draft
+        self._packer = Packer()
+        self._occurrences: Counter[tuple[bytes, int]] = Counter()  # by a case's hash and the repeat
+        self._positions: dict[tuple[bytes, int], int] = {}  # by a case's hash and its occurrence
+
+    def add(self, attempt: ForeignAttempt, *, has_repeats: bool) -> None:
+        """Add a row's Attempt, under a generated id if the row gives none."""
+        if not attempt.case_id:
+            position = self._case_position(attempt) if has_repeats else self._draft.attempt_count + 1
+            attempt.case_id = generated_id(position)
         try:
-            return parse(value)
-        except ValueError as error:
-            raise UsageError(f"{self._row.place}: {excerpt(value)} in the column {name!r} {error}.") from None
-
-    def quantity(self, field: str, unit: str = "", *, is_whole: bool = False) -> Any:
-        names = self._names[field]
-        return self.parsed(names[0], partial(cells.quantity, unit=unit, is_whole=is_whole)) if names else None
-
-    def is_annotation(self) -> bool:
-        """Whether it is of the kind of row that people add around a table."""
-        no_input, no_output = not self.label("input"), not self.label("output")
-        if _SUMMARY.fullmatch(next(iter(self._row.values.values())).strip()):
-            return no_output or (no_input and self.value("input") is not None)
-        return no_input and no_output and not self.label("id") and not self.label("error")
-
-    def outcome(self) -> Outcome:
-        error = self.value("error")
-        is_error = not cells.is_missing(error) and error not in (0, "0") and cells.verdict_word(error) is not False
-        return Outcome(
-            place=self._row.place,
-            case_id=self.label("id"),
-            repeat=self.quantity("repeat", is_whole=True) or 0,
-            input=self.value("input"),
-            expected=self.value("expected"),
-            metadata={name: self._values[name] for name in self._names["metadata"] if name in self._values},
-            output=self.value("output"),
-            marks=[] if is_error else self._marks(),
-            error=str(error) if is_error else None,
-            latency_ms=self.quantity("latency", "ms"),
-            usage=self._usage(),
-            columns=self._others,
-        )
-
-    def _marks(self) -> list[Mark]:
-        parsers = {name: partial(_score, name, scale) for name, scale in self._scales.items()}
-        parsers |= {name: partial(_verdict, name) for name in self._names["verdict"]}
-        return [
-            self.parsed(name, parse) or Mark(name, None, error="The table has no value for it.")
-            for name, parse in parsers.items()
-            if name in self._values
-        ]
-
-    def _usage(self) -> dict[str, Any]:
-        counts = {field: self.quantity(field, is_whole=True) for field in ("input_tokens", "output_tokens")}
-        usage = {field: count for field, count in counts.items() if count is not None}
-        if (cost := self.quantity("cost", "$")) is not None:
-            return usage | {"cost_usd": cost, "uncached_cost_usd": cost}
-        has_gap = usage or any(name in self._values for name in self._names["cost"])
-        return usage | {"unpriced_calls": 1, "uncached_unpriced_calls": 1} if has_gap else {}
-
-
-def _verdict(name: str, value: Any) -> Mark:
-    return Mark(name, float(passed := cells.verdict(value)), passed)
-
-
-def _score(name: str, scale: tuple[float, float], value: Any) -> Mark:
-    if cells.verdict_word(value) is not None:
-        return _verdict(name, value)
-    worst, best = scale
-    found = cells.number(value, "%")
-    share = found / 100 if "%" in str(value) and scale == (0, 1) else (found - worst) / (best - worst)
-    if not 0 <= share <= 1:
-        raise ValueError(f"is not from {worst:g} to {best:g}. Give the column's scale, as in --score '{name}=1..5'")
-    return Mark(name, abs(share))
-
-
-class _Experiment:
-    """The rows of one Run."""
-
-    def __init__(self, draft: Draft) -> None:
-        self.draft = draft
-        self._hash = Packer().hash
-        self._alike: Counter[tuple[bytes, int]] = Counter()
-        self._positions: dict[tuple[bytes, int], int] = {}
-
-    def add(self, outcome: Outcome, *, has_repeats: bool) -> None:
-        if not outcome.case_id:
-            outcome.case_id = generated_id(self._position(outcome) if has_repeats else len(self.draft) + 1)
-        try:
-            self.draft.add(outcome, cases_may_vary=False)
+            self._draft.add(attempt, cases_may_vary=False)
         except RepeatedSlot as error:
             raise UsageError(
                 f"{error} Name the column that tells them apart: with --repeat if they are tries of one system, or "
                 "with --split-by if they are of different ones."
             ) from None
 
-    def _position(self, outcome: Outcome) -> int:
-        """Without ids, a case's repeats are the rows with its content. They may come in any order."""
-        content = self._hash(outcome.input, outcome.expected, outcome.metadata)
-        self._alike[content, outcome.repeat] += 1
-        return self._positions.setdefault((content, self._alike[content, outcome.repeat]), len(self._positions) + 1)
+    def _case_position(self, attempt: ForeignAttempt) -> int:
+        """Return the number of the case that a row without an id is a repeat of, counted from 1.
+
+        A case's repeats are the rows with its content, and may come in any order. The same content twice in one
+        repeat is two cases.
+        """
+        case_hash = self._packer.hash(attempt.input, attempt.expected, attempt.metadata)
+        self._occurrences[case_hash, attempt.repeat] += 1
+        occurrence = self._occurrences[case_hash, attempt.repeat]
+        return self._positions.setdefault((case_hash, occurrence), len(self._positions) + 1)
 
 
-def read_table(source: Source, layout: Layout, drafts: Drafts) -> None:
-    columns, by_name = Columns(layout), dict[str, _Experiment]()
-    stem = source.path.name[: source.path.name.lower().rindex(source.extension)]
-    for row in read_rows(
-        source.path, columns=columns.wanted, records=source.records, encoding=source.encoding, has_flags=True
-    ):
-        read = _Cells(row, columns)
-        if row.is_cells and not by_name:
-            columns.require(source.name)
-        if row.is_cells and read.is_annotation():
-            raise UsageError(
-                f"{row.place} looks like totals, units or a note, not a result: "
-                f"{excerpt(list(row.values.values()))}. Delete the row."
+class _ResultRow:
+    """Reads one row, field by field."""
+
+    def __init__(self, row: Row, columns: TableColumns) -> None:
+        values = columns.read(row)
+        self._row = row
+        self._names = columns.names
+        self._scales = columns.scales
+        self._values = values.wanted
+        self._other_values = values.others
+
+    def attempt(self) -> ForeignAttempt:
+        """Return the row as an Attempt. Its case id is empty if the row gives none."""
+        names = self._names
+        error = _error_message(self._value(names.error))
+        return ForeignAttempt(
+            place=self._row.place,
+            case_id=self.label(names.id),
+            repeat=self._count(names.repeat) or 0,
+            input=self._value(names.input),
+            expected=self._value(names.expected),
+            metadata={name: self._values[name] for name in names.metadata if name in self._values},
+            output=self._value(names.output),
+            scores=self._scores() if error is None else [],
+            error=error,
+            latency_ms=self._parse_first(names.latency, _parse_milliseconds),
+            usage=self._usage(),
+            columns=self._other_values,
+        )
+
+    def label(self, names: tuple[str, ...]) -> str:
+        """Return these columns as one text, such as `model / prompt`, leaving out the empty ones."""
+        parts = [str(value).strip() for value in map(self._values.get, names) if value is not None]
+        return " / ".join(filter(None, parts))
+
+    def is_annotation(self) -> bool:
+        """Return whether this is a row that people add around a table: totals, units or a note."""
+        names = self._names
+        has_input, has_output = bool(self.label(names.input)), bool(self.label(names.output))
+        first_cell = next(iter(self._row.values.values()))
+        if _TOTALS_LABEL.fullmatch(first_cell.strip()):
+            # "Total" may also be a real case's id or input, but that row has its other cells filled in.
+            has_input_column = self._value(names.input) is not None
+            return not has_output or (has_input_column and not has_input)
+        return not (has_input or has_output or self.label(names.id) or self.label(names.error))
+
+    def _value(self, names: tuple[str, ...]) -> Any:
+        """Return the value of one column, a dict of several, or None."""
+        if len(names) > 1:
+            return {name: self._values.get(name) for name in names}
+        return self._values.get(names[0]) if names else None
+
+    def _scores(self) -> list[ForeignScore]:
+        """Return a score for each score or verdict column that the row has. An empty cell is unmeasured."""
+        scores = []
+        for name in dict.fromkeys(self._names.score + self._names.verdict):
+            if name not in self._values:
+                continue
+            if name in self._names.verdict:
+                score = self._parse(name, partial(_verdict_score, name))
+            else:
+                score = self._parse(name, partial(_scaled_score, name, self._scales[name]))
+            scores.append(score or ForeignScore(name, None, error="The table has no value for it."))
+        return scores
+
+    def _usage(self) -> UsagePayload:
+        """Return the row's tokens and cost. An unknown cost is marked, so that no total passes for complete."""
+        usage: UsagePayload = {}
+        if (input_tokens := self._count(self._names.input_tokens)) is not None:
+            usage["input_tokens"] = input_tokens
+        if (output_tokens := self._count(self._names.output_tokens)) is not None:
+            usage["output_tokens"] = output_tokens
+        cost = self._parse_first(self._names.cost, _parse_dollars)
+        if cost is not None:
+            usage["cost_usd"] = usage["uncached_cost_usd"] = cost
+        elif usage or any(name in self._values for name in self._names.cost):
+            usage["unpriced_calls"] = usage["uncached_unpriced_calls"] = 1
+        return usage
+
+    def _count(self, names: tuple[str, ...]) -> int | None:
+        return self._parse_first(names, _parse_count)
+
+    def _parse_first(self, names: tuple[str, ...], parse: Callable[[Any], _Parsed]) -> _Parsed | None:
+        return self._parse(names[0], parse) if names else None
+
+    def _parse(self, name: str, parse: Callable[[Any], _Parsed]) -> _Parsed | None:
+        """Parse one cell, or return None if it is empty. A fault is reported with its line and column."""
+        value = self._values.get(name)
+        if _is_missing(value):
+            return None
+        try:
+            return parse(value)
+        except ValueError as error:
+            raise UsageError(f"{self._row.place}: {excerpt(value)} in the column {name!r} {error}.") from None
+
+
+# Cells, as people and spreadsheets write them. The text of each ValueError below goes on from "'x' in the column 'y'".
+
+_MISSING_WORDS = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "\\n"}
+_VERDICT_WORDS = {
+    **dict.fromkeys(["true", "pass", "passed", "yes", "y", "correct"], True),
+    **dict.fromkeys(["false", "fail", "failed", "no", "n", "incorrect"], False),
+}
+_ZERO_OR_ONE = re.compile(r"[01]([.,]0+)?")
+_PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
+_GROUPED_NUMBER = re.compile(
+    r"(?P<whole>[+-]?[1-9]\d{0,2}(?P<separator>[,. '’])\d{3}(?:(?P=separator)\d{3})*)"
+    r"(?:(?!(?P=separator))[.,](?P<decimals>\d+))?"  # the decimal mark differs from the thousands separator
+)
+
+
+def _is_missing(value: Any) -> bool:
+    if isinstance(value, str):
+        return value.strip().casefold() in _MISSING_WORDS
+    return value is None or (isinstance(value, float) and isnan(value))
+
+
+def _verdict_word(value: Any) -> bool | None:
+    """Return the verdict of a boolean or of a word such as `pass`, and None for anything else."""
+    return value if isinstance(value, bool) else _VERDICT_WORDS.get(str(value).strip().casefold())
+
+
+def _error_message(value: Any) -> str | None:
+    """Return the task's error from its cell. Some tables put 0 or `false` there to say that there was none."""
+    if _is_missing(value) or value in (0, "0") or _verdict_word(value) is False:
+        return None
+    return str(value)
+
+
+def _verdict_score(name: str, value: Any) -> ForeignScore:
+    """Parse a cell of a `--verdict` column: a word, a boolean, 1 or 0."""
+    passed = _verdict_word(value)
+    if passed is None:
+        text = str(value).strip()
+        if not _ZERO_OR_ONE.fullmatch(text):
+            raise ValueError("is not a verdict. Write true or false, pass or fail, yes or no, or 1 or 0")
+        passed = text.startswith("1")
+    return ForeignScore(name, float(passed), passed=passed)
+
+
+def _scaled_score(name: str, scale: ScoreScale, value: Any) -> ForeignScore:
+    """Parse a cell of a `--score` column. A word such as `pass` is a verdict, but 1 and 0 are values alone."""
+    if _verdict_word(value) is not None:
+        return _verdict_score(name, value)
+    number = _parse_number(value, "%")
+    if "%" in str(value) and scale == UNIT_SCALE:
+        share = number / 100
+    else:
+        share = (number - scale.worst) / (scale.best - scale.worst)
+    if not 0 <= share <= 1:
+        raise ValueError(
+            f"is not from {scale.worst:g} to {scale.best:g}. Give the column's scale, as in --score '{name}=1..5'"
+        )
+    return ForeignScore(name, abs(share))  # the worst value of a falling scale gives -0.0
+
+
+def _parse_count(value: Any) -> int:
+    return int(parse_quantity(value, is_whole=True))
+
+
+def _parse_milliseconds(value: Any) -> float:
+    return parse_quantity(value, "ms")
+
+
+def _parse_dollars(value: Any) -> float:
+    return parse_quantity(value, "$")
+
+
+def parse_quantity(value: Any, unit: str = "", *, is_whole: bool = False) -> float:
+    """Parse a count, a duration or a cost, none of which can be negative."""
+    number = _parse_number(value, unit, is_whole=is_whole)
+    if number < 0:
+        raise ValueError("is below zero. Leave the cell empty if it is not known")
+    return number
+
+
+def _parse_number(value: Any, unit: str = "", *, is_whole: bool = False) -> float:
+    """Parse a finite number, with a decimal point or comma. `unit` may stand before or after it."""
+    if type(value) not in (int, float, str):
+        raise ValueError("is not a number")
+    text = normalize("NFKC", str(value)).strip().casefold().replace("−", "-")
+    text = text.removeprefix(unit).removesuffix(unit).strip()
+    if isinstance(value, str):
+        text = _without_thousands_separators(text, is_whole=is_whole)
+    text = text.replace(",", ".")
+    if not _PLAIN_NUMBER.fullmatch(text) or not isfinite(number := float(text)):
+        raise ValueError("is not a number")
+    if is_whole and not number.is_integer():
+        raise ValueError("is not a whole number")
+    return number
+
+
+def _without_thousands_separators(text: str, *, is_whole: bool) -> str:
+    """Rewrite `1.250,5` as `1250.5`. Text that is not in groups of three digits is returned as it is.
+
+    A lone point or comma before three digits may be either a separator or a decimal mark. It is trusted only in its
+    usual role: 1.234 as a measure, and 1,234 as a count.
+    """
+    match = _GROUPED_NUMBER.fullmatch(text)
+    if not match:
+        return text
+    whole, separator, decimals = match["whole"], match["separator"], match["decimals"]
+    if whole.count(separator) == 1 and decimals is None:
+        if separator == ("." if is_whole else ","):
+            large, small = text.replace(separator, ""), float(text.replace(separator, "."))
+            raise ValueError(
+                f"could mean {large} or {small:g}. Write it without a thousands separator or decimal comma"
             )
-        if not (name := read.label("split_by") if layout.split_by else stem):
-            columns.require(source.name)
-            raise UsageError(f"{row.place} has nothing in the column of --split-by. Fill it in.")
-        if name not in by_name:
-            by_name[name] = _Experiment(drafts.start(About("table", name, _EVAL)))
-        by_name[name].add(read.outcome(), has_repeats=columns.has("repeat"))
-    columns.require(source.name)
-    if not columns.has("input"):
-        drafts.warnings.append(f"{source.name} has no column 'input', so inputs are unknown. --input names one.")
-    for draft in drafts.runs:
-        if len(draft.cases) * len(draft.repeats) > _MOST_SLOTS_PER_ROW * len(draft):
-            raise UsageError(
-                f"{source.name}: the column {columns.names['repeat'][0]!r} has {len(draft.repeats):,} different "
-                "values, and most cases lack most of them. Number the repeats of each case 1, 2, 3."
-            )
+        if separator == ".":
+            return text
+    return f"{whole.replace(separator, '')}.{decimals or 0}"

@@ -1,0 +1,53 @@
+"""`evalstand push` and `evalstand pull`: share the Record through a Git branch of its own."""
+
+import click
+
+from evalstand.cli.common import Invocation, command
+from evalstand.interop.branch import RecordBranch
+from evalstand.report import formatting as fmt
+
+_remote_option = click.option("--remote", default="origin", show_default=True, metavar="R", help="A name or a URL.")
+_record_branch_option = click.option(
+    "--branch", default="evalstand-record", show_default=True, metavar="B", help="The branch."
+)
+
+
+@command("evalstand run; evalstand push --yes")
+@_remote_option
+@_record_branch_option
+@click.option("-y", "--yes", is_flag=True, help="Do not ask.")
+def push(invocation: Invocation, remote: str, branch: str, yes: bool) -> None:
+    """Add the sealed Runs that the branch lacks, with their prompts and outputs. The work tree is not touched."""
+    record_branch = RecordBranch(invocation.project, remote, branch)
+    tip = record_branch.fetch()
+    plan = record_branch.plan_push(invocation.catalog(), tip)
+    invocation.warn(plan.warnings)
+    if plan.runs:
+        notice = (
+            f"{fmt.plural(len(plan.runs), 'Run')} will go to {record_branch}, with all prompts, inputs, outputs, "
+            "traces and logs. Whoever can read the repository can read them."
+        )
+        invocation.agree(notice, "Push", yes=yes)
+    pushed = record_branch.push(plan)
+    if pushed.run_ids:
+        invocation.say([f"Pushed {fmt.plural(len(pushed.run_ids), 'Run')}."])
+    else:
+        invocation.say([f"No Run here is missing from {record_branch}."])
+    invocation.emit({"branch": branch, "commit": pushed.tip, "pushed": pushed.run_ids})
+
+
+@command("evalstand pull && evalstand run --baseline git:origin/main")
+@_remote_option
+@_record_branch_option
+def pull(invocation: Invocation, remote: str, branch: str) -> None:
+    """Add the Runs that `evalstand push` has put on the branch. A branch that does not exist yet holds none."""
+    record_branch = RecordBranch(invocation.project, remote, branch)
+    pulled = record_branch.pull()
+    invocation.warn(pulled.warnings)
+    if pulled.tip is None:
+        invocation.say([f"Nothing to pull: {record_branch} does not exist yet. `evalstand push` starts it."])
+    elif pulled.run_ids:
+        invocation.say([f"Pulled {fmt.plural(len(pulled.run_ids), 'Run')} from {record_branch}."])
+    else:
+        invocation.say([f"Nothing is new on {record_branch}."])
+    invocation.emit({"branch": branch, "commit": pulled.tip, "pulled": pulled.run_ids})
