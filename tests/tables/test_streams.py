@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evalstand.tables.json_lists import list_items
+from evalstand.tables.json_files import list_items
 
 INPUTS = [f'{n} 🙂 "a",\n]' + "é" * (200_000 if n == 700 else n % 97) for n in range(1500)]
 

@@ -7,23 +7,23 @@ from itertools import chain, islice
 from typing import Any
 
 from evalstand.base.errors import UsageError
-from evalstand.tables.grids import HEAD_LINES, Line, filled_lines, find_header, grid_rows
+from evalstand.tables.data_file import DataFile
+from evalstand.tables.grids import HEAD_LINES, GridLine, filled_lines, find_header, grid_rows
 from evalstand.tables.limits import LONGEST_ROW, too_long
 from evalstand.tables.rows import Row, excerpt
-from evalstand.tables.sources import Source
 
 _Text = Callable[[], Iterator[str]]  # gives the lines from the top, each time that it is called
 
 
-def read_csv(source: Source) -> Iterator[Row]:
+def read_csv(source: DataFile) -> Iterator[Row]:
     return _read(source, ",;\t|")
 
 
-def read_tsv(source: Source) -> Iterator[Row]:
+def read_tsv(source: DataFile) -> Iterator[Row]:
     return _read(source, "\t,;|")
 
 
-def _read(source: Source, separators: str) -> Iterator[Row]:
+def _read(source: DataFile, separators: str) -> Iterator[Row]:
     if source.records is not None:
         given = source.option("records", source.records)
         raise UsageError(f"{source.name} is one table, so {given} names nothing. Leave it out.")
@@ -46,7 +46,7 @@ def _read(source: Source, separators: str) -> Iterator[Row]:
     return grid_rows(_lines(name, text, strict=True, **rules), source.columns, f"{name} line")
 
 
-def _lines(name: str, text: _Text, **rules: Any) -> Iterator[Line]:
+def _lines(name: str, text: _Text, **rules: Any) -> Iterator[GridLine]:
     def numbered() -> Iterator[tuple[int, list[str]]]:
         reader = csv.reader(text(), **rules)
         start = 1
@@ -71,7 +71,7 @@ def _lines(name: str, text: _Text, **rules: Any) -> Iterator[Line]:
     return filled_lines(numbered())
 
 
-def _fit(head: list[Line], columns: frozenset[str]) -> tuple[int, ...]:
+def _fit(head: list[GridLine], columns: frozenset[str]) -> tuple[int, ...]:
     """How much the first lines look like the wanted table when split by one separator; greater is better."""
     if not head:
         return ()
@@ -81,7 +81,7 @@ def _fit(head: list[Line], columns: frozenset[str]) -> tuple[int, ...]:
     return header.matches(columns), is_regular, -index, header.width
 
 
-def _is_spaced(head: list[Line], columns: frozenset[str]) -> bool:
+def _is_spaced(head: list[GridLine], columns: frozenset[str]) -> bool:
     """Whether the file was typed as `a, b, c`. Only then is the space part of the separator and not of the cell."""
     if not head:
         return False

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from evalstand.base.errors import UsageError, choices
+from evalstand.tables.data_file import DataFile
 from evalstand.tables.limits import require_shallow
 from evalstand.tables.rows import Row, excerpt
-from evalstand.tables.sources import Source
 
 
-def find_rows(document: Any, source: Source) -> tuple[list[str], list[Any]]:
+def find_rows(document: Any, source: DataFile) -> tuple[list[str], list[Any]]:
     """The keys that lead to the list of rows, and that list."""
     records, keys = source.records, []
     option, given = source.option("records"), source.option("records", records)

@@ -5,15 +5,22 @@ from itertools import islice
 from pathlib import Path
 
 from evalstand.base.errors import UsageError, choices
+from evalstand.tables.data_file import DataFile
 from evalstand.tables.delimited import read_csv, read_tsv
 from evalstand.tables.json_files import read_json, read_json_lines
 from evalstand.tables.limits import MOST_ROWS
 from evalstand.tables.rows import Row, column_key
-from evalstand.tables.sources import Source
-from evalstand.tables.workbooks import read_workbook
 from evalstand.tables.yaml_files import read_yaml
 
-READERS: dict[str, Callable[[Source], Iterator[Row]]] = {
+
+def _read_workbook(source: DataFile) -> Iterator[Row]:
+    # Imported on use, since calamine and the XML parser would slow the start of every other run.
+    from evalstand.tables.workbooks import read_workbook
+
+    return read_workbook(source)
+
+
+READERS: dict[str, Callable[[DataFile], Iterator[Row]]] = {
     ".csv": read_csv,
     ".tsv": read_tsv,
     ".json": read_json,
@@ -21,7 +28,7 @@ READERS: dict[str, Callable[[Source], Iterator[Row]]] = {
     ".ndjson": read_json_lines,
     ".yaml": read_yaml,
     ".yml": read_yaml,
-    ".xlsx": read_workbook,
+    ".xlsx": _read_workbook,
 }
 
 
@@ -38,7 +45,7 @@ def read_rows(
     `columns` are names that the caller will look for. None has to be there: they tell the header from the lines
     above it, and the sheet with the table from the others. `records` is the key or the sheet that holds the rows.
     """
-    source = Source(path.absolute(), frozenset(map(column_key, columns)), records, encoding, has_flags)
+    source = DataFile(path.absolute(), frozenset(map(column_key, columns)), records, encoding, has_flags)
     require_file(source)
     if (extension := source.extension) not in READERS:
         problem = f"the extension {extension!r} is not known" if extension else "it has no extension to tell its format"
@@ -52,7 +59,7 @@ def read_rows(
         raise UsageError(f"{source.name} has more than {MOST_ROWS:,} rows. Split it into several files.")
 
 
-def require_file(source: Source) -> None:
+def require_file(source: DataFile) -> None:
     try:
         if source.path.is_dir():
             raise UsageError(f"{source.name} is a folder. Name one file in it.")

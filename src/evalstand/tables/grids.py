@@ -11,7 +11,7 @@ HEAD_LINES = 50
 """How many lines that are not empty are searched for the header."""
 
 
-class Line(NamedTuple):
+class GridLine(NamedTuple):
     number: int
     cells: list[str]
     follows_gap: bool = False
@@ -28,16 +28,16 @@ class Line(NamedTuple):
         return len(columns.intersection(map(column_key, self.cells)))
 
 
-def filled_lines(numbered: Iterable[tuple[int, list[str]]]) -> Iterator[Line]:
+def filled_lines(numbered: Iterable[tuple[int, list[str]]]) -> Iterator[GridLine]:
     follows_gap = False
     for number, cells in numbered:
         is_empty = not any(map(str.strip, cells))
         if not is_empty:
-            yield Line(number, cells, follows_gap)
+            yield GridLine(number, cells, follows_gap)
         follows_gap = is_empty
 
 
-def find_header(head: list[Line], columns: frozenset[str]) -> int:
+def find_header(head: list[GridLine], columns: frozenset[str]) -> int:
     """The index of the line that has most of the wanted names or, failing that, the first one below any title."""
     named, most, shaped = 0, 0, 0
     widest = fullest = 0
@@ -54,7 +54,7 @@ def find_header(head: list[Line], columns: frozenset[str]) -> int:
     return named if most else shaped
 
 
-def grid_rows(lines: Iterator[Line], columns: frozenset[str], prefix: str) -> Iterator[Row]:
+def grid_rows(lines: Iterator[GridLine], columns: frozenset[str], prefix: str) -> Iterator[Row]:
     """The rows below the header. `prefix` is a place without its number, such as `tickets.csv line`."""
     head = list(islice(lines, HEAD_LINES))
     if not head:
@@ -93,7 +93,7 @@ def _name(cell: str) -> str:
     return cell.removeprefix("\ufeff").strip()
 
 
-def _names(header: Line, place: str) -> list[str]:
+def _names(header: GridLine, place: str) -> list[str]:
     names = [_name(cell) for cell in header.cells]
     positions: dict[str, int] = {}
     for position, name in enumerate(names, 1):

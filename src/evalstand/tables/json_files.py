@@ -8,22 +8,22 @@ from itertools import accumulate, chain, pairwise
 from typing import Any
 
 from evalstand.base.errors import UsageError
+from evalstand.tables import limits
+from evalstand.tables.data_file import DataFile
 from evalstand.tables.documents import as_row, find_rows, places
-from evalstand.tables.json_lists import LongItem, list_items
 from evalstand.tables.limits import too_deep, too_long
 from evalstand.tables.rows import Row, excerpt
-from evalstand.tables.sources import Source
 
 _NEXT_TOKEN = re.compile(r"[^\s,:]")
 
 
-def read_json(source: Source) -> Iterator[Row]:
+def read_json(source: DataFile) -> Iterator[Row]:
     if source.opening().startswith("[") and source.records is None:
         return _as_list(source)
     return _by_line(source) if _has_object_per_line(source) else _as_document(source)
 
 
-def _has_object_per_line(source: Source) -> bool:
+def _has_object_per_line(source: DataFile) -> bool:
     """Not by `lines`, since a document may be one line that is longer than any row."""
     head = ""
     for piece in source.pieces():
@@ -35,11 +35,11 @@ def _has_object_per_line(source: Source) -> bool:
     return False
 
 
-def read_json_lines(source: Source) -> Iterator[Row]:
+def read_json_lines(source: DataFile) -> Iterator[Row]:
     return read_json(source) if re.match(r"\[\s*\{", source.opening()) else _by_line(source)
 
 
-def _as_list(source: Source) -> Iterator[Row]:
+def _as_list(source: DataFile) -> Iterator[Row]:
     """A file that is itself the list of rows is streamed. Only to explain a fault is it read whole."""
     items = chain(list_items(source.pieces(), _STRICT), [(0, None)])
     previous = 0
@@ -58,7 +58,7 @@ def _as_list(source: Source) -> Iterator[Row]:
         raise UsageError(f"{source.name} is not valid JSON: {error}.") from None
 
 
-def _by_line(source: Source) -> Iterator[Row]:
+def _by_line(source: DataFile) -> Iterator[Row]:
     name = source.name
     if source.records is not None:
         given = source.option("records", source.records)
@@ -70,7 +70,7 @@ def _by_line(source: Source) -> Iterator[Row]:
             yield as_row(value, f"{name} line {number}")
 
 
-def _as_document(source: Source) -> Iterator[Row]:
+def _as_document(source: DataFile) -> Iterator[Row]:
     name, text = source.name, source.text()
     if not text.strip():
         return
@@ -120,3 +120,75 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 _PLAIN = json.JSONDecoder()
 _STRICT = json.JSONDecoder(object_pairs_hook=_unique)
+
+
+_SPACE = re.compile(r"[ \t\n]*")
+_LONGEST_TOKEN = 16  # a cut inside a word, a number or an escape is reported this near to the end
+
+
+class LongItem(Exception):
+    """Its argument is the line that the item starts on."""
+
+
+def list_items(pieces: Iterator[str], decoder: json.JSONDecoder) -> Iterator[tuple[int, Any]]:
+    """Each item with the line that it starts on. Any fault is a ValueError, which does not say where."""
+    window = _Window(pieces)
+    window.take("[")
+    if window.peek() != "]":
+        yield window.value(decoder)
+    while window.take(",]") == ",":
+        yield window.value(decoder)
+    if window.peek():
+        raise ValueError("text follows the list")
+
+
+class _Window:
+    def __init__(self, pieces: Iterator[str]) -> None:
+        self._pieces, self._text, self._at, self._line = pieces, "", 0, 1
+
+    def _grow(self) -> bool:
+        """By at least what is left, so that one huge item is decoded only a few times. False at the end."""
+        parts = [self._text[self._at :]]
+        added = 0
+        while added <= len(parts[0]) and (piece := next(self._pieces, None)) is not None:
+            parts.append(piece)
+            added += len(piece)
+        self._text, self._at = "".join(parts), 0
+        return added > 0
+
+    def _move_to(self, end: int) -> None:
+        self._line += self._text.count("\n", self._at, end)
+        self._at = end
+
+    def peek(self) -> str:
+        """The next character that is not white space; empty at the end."""
+        while True:
+            space = _SPACE.match(self._text, self._at)
+            assert space
+            self._move_to(space.end())
+            if self._at < len(self._text) or not self._grow():
+                return self._text[self._at : self._at + 1]
+
+    def take(self, allowed: str) -> str:
+        if not (found := self.peek()) or found not in allowed:
+            raise ValueError(f"one of {allowed} is missing")
+        self._at += 1
+        return found
+
+    def value(self, decoder: json.JSONDecoder) -> tuple[int, Any]:
+        self.peek()
+        line = self._line
+        while True:
+            try:
+                value, end = decoder.raw_decode(self._text, self._at)
+            except json.JSONDecodeError as error:
+                may_go_on = error.msg.startswith("Unterminated") or error.pos > len(self._text) - _LONGEST_TOKEN
+                if may_go_on and len(self._text) - self._at > limits.LONGEST_ROW:
+                    raise LongItem(line) from None
+                if not may_go_on or not self._grow():
+                    raise
+            else:
+                if end - self._at > limits.LONGEST_ROW:
+                    raise LongItem(line)
+                self._move_to(end)
+                return line, value

@@ -1,9 +1,13 @@
 """How large and how deep a user's file may be. docs/limits.md lists these; each is far above real use."""
 
 from collections.abc import Iterable
-from typing import Any
+from copy import copy
+from typing import TYPE_CHECKING, Any
 
 from evalstand.base.errors import UsageError
+
+if TYPE_CHECKING:
+    from zipfile import ZipFile
 
 MOST_ROWS = 10_000_000
 LONGEST_ROW = 2**26  # characters
@@ -50,3 +54,21 @@ def require_shallow(place: str, values: Iterable[Any]) -> None:
             return
         values = [value for each in inner for value in (each.values() if type(each) is dict else each)]
     raise too_deep(place)
+
+
+def require_modest_archive(name: str, archive: "ZipFile", packed: int) -> None:
+    """By the sizes that it states, and then by unpacking it, since not every library stops at a stated size."""
+    from zipfile import ZIP_DEFLATED
+
+    def require_modest(size: int) -> None:
+        require_modest_growth(name, packed, size)
+        require_fit_in_memory(name, size)
+
+    require_modest(sum(member.file_size for member in archive.infolist()))
+    size = 0
+    for member in map(copy, archive.infolist()):
+        if member.compress_type == ZIP_DEFLATED:
+            member.file_size = 2**63
+            with archive.open(member) as file:
+                while chunk := file.read(2**20):
+                    require_modest(size := size + len(chunk))

@@ -8,9 +8,9 @@ from typing import Any
 
 from evalstand.base.errors import UsageError
 from evalstand.tables import limits
+from evalstand.tables.data_file import DataFile
 from evalstand.tables.documents import as_row, find_rows, places
 from evalstand.tables.rows import Row, excerpt
-from evalstand.tables.sources import Source
 
 _WORDS = {
     **dict.fromkeys(["true", "True", "TRUE", "false", "False", "FALSE"], "bool"),
@@ -19,7 +19,7 @@ _WORDS = {
 }
 
 
-def read_yaml(source: Source) -> Iterator[Row]:
+def read_yaml(source: DataFile) -> Iterator[Row]:
     name, documents = source.name, _documents(source)
     for node, document in documents:
         if len(documents) > 1 and isinstance(document, dict) and source.records is None:
@@ -69,7 +69,7 @@ def _require_modest(name: str, documents: list[Any]) -> None:
     measure(documents)
 
 
-def _documents(source: Source) -> list[tuple[Any, Any]]:
+def _documents(source: DataFile) -> list[tuple[Any, Any]]:
     """The node, which knows its lines, and the value of each document that is not empty."""
     from ruamel.yaml import YAML
     from ruamel.yaml.error import MarkedYAMLError
