@@ -3,7 +3,7 @@
 import pytest
 
 from evalstand.base.errors import UsageError
-from evalstand.runner.keywords import parse_keywords
+from evalstand.runner.request import parse_keywords
 
 
 def declare(name, task="lambda n: n", count=1):

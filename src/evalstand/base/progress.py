@@ -1,17 +1,45 @@
-"""How far a Run has come. The runner writes it, and a display reads it from another thread."""
+"""What the runner reports while a Batch is under way. It lies here so that a display need not import the runner."""
 
 import time
 from collections import Counter
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from evalstand.base.sources import Source
+
+
+@dataclass(frozen=True)
+class OpenedRun:
+    """A Run whose folder has just been made in the Record."""
+
+    id: str
+    folder: Path
+    declared_sources: list[Source]  # what its Evals name outright: `inputs=`, datasets and files for the sandbox
 
 
 @dataclass
 class Progress:
+    """How far a Run has come. The runner updates it, and a display reads it from another thread."""
+
     name: str
     to_execute: int
     waiting: dict[object, str]  # the model calls that are waiting to retry, and why
     carried: int = 0
-    warnings: list[str] = field(default_factory=list)  # that cannot wait for the summary
+    warnings: list[str] = field(default_factory=list)  # to show at once; the display removes each that it has shown
     started: float = field(default_factory=time.monotonic)
     statuses: Counter[str] = field(default_factory=Counter)
     finished: int = 0
+
+
+class BatchListener(Protocol):
+    """Follows a Batch on behalf of whoever started it. It is called in the thread that runs the Batch."""
+
+    def run_opened(self, run: OpenedRun) -> None:
+        """Note a new Run. Every Run of a Batch is opened before the first one starts."""
+
+    def run_started(self, progress: Progress) -> None:
+        """Follow a Run that starts now. The runner keeps `progress` up to date."""
+
+    def notify(self, message: str) -> None:
+        """Show the user a line that cannot wait for the summary."""

@@ -7,7 +7,7 @@ from evalstand.base.errors import UsageError, choices
 from evalstand.base.project import Project
 from evalstand.record.slots import Slot, SlotReader
 from evalstand.record.stored import StoredRun
-from evalstand.runner.plan import EvalPlan, Request, RunPlan
+from evalstand.runner.plan import BatchRequest, EvalPlan, RunPlan
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def named_attempts(reader: SlotReader, name: str, experiment: str | None) -> lis
     return stored
 
 
-def request_for(stored: list[Stored], project: Project, request: Request) -> Request:
+def request_for(stored: list[Stored], project: Project, request: BatchRequest) -> BatchRequest:
     """A request that loads the Evals of some stored Attempts: their files, or the whole project if one has moved."""
     files = sorted({project.root / each.run.header.evals[each.index].file for each in stored})
     targets = files if all(file.is_file() for file in files) else [project.root]

@@ -15,9 +15,9 @@ from evalstand.authoring.scoring import BoundScorer, as_score
 from evalstand.models import Case, Result, Score, Status, Trace, status_of
 from evalstand.record.schema import Reuse
 from evalstand.record.usage import calls_among, reuse_of, usage_of
-from evalstand.runner.failures import Failure, awaiting_stack, failure_of, users_frames
 from evalstand.runner.stage import Stage, distinct_names
 from evalstand.runner.threads import Job
+from evalstand.runner.user_code import Failure, failure_of, user_frames
 
 # What Python says when code needs the thread that the eval file was loaded in.
 _NEEDS_MAIN_THREAD = ("can only be used in that same thread", "only works in main thread")
@@ -141,7 +141,7 @@ class Execution:
             return
         frame = sys._current_frames().get(job.thread or 0) if job else None
         stack = list(walk_stack(frame))[::-1] if frame else awaiting_stack(self.task.get_coro())
-        failure = Failure(self._timeout_message(), users_frames(stack, self._stage.project))
+        failure = Failure(self._timeout_message(), user_frames(stack, self._stage.project))
         self._finish(None, failure, [])
         self.task.cancel()
 
@@ -246,6 +246,12 @@ class Execution:
             except BaseException as error:
                 cells[title] = {"error": failure_of(error, self._stage.project).message}
         return cells
+
+
+def awaiting_stack(coroutine: Any) -> Any:
+    while frame := getattr(coroutine, "cr_frame", None):
+        yield frame, frame.f_lineno
+        coroutine = coroutine.cr_await
 
 
 def _rows(scores: list[Score]) -> list[list[Any]]:

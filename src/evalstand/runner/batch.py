@@ -1,13 +1,14 @@
 """One Batch from its plans to its seals: open each Run, fill what can be carried, execute the rest, seal together."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
-from typing import Protocol
+from types import SimpleNamespace
+from typing import Any
 
 from evalstand.base.errors import UsageError
-from evalstand.base.progress import Progress
+from evalstand.base.progress import BatchListener, OpenedRun
 from evalstand.base.project import shown
 from evalstand.record.catalog import Catalog
 from evalstand.record.slots import SlotReader
@@ -15,7 +16,7 @@ from evalstand.record.writer import RunWriter
 from evalstand.runner.carry import carry, wants_carry
 from evalstand.runner.executors import Executor, LocalExecutor
 from evalstand.runner.headers import headers_for
-from evalstand.runner.open_run import OpenRun
+from evalstand.runner.open_run import OpenRun, declared_sources
 from evalstand.runner.plan import RunPlan
 from evalstand.runner.readiness import require_ready
 from evalstand.runner.workspace import Workspace
@@ -27,38 +28,49 @@ class Refused(UsageError):
     """A mistake that shows only once the Batch has begun. The Batch is sealed as cancelled, and so counts nowhere."""
 
 
-class Listener(Protocol):
-    def follow(self, progress: Progress) -> None:
-        """A Run starts, and will keep this up to date."""
-
-    def tell(self, message: str) -> None: ...
-
-
 @dataclass(frozen=True)
-class Outcome:
+class FinishedBatch:
+    """A Batch whose Runs are sealed. Its results are in the Record."""
+
     batch_id: str
     run_ids: list[str]
     was_interrupted: bool
 
 
-def run_batch(workspace: Workspace, plans: list[RunPlan], listener: Listener) -> Outcome:
+Outcome = FinishedBatch  # FORWARD
+Listener = BatchListener  # FORWARD
+StartExecutor = Callable[[Workspace, list[RunPlan], Callable[[str], None]], AbstractContextManager[Executor]]
+
+
+def run_batch(
+    workspace: Workspace, plans: list[RunPlan], listener: BatchListener, start_executor: StartExecutor | None = None
+) -> FinishedBatch:
+    if start_executor is None and workspace.request.cluster:  # FORWARD
+        from evalstand.cluster.executor import cluster_executor as start_executor
     for plan in plans:
-        require_ready(workspace, plan, executes_here=not workspace.request.cluster)
+        if plan.kind == "full":
+            require_ready(workspace, plan, executes_here=start_executor is None)
 
     def opened() -> Iterator[OpenRun]:
         runs = []
         for plan, header in zip(plans, headers_for(workspace, plans), strict=True):
             runs.append(OpenRun(workspace, plan, header))
             yield runs[-1]
+            sources = [source for each in plan.evals for source in declared_sources(workspace, each)]
+            _adapted(listener).run_opened(OpenedRun(header.id, workspace.project.record / "runs" / header.id, sources))
         if carrying := [run for run in runs if wants_carry(workspace.request, run.plan)]:
             _carry(workspace, carrying)
 
-    if not workspace.request.cluster:
+    if start_executor is None:
         return complete(workspace, opened(), listener)
-    from evalstand.cluster.executor import cluster_executor
-
-    with cluster_executor(workspace, plans, listener.tell) as executor:
+    with start_executor(workspace, plans, _adapted(listener).notify) as executor:
         return complete(workspace, opened(), listener, executor)
+
+
+def _adapted(listener: Any) -> Any:  # FORWARD: for listeners that have only `follow` and `tell`
+    if hasattr(listener, "run_started"):
+        return listener
+    return SimpleNamespace(run_opened=lambda run: None, run_started=listener.follow, notify=listener.tell)
 
 
 def _carry(workspace: Workspace, runs: list[OpenRun]) -> None:
@@ -74,8 +86,8 @@ def _carry(workspace: Workspace, runs: list[OpenRun]) -> None:
 
 
 def complete(
-    workspace: Workspace, opened: Iterator[OpenRun], listener: Listener, executor: Executor | None = None
-) -> Outcome:
+    workspace: Workspace, opened: Iterator[OpenRun], listener: BatchListener, executor: Executor | None = None
+) -> FinishedBatch:
     """Open the Runs, execute each slot that is not filled yet, and seal them."""
     project, runs = workspace.project, list[OpenRun]()
     interrupts, executor = workspace.interrupts, executor or LocalExecutor(workspace)
@@ -88,7 +100,7 @@ def complete(
             with _syncing([run.writer for run in runs]):
                 for run in runs:
                     if not interrupts.happened:
-                        listener.follow(run.progress)
+                        _adapted(listener).run_started(run.progress)
                         run.execute(executor)
             was_interrupted = interrupts.happened
             with workspace.observer.paused():
@@ -109,10 +121,12 @@ def complete(
             for run in runs:
                 run.writer.abandon()
         if was_interrupted and executor.has_calls_in_flight:
-            listener.tell("Sealed. Letting model calls in flight finish into the cache; Ctrl-C again exits at once.")
+            _adapted(listener).notify(
+                "Sealed. Letting model calls in flight finish into the cache; Ctrl-C again exits at once."
+            )
             executor.await_calls()
         workspace.finish_calls()
-    return Outcome(runs[0].header.batch_id, runs[0].header.siblings, was_interrupted)
+    return FinishedBatch(runs[0].header.batch_id, runs[0].header.siblings, was_interrupted)
 
 
 @contextmanager

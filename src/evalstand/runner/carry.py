@@ -8,7 +8,8 @@ from evalstand.record.schema import Attempt, Header, Reference
 from evalstand.record.slots import Slot, SlotReader
 from evalstand.record.stored import StoredRun
 from evalstand.record.values import is_exact
-from evalstand.runner.plan import EvalPlan, Request, Rerun, RunPlan
+from evalstand.runner.plan import BatchRequest, EvalPlan, RunPlan
+from evalstand.runner.request import Rerun
 
 
 @dataclass
@@ -34,7 +35,9 @@ class Carried:
             self.retried[number] = [Reference(each.run_id, each.slot) for each in attempts]
 
 
-def wants_carry(request: Request, plan: RunPlan) -> bool:
+def wants_carry(request: BatchRequest, plan: RunPlan) -> bool:
+    if plan.kind != "full" or not request.may_carry:
+        return False
     return request.rerun == "failed" or (request.rerun is None and (request.resume or plan.experiment.carry))
 
 

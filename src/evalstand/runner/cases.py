@@ -10,7 +10,7 @@ from evalstand.authoring.evals import Eval
 from evalstand.base.errors import UsageError, choices
 from evalstand.base.project import Project
 from evalstand.models import Case, generated_id
-from evalstand.runner.loading import explain, place_of
+from evalstand.runner.user_code import loading_error, place_of
 
 _FIELDS = ("id", "input", "expected", "metadata", "files")
 
@@ -29,7 +29,7 @@ def load_cases(declared: Eval, project: Project, loop: asyncio.AbstractEventLoop
         raise
     except BaseException as error:
         about = f"The cases of eval {declared.name!r} ({place_of(declared.place)}) do not load."
-        raise UsageError(f"{about}\n{explain(error, project)}") from None
+        raise loading_error(f"{about}\n", error, project) from None
 
 
 async def _gathered(items: AsyncIterable[Any]) -> list[Any]:

@@ -12,8 +12,8 @@ from evalstand.authoring.fixtures import enter, is_context_manager, takes_ctx
 from evalstand.authoring.scope import current_scope
 from evalstand.models import Case, Score
 from evalstand.runner.attempt import Execution
-from evalstand.runner.failures import Failure, failure_of
 from evalstand.runner.stage import Stage
+from evalstand.runner.user_code import Failure, failure_of
 from evalstand.sandboxes.watched import WatchedSandbox
 
 _GRACE_SECONDS = 1.0  # for a cancelled task to stop its commands

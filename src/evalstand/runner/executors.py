@@ -13,11 +13,11 @@ from evalstand.models import Status
 from evalstand.record.schema import Reuse
 from evalstand.runner.attempt import Execution
 from evalstand.runner.execution import Pool
-from evalstand.runner.failures import failure_of
 from evalstand.runner.plan import RunPlan
 from evalstand.runner.setups import Setup
 from evalstand.runner.stage import Stage
 from evalstand.runner.threads import Threads
+from evalstand.runner.user_code import failure_of
 from evalstand.runner.workspace import Workspace
 
 _LEAVING_SECONDS = 60
@@ -44,7 +44,6 @@ class Work(Protocol):
     first_slots: list[int]
     waiting: deque[int]  # the executor takes each slot that it starts
     places: int  # the most in flight in one process
-    execution: Callable[..., Execution] | None
 
     def has_more(self) -> bool:
         """Asked when nothing is in flight: whether a slot waits, and may start."""
@@ -110,7 +109,7 @@ class LocalExecutor:
         workspace.interrupts.stop, self.start_more = pool.stop, pool.start_more
         shared = (plan.experiment, plan.timeout, workspace.project, self._threads, work.pack, pool.on_finished)
         stages = [Stage(each.declared, *shared, each.cases.files) for each in plan.evals]
-        kinds = [work.execution or _execution_for(stage) for stage in stages]
+        kinds = [each.replay or _execution_for(stage) for each, stage in zip(plan.evals, stages, strict=True)]
         folders = [str(each.file.parent) for each in plan.evals]
 
         def take(folder: str) -> Execution | None:

@@ -29,8 +29,9 @@ def headers_for(workspace: Workspace, plans: list[RunPlan]) -> list[Header]:
             name=plan.experiment.name,
             file=relative(plan.file),
             started_at=now,
-            config=_config(plan.experiment, workspace),
-            evals=[_eval_header(each, workspace) for each in plan.evals],
+            kind=plan.kind,
+            config=plan.rescored.config if plan.rescored else _config(plan.experiment, workspace),
+            evals=[_eval_header(each, workspace, plan.rescored) for each in plan.evals],
             tool_version=__version__,
             searched=[relative(path) for path in found.searched],
             experiment_files={source.name: workspace.observer.today(source) for source in experiment_files},
@@ -50,14 +51,14 @@ def headers_for(workspace: Workspace, plans: list[RunPlan]) -> list[Header]:
     ]
 
 
-def _eval_header(plan: EvalPlan, workspace: Workspace) -> EvalHeader:
+def _eval_header(plan: EvalPlan, workspace: Workspace, old: Header | None) -> EvalHeader:
     return EvalHeader(
         name=plan.declared.name,
         file=workspace.project.relative(plan.file),
         cases=len(plan.cases.items),
         repeat=plan.repeat,
         expected=len(plan.slots),
-        config=_config(plan.declared, workspace),
+        config={e.name: e.config for e in old.evals}[plan.declared.name] if old else _config(plan.declared, workspace),
         scorers=distinct_names([scorer.name for scorer in plan.declared.scorers]),
         columns=list(plan.declared.columns),
         description=plan.declared.description,

@@ -10,8 +10,8 @@ from traceback import walk_stack
 from types import FrameType
 
 from evalstand.runner.attempt import Execution
-from evalstand.runner.code import is_users
 from evalstand.runner.setups import Setup
+from evalstand.runner.user_code import is_user_path
 
 EXIT_INTERRUPTED = 130
 
@@ -60,5 +60,5 @@ def _is_in_users_code(frame: FrameType | None) -> bool:
             return False
         if each.f_code is Execution.run.__code__ or each.f_code is Setup._hold.__code__:
             return inside
-        inside = inside or is_users(each.f_code.co_filename)
+        inside = inside or is_user_path(each.f_code.co_filename)
     return False

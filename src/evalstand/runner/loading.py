@@ -8,12 +8,11 @@ from pathlib import Path
 
 from evalstand.authoring.evals import Eval
 from evalstand.authoring.experiments import Experiment
-from evalstand.authoring.places import Place
 from evalstand.authoring.registry import collecting
 from evalstand.base.errors import UsageError
 from evalstand.base.project import Project, shown
-from evalstand.runner.failures import failure_of
 from evalstand.runner.neighbours import Neighbours
+from evalstand.runner.user_code import loading_error, place_of
 
 
 @dataclass
@@ -33,24 +32,11 @@ def load(files: list[Path], project: Project, neighbours: Neighbours, declared: 
             except KeyboardInterrupt:
                 raise
             except BaseException as error:
-                raise UsageError(f"{shown(file)} does not load. {explain(error, project)}") from None
+                raise loading_error(f"{shown(file)} does not load. ", error, project) from None
         for each in declarations:
             if isinstance(each, Eval | Experiment):
                 add_declaration(declared, each, file)
     declared.files.update({each: each.place.file for each in declared.files if each.place.file in files})
-
-
-def explain(error: BaseException, project: Project) -> str:
-    """An error in the user's declarations, with the lines of theirs that led to it."""
-    if isinstance(error, SyntaxError) and error.filename:
-        line = f"\n    {error.text.strip()}" if error.text else ""
-        return f"{type(error).__name__}: {error.msg}\n  {project.relative(error.filename)}:{error.lineno}{line}"
-    message, frames = failure_of(error, project)
-    if isinstance(error, UsageError):
-        message = str(error)
-    elif isinstance(error, ModuleNotFoundError):
-        message += f". Install it for the Python that runs evalstand, {sys.executable}"
-    return "\n".join([message, *frames])
 
 
 def _import(file: Path, neighbours: Neighbours) -> None:
@@ -87,7 +73,3 @@ def add_declaration(declared: Declared, new: Eval | Experiment, file: Path) -> N
     else:
         declared.experiments[new.name] = new
     declared.files[new] = file
-
-
-def place_of(place: Place) -> str:
-    return f"{shown(place.file)}:{place.line}"

@@ -7,14 +7,15 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import source_from_cache
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from evalstand.authoring.scope import observing, unobserved
+from evalstand.base import audit
 from evalstand.base.project import Project
 from evalstand.base.sources import ABSENT, OWN_PACKAGE, Kind, Source, distribution_name, fingerprint
-from evalstand.runner.code import is_users, package_folders
 from evalstand.runner.git import work_tree
+from evalstand.runner.user_code import is_user_path, package_folders
 
 _CHANGES = frozenset({"os.rename", "os.remove", "os.mkdir"})  # the last argument of each is a `dir_fd`, or -1
 _EVENTS = _CHANGES | {"open", "import", "os.listdir", "os.scandir", "sqlite3.connect"}
@@ -28,9 +29,6 @@ class _StaleBytecode(OSError):
 
 class Observer:
     """Each entry of `seen` is a source with its fingerprint when it was used, or None once the Batch has written it."""
-
-    _active: ClassVar["Observer | None"] = None
-    _hooked: ClassVar[bool] = False
 
     def __init__(self, project: Project, ignored: list[Path]) -> None:
         self.seen: list[tuple[Source, str | None]] = []
@@ -49,23 +47,25 @@ class Observer:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        if not Observer._hooked:  # a hook cannot be removed
-            Observer._hooked = True
-            sys.addaudithook(_hook)
-        Observer._active = self
-        try:
+        with audit.listening(_EVENTS, self._on_event):
             yield
-        finally:
-            Observer._active = None
 
     @contextmanager
     def suspended(self) -> Iterator[None]:
         """In every thread, while the user's code runs only in other processes."""
-        Observer._active = None
+        audit.unsubscribe(self._on_event)
         try:
             yield
         finally:
-            Observer._active = self
+            audit.subscribe(_EVENTS, self._on_event)
+
+    def _on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
+        try:
+            self._event(event, arguments)
+        except _StaleBytecode:
+            raise
+        except (OSError, ValueError, TypeError):
+            pass  # the call that raised the event meets the same fault, and reports it
 
     paused = staticmethod(unobserved)
 
@@ -139,7 +139,7 @@ class Observer:
         path = _source_of(opened)
         if path.startswith(package_folders()):
             self._used_package(path)
-        elif not is_users(path) or path in self._ignored:
+        elif not is_user_path(path) or path in self._ignored:
             return
         elif path.endswith(_CODE) or _is_archive_of_modules(path):
             # Python trusts bytecode by size and whole seconds, so it would miss a quick edit that we hash.
@@ -154,7 +154,7 @@ class Observer:
     def _is_projects(self, path: str) -> bool:
         folder = path + os.sep
         tree = next((tree for tree in self._trees if folder.startswith(tree)), None)
-        if tree is None or not is_users(folder) or folder.startswith(self._record):
+        if tree is None or not is_user_path(folder) or folder.startswith(self._record):
             return False
         parts = path[len(tree) :].split(os.sep)  # noqa: PTH206
         return parts[-1] != ".env" and {".git", ".evalstand", "__pycache__"}.isdisjoint(parts)
@@ -192,16 +192,6 @@ class Observer:
                 self.note(Source("package", name))
 
 
-def _hook(event: str, arguments: tuple[Any, ...]) -> None:
-    if event in _EVENTS and Observer._active is not None:
-        try:
-            Observer._active._event(event, arguments)
-        except _StaleBytecode:
-            raise
-        except (OSError, ValueError, TypeError):
-            pass  # the call that raised the event meets the same fault, and reports it
-
-
 def _source_of(path: str) -> str:
     """The module that cached bytecode stands for, in `__pycache__` or under PYTHONPYCACHEPREFIX; else the path."""
     if path.endswith(".pyc"):
@@ -215,8 +205,8 @@ def _is_archive_of_modules(path: str) -> bool:
 
 
 def _caller_lists_for_import() -> bool:
-    caller = sys._getframe(3)  # past this function, `_event` and `_hook`
-    return str(caller.f_globals.get("__name__")).startswith(_LISTS_FOR_IMPORT)
+    caller = audit.event_origin()
+    return caller is not None and str(caller.f_globals.get("__name__")).startswith(_LISTS_FOR_IMPORT)
 
 
 def _imported_words(code: bytes) -> set[str]:

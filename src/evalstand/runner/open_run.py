@@ -2,7 +2,6 @@
 
 import time
 from collections import deque
-from collections.abc import Callable
 from typing import Literal
 
 from evalstand.authoring.conditions import functions_in, is_imported
@@ -11,7 +10,6 @@ from evalstand.base.progress import Progress
 from evalstand.base.sources import Source
 from evalstand.record.schema import Header
 from evalstand.record.writer import RunWriter
-from evalstand.runner.attempt import Execution
 from evalstand.runner.attribution import Attribution
 from evalstand.runner.carry import Carried
 from evalstand.runner.executors import Ended, Executor, Finished
@@ -36,8 +34,6 @@ def attribution_for(workspace: Workspace, plan: RunPlan) -> Attribution:
 
 
 class OpenRun:
-    execution: Callable[..., Execution] | None = None  # in place of the usual ones
-
     def __init__(self, workspace: Workspace, plan: RunPlan, header: Header) -> None:
         self.plan, self.header = plan, header
         self.first_slots, self.places = header.first_slots, plan.concurrency
@@ -58,6 +54,12 @@ class OpenRun:
                 index, {source: workspace.observer.today(source) for source in declared_sources(workspace, each)}
             )
         self.writer.add_sources(self._attribution.news())
+        for index, each in enumerate(plan.evals):
+            if reused := each.reused:
+                first = self.first_slots[index]
+                self.writer.add_sources((source, value, [index]) for source, value in reused.sources)
+                origins = {first + slot: origin for slot, origin in reused.origins.items()}
+                self.take(index, Carried(origins, {first + slot: old for slot, old in reused.retried.items()}))
 
     def depend_on(self, index: int, sources: dict[Source, str]) -> None:
         self.writer.add_sources((source, value, [index]) for source, value in sources.items())

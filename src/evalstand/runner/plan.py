@@ -14,62 +14,50 @@ from evalstand.base.options import Thresholds
 from evalstand.base.project import shown
 from evalstand.base.sources import Source
 from evalstand.models import Case
+from evalstand.record.schema import Header, Reference
 from evalstand.record.values import HASH_SIZE
 from evalstand.runner.budget import Budget
 from evalstand.runner.discovery import Found, is_eval_file
-from evalstand.runner.keywords import parse_keywords
 from evalstand.runner.loading import Declared, place_of
-from evalstand.runner.shards import Shard
+from evalstand.runner.request import BatchRequest, Shard, parse_keywords
 
 if TYPE_CHECKING:
     from evalstand.runner.files import Files
 
 DEFAULT_CONCURRENCY = 8
-Rerun = Literal["failed", "all"]
+Request = BatchRequest  # FORWARD
 
 
 @dataclass(frozen=True)
-class Request:
-    """What a command asks for. None leaves a value to the Experiment, the Eval or the settings."""
-
-    targets: list[str] = field(default_factory=list)
-    experiments: list[str] = field(default_factory=list)
-    evals: list[str] = field(default_factory=list)
-    keywords: str | None = None
-    limit: int | None = None
-    repeat: int | None = None
-    concurrency: int | None = None
-    timeout: float | None = None
-    threshold: Thresholds | None = None
-    budget: float | None = None
-    resume: bool = False
-    rerun: Rerun | None = None
-    use_cache: bool = True
-    cassette: Path | None = None
-    offline: bool | None = None
-    requests_per_minute: float | None = None
-    capture: bool = True
-    shard: Shard | None = None
-    cluster: str | int | None = None  # a scheduler's address, or a number of workers on this machine
-    cluster_env: list[str] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class Cases:
+class LoadedCases:
     items: list[Case]
     hashes: bytes  # one after another
     files: dict[str, "Files"] = field(default_factory=dict)  # by case id
     sources: tuple[Source, ...] = ()  # where those files are
 
 
+Cases = LoadedCases  # FORWARD
+
+
+@dataclass
+class Reused:
+    """What one Eval of a Run takes from earlier Runs. Slots are numbered within the Eval."""
+
+    origins: dict[int, Reference] = field(default_factory=dict)
+    retried: dict[int, list[Reference]] = field(default_factory=dict)
+    sources: list[tuple[Source, str]] = field(default_factory=list)
+
+
 @dataclass(frozen=True)
 class EvalPlan:
     declared: Eval
     file: Path
-    cases: Cases
+    cases: LoadedCases
     slots: list[int]  # those selected. Slot n is repeat n % repeat of case n // repeat
     repeat: int
     threshold: Thresholds | None
+    reused: Reused | None = None
+    replay: Any = None
 
     def key(self, slot: int) -> tuple[str, int, bytes]:
         """A slot's case id, its repeat, and the hash of its case."""
@@ -91,6 +79,8 @@ class RunPlan:
     budget: Budget | None
     shard: Shard | None = None
     is_concurrency_given: bool = False
+    kind: Literal["full", "accept", "rescore"] = "full"
+    rescored: Header | None = None
 
 
 def pair_up(declared: Declared, *, whole_project: bool) -> dict[Experiment, list[Eval]]:
@@ -123,9 +113,9 @@ def plan_runs(
     pairs: dict[Experiment, list[Eval]],
     files: dict[Eval | Experiment, Path],
     found: Found,
-    request: Request,
+    request: BatchRequest,
     settings: dict[str, Any],
-    cases_of: Callable[[Eval], Cases],
+    cases_of: Callable[[Eval], LoadedCases],
 ) -> list[RunPlan]:
     pairs = _without_imported(pairs, found)
     eval_names = list(dict.fromkeys(each.name for evals in pairs.values() for each in evals))
@@ -148,9 +138,9 @@ def fitting_runs(
     pairs: dict[Experiment, list[Eval]],
     files: dict[Eval | Experiment, Path],
     found: Found,
-    request: Request,
+    request: BatchRequest,
     settings: dict[str, Any],
-    cases_of: Callable[[Eval], Cases],
+    cases_of: Callable[[Eval], LoadedCases],
     select: "_Selector | None" = None,
 ) -> list[RunPlan]:
     """What the request selects among some Evals. A name that fits none of them may fit another, so it is no error."""
@@ -209,7 +199,7 @@ def _without_imported(pairs: dict[Experiment, list[Eval]], found: Found) -> dict
 class _Selector:
     """Applies `PATH::CASE`, `-k` and `--limit`, in that order."""
 
-    def __init__(self, found: Found, request: Request) -> None:
+    def __init__(self, found: Found, request: BatchRequest) -> None:
         self._named, self._whole, self._limit = found.only_cases, found.whole, request.limit
         self._matches = parse_keywords(request.keywords) if request.keywords else None
         self._ids: dict[Path, set[str]] = {path: set() for path in found.only_cases}

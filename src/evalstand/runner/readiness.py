@@ -4,8 +4,8 @@ import inspect
 
 from evalstand.authoring.conditions import BuiltIn
 from evalstand.base.errors import UsageError
-from evalstand.runner.loading import explain, place_of
 from evalstand.runner.plan import RunPlan
+from evalstand.runner.user_code import loading_error, place_of
 from evalstand.runner.workspace import Workspace
 
 
@@ -28,4 +28,4 @@ def require_ready(workspace: Workspace, plan: RunPlan, *, executes_here: bool = 
             if inspect.isawaitable(preparing := prepare(list({id(case): case for case in cases}.values()))):
                 workspace.loop.run_until_complete(preparing)
         except Exception as error:
-            raise UsageError(f"The sandbox of {about} is not available. {explain(error, workspace.project)}") from None
+            raise loading_error(f"The sandbox of {about} is not available. ", error, workspace.project) from None

@@ -1,25 +1,26 @@
 """`rescore`: a new Run in which today's scorers judge stored outputs. No task runs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NoReturn
 
 from evalstand.authoring.context import Context
 from evalstand.authoring.scope import snapshot
 from evalstand.base.errors import UsageError
-from evalstand.base.sources import ABSENT, Source
+from evalstand.base.sources import ABSENT
 from evalstand.models import Case, Score, Trace
 from evalstand.record.schema import Header, from_fields
 from evalstand.record.slots import SlotReader
 from evalstand.record.values import is_exact
 from evalstand.runner.adoption import Matched, Stored, match
+from evalstand.runner.adoption import named_attempts as named_attempts
+from evalstand.runner.adoption import request_for as request_for
 from evalstand.runner.attempt import Execution
-from evalstand.runner.batch import Listener, Outcome, Refused, complete
+from evalstand.runner.batch import Refused, run_batch
 from evalstand.runner.carry import Carried, used_by
-from evalstand.runner.failures import Failure
-from evalstand.runner.headers import headers_for
-from evalstand.runner.open_run import OpenRun
+from evalstand.runner.plan import Reused, RunPlan
 from evalstand.runner.stage import Stage
+from evalstand.runner.user_code import Failure
 from evalstand.runner.workspace import Workspace
 
 
@@ -97,7 +98,37 @@ class _Rescoring(Execution):
         return scores
 
 
-def rescore(workspace: Workspace, reader: SlotReader, stored: list[Stored], listener: Listener) -> Outcome:
+def plan_accept(workspace: Workspace, reader: SlotReader, stored: list[Stored]) -> list[RunPlan]:
+    """All or none: nothing is written until every Attempt has a slot."""
+    for each in stored:
+        if each.slot.attempt is None or not reader.is_whole(each.slot.attempt):
+            raise UsageError(f"Nothing was accepted: {each} is damaged. `evalstand check` names the file.")
+    matched, gone = match(workspace.plan(), stored)
+    if gone:
+        more = f", nor are {len(gone) - 1:,} more" if len(gone) > 1 else ""
+        raise UsageError(f"Nothing was accepted: {gone[0]} is no longer declared{more}. Name the others by @ATTEMPT.")
+
+    plans = []
+    for one in matched:
+        evals = []
+        for plan, slots in zip(one.plan.evals, one.stored, strict=True):
+            carried = Carried()
+            for slot, adopted in slots.items():
+                carried.keep(slot, adopted.slot, "accepted")
+            for origin, position in {(adopted.run, adopted.index) for adopted in slots.values()}:
+                carried.sources |= {source: workspace.observer.today(source) for source in used_by(origin, position)}
+            evals.append(replace(plan, reused=Reused(carried.origins, carried.retried, list(carried.sources.items()))))
+        plans.append(replace(one.plan, evals=evals, budget=None, kind="accept"))
+    return plans
+
+
+def rescore(workspace: Workspace, reader: SlotReader, stored: list[Stored], listener: Any) -> Any:  # FORWARD
+    return run_batch(workspace, plan_rescore(workspace, reader, stored, listener.tell), listener)
+
+
+def plan_rescore(
+    workspace: Workspace, reader: SlotReader, stored: list[Stored], notify: Callable[[str], None]
+) -> list[RunPlan]:
     plans, packer = workspace.plan(), workspace.packer
     inputs = {
         (each.declared.name, case.id): case.input for plan in plans for each in plan.evals for case in each.cases.items
@@ -121,34 +152,30 @@ def rescore(workspace: Workspace, reader: SlotReader, stored: list[Stored], list
             f"No output of {stored[0].run.id} answers one of today's cases, so there is nothing to rescore."
         )
     if left_out := len(stored) - len(usable):
-        listener.tell(f"{left_out:,} of {len(stored):,} are left out: their input has changed, is gone or is damaged.")
-    return complete(workspace, _opened(workspace, reader, matched[0], stored[0].run.header), listener)
+        notify(f"{left_out:,} of {len(stored):,} are left out: their input has changed, is gone or is damaged.")
+    return [_rescoring_plan(workspace, reader, matched[0], stored[0].run.header)]
 
 
-def _opened(workspace: Workspace, reader: SlotReader, matched: Matched, old: Header) -> Iterator[OpenRun]:
+def _rescoring_plan(workspace: Workspace, reader: SlotReader, matched: Matched, old: Header) -> RunPlan:
     """The outputs came from the old config and prompts, so the new Run keeps those as its identity."""
     experiment = replace(matched.plan.experiment, model=old.model, params=old.params, setup=None, agent=None)
-    [header] = headers_for(workspace, [matched.plan])
-    configs = {each.name: each.config for each in old.evals}
-    evals = [replace(each, config=configs[each.name]) for each in header.evals]
-    header = replace(header, kind="rescore", config=old.config, model=old.model, params=old.params, evals=evals)
-    run = OpenRun(workspace, replace(matched.plan, experiment=experiment), header)
-    yield run
     by_number: dict[int, Stored] = {}
-    for index, slots in enumerate(matched.stored):
+    all_reused, first = [], 0
+    for plan, slots in zip(matched.plan.evals, matched.stored, strict=True):
         earlier = Carried()
         for slot, each in slots.items():
-            by_number[header.first_slots[index] + slot] = each
-            earlier.count_failures(header.first_slots[index] + slot, *each.slot.retried)
-        run.take(index, earlier)
+            by_number[first + slot] = each
+            earlier.count_failures(slot, *each.slot.retried)
+        first += len(plan.cases.items) * plan.repeat
+        all_reused.append(reused := Reused(retried=earlier.retried))
         some = next(iter(slots.values()))
         if not (used := used_by(some.run, some.index)):  # damaged, so nothing shows that the outputs are current
-            run.depend_on(index, {Source("file", header.evals[index].file): ABSENT})
+            reused.sources.append((workspace.source("file", plan.file), ABSENT))
         # Python files hold the scorers, and nothing tells their code from the task's: those are taken as they are now.
         for source, seen in used.items():
             is_code = source.kind == "package" or source.name.endswith(".py")
             for value in [workspace.observer.today(source)] if is_code else seen:
-                run.depend_on(index, {source: value})
+                reused.sources.append((source, value))
 
     def execution(stage: Stage, slot: int, case: Case, repeat: int) -> Execution:
         attempt = by_number[slot].slot.attempt
@@ -163,4 +190,5 @@ def _opened(workspace: Workspace, reader: SlotReader, matched: Matched, old: Hea
             unusable = "The output could not be recorded exactly, so a scorer would not get the real object."
         return _Rescoring(stage, slot, case, repeat, payloads | {"latency_ms": attempt.latency_ms}, unusable)
 
-    run.execution = execution
+    evals = [replace(e, reused=r, replay=execution) for e, r in zip(matched.plan.evals, all_reused, strict=True)]
+    return replace(matched.plan, experiment=experiment, evals=evals, kind="rescore", rescored=old)

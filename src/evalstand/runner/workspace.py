@@ -22,7 +22,7 @@ from evalstand.runner.interrupts import Interrupts
 from evalstand.runner.loading import Declared, load
 from evalstand.runner.neighbours import Neighbours
 from evalstand.runner.observer import Observer
-from evalstand.runner.plan import Cases, Request, RunPlan, fitting_runs, pair_up, plan_runs
+from evalstand.runner.plan import BatchRequest, LoadedCases, RunPlan, fitting_runs, pair_up, plan_runs
 
 _GRACE_SECONDS = 1.0
 CALL_GRACE_SECONDS = 5.0  # for the calls of tasks that timed out
@@ -34,7 +34,7 @@ class Workspace:
     def __init__(
         self,
         project: Project,
-        request: Request,
+        request: BatchRequest,
         given: Declared | None = None,
         loop: asyncio.AbstractEventLoop | None = None,
     ) -> None:
@@ -50,8 +50,8 @@ class Workspace:
         self.packer = Packer()
         self.pairs: dict[Experiment, list[Eval]] = {}
         self._declared, self._loaded = given or Declared(), set[Path]()
-        self._cases: dict[int, Cases] = {}  # by the identity of what gives them, which Evals may share
-        self._equipped: dict[Eval, Cases] = {}
+        self._cases: dict[int, LoadedCases] = {}  # by the identity of what gives them, which Evals may share
+        self._equipped: dict[Eval, LoadedCases] = {}
         self.neighbours = Neighbours(project.root)
         # One loop for the whole Batch, since a module-level client binds to the first loop that uses it.
         self.loop, self._owns_loop = loop or asyncio.new_event_loop(), loop is None
@@ -119,7 +119,7 @@ class Workspace:
         is_whole = any(map(self.project.root.is_relative_to, self.found.searched))
         self.pairs = pair_up(self._declared, whole_project=is_whole)
 
-    def cases_of(self, each: Eval) -> Cases:
+    def cases_of(self, each: Eval) -> LoadedCases:
         if id(each.cases) not in self._cases:
             self.neighbours.enter(self._declared.files[each].parent)
             self._cases[id(each.cases)] = self._load_cases(each)
@@ -127,7 +127,7 @@ class Workspace:
             self._equipped[each] = self._with_fixtures(each, self._cases[id(each.cases)])
         return self._equipped[each]
 
-    def _with_fixtures(self, declared: Eval, cases: Cases) -> Cases:
+    def _with_fixtures(self, declared: Eval, cases: LoadedCases) -> LoadedCases:
         """The Eval's fixtures and a Case's files are part of that Case's hash."""
         if not any(declared.fixtures) and all(case.files is None for case in cases.items):
             return cases
@@ -140,15 +140,17 @@ class Workspace:
         for case in cases.items:
             more = [names, files[case.id].digest] if case.id in files else [names] if names else []
             hashes.append(self.packer.hash(case.input, case.expected, case.metadata, *more))
-        return Cases(cases.items, b"".join(hashes), files, tuple(finder.sources))
+        return LoadedCases(cases.items, b"".join(hashes), files, tuple(finder.sources))
 
-    def _load_cases(self, declared: Eval) -> Cases:
+    def _load_cases(self, declared: Eval) -> LoadedCases:
         with ExitStack() as stack:
             if isinstance(declared.cases, Dataset):
                 self.observer.today(self.source("cases", declared.cases.path))
                 stack.enter_context(self.observer.ignoring(declared.cases.path))
             items = load_cases(declared, self.project, self.loop)
-        return Cases(items, b"".join([self.packer.hash(case.input, case.expected, case.metadata) for case in items]))
+        return LoadedCases(
+            items, b"".join([self.packer.hash(case.input, case.expected, case.metadata) for case in items])
+        )
 
     def source(self, kind: Kind, path: Path) -> Source:
         return Source(kind, self.project.relative(path))
