@@ -7,7 +7,7 @@ import pytest
 from harness import files_of, wait_until
 
 from evalstand import pytest_plugin
-from evalstand.cli.run import run
+from evalstand.cli.running import run
 
 ONE_WRONG = """
 def task(n):

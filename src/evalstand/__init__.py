@@ -1,9 +1,11 @@
-"""Evals for systems built on language models. Each name is imported on first use, to keep start-up short."""
+"""Evals for systems built on language models.
+
+Each name is imported on first use. Every command passes through this module, and so does pytest in every project
+that has evalstand installed.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
-
-from evalstand.base.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from evalstand import agents, llm, report, sandboxes, scorers
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
     from evalstand.authoring.evals import evaluate
     from evalstand.authoring.experiments import experiment
     from evalstand.authoring.scoring import scorer
+    from evalstand.base.version import __version__ as __version__
     from evalstand.models import Case, Result, Score, Trace
     from evalstand.tracing import trace
 
@@ -36,8 +39,10 @@ __all__ = [
     "trace",
 ]
 
-_MODULES = {"agents", "llm", "report", "sandboxes", "scorers"}
+_SUBPACKAGES = {"agents", "llm", "report", "sandboxes", "scorers"}
+# The module that defines each other name.
 _HOMES = {
+    "__version__": "base.version",
     "Case": "models",
     "Context": "authoring.context",
     "Result": "models",
@@ -54,10 +59,12 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in _MODULES:
+    """Import a public name, and keep it so that the next use finds it directly."""
+    if name in _SUBPACKAGES:
         return import_module(f"evalstand.{name}")
     if name in _HOMES:
-        value = globals()[name] = getattr(import_module(f"evalstand.{_HOMES[name]}"), name)
+        value = getattr(import_module(f"evalstand.{_HOMES[name]}"), name)
+        globals()[name] = value
         return value
     raise AttributeError(f"module 'evalstand' has no attribute {name!r}")
 

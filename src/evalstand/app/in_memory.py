@@ -1,4 +1,4 @@
-"""Evals that the caller has declared run in the caller's process."""
+"""`evalstand.run` for Evals that the caller has declared itself, which run in the caller's process."""
 
 import asyncio
 import json
@@ -10,91 +10,114 @@ from dataclasses import replace
 from functools import cache
 from io import StringIO
 from pathlib import Path
-from typing import Any
 
-from evalstand.app.outcome import Ending, batch_reader, ending_lines, judge
+from evalstand.app import batch
+from evalstand.app.console import Console
+from evalstand.app.options import RunOptions
+from evalstand.app.summary import summary_lines
 from evalstand.authoring.evals import Eval
 from evalstand.authoring.experiments import Experiment
 from evalstand.base.errors import UsageError
-from evalstand.cli.common import Invocation
+from evalstand.base.project import Project
 from evalstand.report.jsonable import json_bytes
-from evalstand.runner.batch import Outcome, run_batch
+from evalstand.results.documents import RunSummary
 from evalstand.runner.code import loaded_modules
 from evalstand.runner.loading import Declared, add_declaration
-from evalstand.runner.plan import Request, pair_up
+from evalstand.runner.plan import Request, RunPlan, pair_up
 from evalstand.runner.workspace import Workspace
 from evalstand.terminal.progress import ProgressDisplay
 
 _one_at_a_time = threading.Lock()  # a Batch takes over the process's streams, audit hook and model calls
 
 
-class MemoryBatch:
-    def __init__(self, given: list[Eval | Experiment], request: Request, *, quiet: bool) -> None:
-        if request.targets:
-            raise UsageError(
-                f"run() was given both a path, {request.targets[0]!r}, and {given[0].name!r} itself. Give only paths, "
-                "or import the Eval from its file and give that."
-            )
-        if not any(isinstance(each, Eval) for each in given):
-            raise UsageError(
-                f"Experiment {given[0].name!r} needs its Evals beside it, as in run(my_eval, my_experiment)."
-            )
-        if request.resume:
-            raise UsageError(
-                f"resume=True cannot tell whether {given[0].name!r} has changed, since its code is in memory. "
-                "Leave it out, as the cache still answers repeated model calls, or give an eval file's path."
-            )
-        self._invocation = Invocation(None, as_json=True)
-        if quiet:
-            self._invocation.stderr = StringIO()
-        self._declared, self._request = _declared(given), request
+class BatchInMemory(batch.Caller):
+    """One call's Batch, of the Evals and Experiments that it was given. No eval file is looked for."""
+
+    def __init__(self, options: RunOptions, given: list[Eval | Experiment]) -> None:
+        _require_runnable(options, given)
+        self._options = options
+        self._declared = _declarations(given)
+        stream = StringIO() if options.quiet else sys.stderr
+        self._console = Console(stream, stream)
         self._workspace: Workspace | None = None
         self._is_interrupted = False
 
-    def execute(self) -> list[dict[str, Any]]:
-        invocation, ending = self._invocation, Ending()
+    def execute(self) -> list[RunSummary]:
+        """Run the Batch to its end. Raise KeyboardInterrupt if it was interrupted, once it is sealed."""
         with _one_at_a_time:
-            outcome = self._executed()
-        if outcome.was_interrupted:
-            invocation.say([f"Interrupted. What had finished is kept in {', '.join(outcome.run_ids)}."])
+            result = batch.run(self._options, self)
+        if result.was_interrupted:
             raise KeyboardInterrupt
-        with batch_reader(invocation.project.record, outcome.run_ids) as reader:
-            judged = judge(reader, outcome, ending)
-        invocation.say(ending_lines(invocation, judged, ending, outcome))
-        summaries: list[dict[str, Any]] = json.loads(json_bytes(judged.summaries))
+        summaries: list[RunSummary] = json.loads(json_bytes(result.judged.summaries))  # as `run --json` prints them
         return summaries
-
-    def _executed(self) -> Outcome:
-        display = ProgressDisplay(self._invocation.stderr, may_redraw=True, quiet=False)
-        workspace = self._workspace = Workspace(
-            self._invocation.project, self._request, self._declared, _loop(os.getpid())
-        )
-        with closing(workspace), workspace.active(), display:
-            if self._is_interrupted:
-                raise KeyboardInterrupt
-            workspace.observer.note_modules(loaded_modules(sys.modules.copy().values()))
-            return run_batch(workspace, workspace.plan(), display)
 
     def interrupt(self) -> None:
         self._is_interrupted = True
         if self._workspace:
             self._workspace.interrupts.request()
 
+    def open_workspace(self, project: Project, request: Request) -> closing[Workspace]:
+        self._workspace = Workspace(project, request, self._declared, _shared_loop(os.getpid()))
+        return closing(self._workspace)
+
+    def listen(self) -> ProgressDisplay:
+        return ProgressDisplay(self._console.stderr, may_redraw=True, quiet=False)
+
+    def plan(self, workspace: Workspace) -> list[RunPlan]:
+        if self._is_interrupted:  # before there was a workspace to interrupt
+            raise KeyboardInterrupt
+        # The caller's modules are imported already, so the observer would never see their files being read.
+        workspace.observer.note_modules(loaded_modules(sys.modules.copy().values()))
+        return workspace.plan()
+
+    def show(self, result: batch.BatchResult) -> None:
+        if result.was_interrupted:
+            self._console.say([f"Interrupted. What had finished is kept in {', '.join(result.run_ids)}."])
+        else:
+            self._console.say(summary_lines(result, self._options, self._console, how_to_resume=""))
+
+
+def _require_runnable(options: RunOptions, given: list[Eval | Experiment]) -> None:
+    """Refuse what cannot be done with code that is in memory."""
+    name = given[0].name
+    if options.targets:
+        raise UsageError(
+            f"run() was given both a path, {options.targets[0]!r}, and {name!r} itself. Give only paths, "
+            "or import the Eval from its file and give that."
+        )
+    if not any(isinstance(each, Eval) for each in given):
+        raise UsageError(f"Experiment {name!r} needs its Evals beside it, as in run(my_eval, my_experiment).")
+    if options.resume:
+        raise UsageError(
+            f"resume=True cannot tell whether {name!r} has changed, since its code is in memory. "
+            "Leave it out, as the cache still answers repeated model calls, or give an eval file's path."
+        )
+
+
+def _declarations(given: list[Eval | Experiment]) -> Declared:
+    """Gather the Evals and Experiments as loading their files would have.
+
+    Nothing can tell whether code in memory has changed. So each call is a version of its own, and never carries.
+    """
+    declared = Declared()
+    version = os.urandom(8).hex()
+    for declaration in dict.fromkeys(given):
+        file = declaration.place.file
+        if not file.is_file():
+            file = Path.cwd() / "<notebook>"
+        if isinstance(declaration, Eval):  # with no home, so that it is not taken for one that was only imported
+            add_declaration(declared, replace(declaration, version=version, home=Path()), file)
+        else:
+            add_declaration(declared, replace(declaration, carry=False), file)
+    # This refuses an `evals=` that fits nothing. It adds to the files, so it is given a copy.
+    pair_up(replace(declared, files=dict(declared.files)), whole_project=True)
+    return declared
+
 
 @cache
-def _loop(process_id: int) -> asyncio.AbstractEventLoop:
-    """One for every call, since a client that a notebook keeps is bound to the first loop that used it."""
+def _shared_loop(process_id: int) -> asyncio.AbstractEventLoop:
+    """Return one loop for every call, since a client that a notebook keeps is bound to the first loop that used it.
+
+    The process id is only the cache's key, so that a fork gets a loop of its own.
+    """
     return asyncio.new_event_loop()
-
-
-def _declared(given: list[Eval | Experiment]) -> Declared:
-    """Nothing can tell whether code in memory has changed. So each call is a version of its own, and never carries."""
-    declared, call = Declared(), os.urandom(8).hex()
-    for each in dict.fromkeys(given):
-        file = each.place.file if each.place.file.is_file() else Path.cwd() / "<notebook>"
-        if isinstance(each, Eval):  # with no home, so that it is not taken for one that was only imported
-            add_declaration(declared, replace(each, version=call, home=Path()), file)
-        else:
-            add_declaration(declared, replace(each, carry=False), file)
-    pair_up(replace(declared, files=dict(declared.files)), whole_project=True)  # refuses `evals=` that fit nothing
-    return declared

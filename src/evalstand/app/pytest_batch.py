@@ -1,193 +1,358 @@
-"""One pytest session's Batch: planned while files are collected, run once, and reported item by item."""
+"""Eval files as pytest sees them: one item for each slot, and one Batch for the whole session.
+
+The Batch is planned while pytest collects files. It is run once, concurrently, before pytest turns to the first item,
+and each item then only reports its slot's result. `pytest_plugin.py` imports this when it meets an eval file.
+"""
 
 import json
 import shutil
 import sys
+from collections import Counter
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, closing
-from dataclasses import asdict, dataclass, field, replace
+from contextlib import ExitStack, closing, nullcontext
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple, Self
 
-import click
 import pytest
 
-from evalstand.app.batch_options import interpret
-from evalstand.app.outcome import Ending, batch_reader, ending_lines, judge, write_html
-from evalstand.app.pytest_items import KEYWORD, SlotItem, SlotName
+from evalstand.app import batch
+from evalstand.app.console import EXIT_INTERRUPTED, EXIT_USAGE, Console, error_text, resume_command
+from evalstand.app.judging import batch_reader
+from evalstand.app.options import FLAGS, Flag, RunOptions
+from evalstand.app.summary import dry_run_lines, summary_lines
 from evalstand.base.errors import UsageError
-from evalstand.cli.common import EXIT_INTERRUPTED, EXIT_USAGE, Invocation
-from evalstand.cli.run import dry_lines, recording_project, run, run_planned
-from evalstand.record.masking import Masker
-from evalstand.record.slots import SlotReader
+from evalstand.base.project import Project
 from evalstand.report.cases import failure_text, in_order
 from evalstand.report.formatting import visible
-from evalstand.report.projections import Document
 from evalstand.runner.code import loaded_modules
 from evalstand.runner.plan import Request, RunPlan
 from evalstand.runner.workspace import Workspace
 from evalstand.site.summaries import shards_of
 from evalstand.terminal.progress import ProgressDisplay
 
+_KEYWORD = "evalstand-slot"  # marks our items, so that their failures can be told from other tests'
+_REPORT_FILE = "report.json"  # in the folder that pytest-xdist's workers share
 
-@dataclass
-class Report:
-    """How the Batch went, as plain data that pytest-xdist's workers can hand each other."""
 
-    lines: list[str] = field(default_factory=list)
+class SlotName(NamedTuple):
+    """What names a slot in every process of a pytest session."""
+
+    experiment: str
+    eval: str
+    case_id: str
+    repeat: int
+
+
+class ItemOutcome(NamedTuple):
+    """What one item reports to pytest."""
+
+    status: Literal["passed", "failed", "skipped"]
+    reason: str = ""
+    log: str = ""  # what the task printed
+
+
+_NOT_PLANNED = ItemOutcome("failed", "No Run had this case. Declare its Experiment in experiments.py.")
+
+
+@dataclass(frozen=True)
+class SessionReport:
+    """How the Batch went, as plain data that pytest-xdist's workers can hand each other in a file."""
+
+    lines: list[str] = field(default_factory=list)  # for the end of pytest's output
     exit_code: int | None = None  # None leaves it to the items
-    otherwise: tuple[str, str, str] = ("failed", "No Run had this case. Declare its Experiment in experiments.py.", "")
-    slots: dict[str, tuple[str, str, str]] = field(default_factory=dict)  # the outcome, why, and what it printed
+    outcomes: dict[SlotName, ItemOutcome] = field(default_factory=dict)
+    default_outcome: ItemOutcome = _NOT_PLANNED
+
+    @classmethod
+    def refusal(cls, error: UsageError) -> Self:
+        skipped = ItemOutcome("skipped", "The evals did not run.")
+        return cls(lines=[f"Error: {error_text(error)}"], exit_code=EXIT_USAGE, default_outcome=skipped)
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        """Read what `write` wrote."""
+        data = json.loads(path.read_bytes())
+        return cls(
+            lines=data["lines"],
+            exit_code=data["exit_code"],
+            outcomes={SlotName(*slot): ItemOutcome(*outcome) for slot, outcome in data["outcomes"]},
+            default_outcome=ItemOutcome(*data["default_outcome"]),
+        )
+
+    def write(self, path: Path) -> None:
+        data = vars(self) | {"outcomes": list(self.outcomes.items())}
+        path.write_text(json.dumps(data), encoding="ascii")
+
+
+class EvalFile(pytest.File):
+    """Collects an item for each slot of the Evals that one file declares."""
+
+    def __init__(self, *, batch: "PytestBatch", **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._batch = batch
+
+    def collect(self) -> Iterator["SlotItem"]:
+        """Name each item by its case id, and by as much more as it takes to tell the file's items apart."""
+        try:
+            plans = self._batch.add(self.path.resolve())
+        except UsageError as error:
+            raise self.CollectError(error_text(error)) from None
+        experiments_per_eval = Counter(each.declared.name for plan in plans for each in plan.evals)
+        for plan in plans:
+            for eval_plan in plan.evals:
+                for number in eval_plan.slots:
+                    case_id, repeat, _ = eval_plan.key(number)
+                    slot = SlotName(plan.experiment.name, eval_plan.declared.name, case_id, repeat)
+                    name = _item_name(slot, experiments_per_eval, has_repeats=eval_plan.repeat > 1)
+                    yield SlotItem.from_parent(self, name=name, slot=slot, number=number, batch=self._batch)
+
+
+def _item_name(slot: SlotName, experiments_per_eval: Counter[str], *, has_repeats: bool) -> str:
+    """Return a name such as `c1` or `c1[eval=routing,repeat=2]`."""
+    parts = []
+    if len(experiments_per_eval) > 1:
+        parts.append(f"eval={slot.eval}")
+    if experiments_per_eval[slot.eval] > 1:
+        parts.append(f"experiment={slot.experiment}")
+    if has_repeats:
+        parts.append(f"repeat={slot.repeat + 1}")
+    name = f"{slot.case_id}[{','.join(parts)}]" if parts else slot.case_id
+    return visible(name).replace("\n", "\\n")
+
+
+class SlotItem(pytest.Item):
+    """Reports one slot's result. It executes nothing, since the whole Batch has run by then."""
+
+    def __init__(self, *, slot: SlotName, number: int, batch: "PytestBatch", **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.slot = slot
+        self.number = number  # the slot's, within its Eval
+        self._batch = batch
+        self.extra_keyword_matches.update((slot.experiment, slot.eval))
+        self.keywords[_KEYWORD] = True
+
+    def runtest(self) -> None:
+        outcome = self._batch.outcome_of(self.slot)
+        self.add_report_section("call", "stdout", outcome.log)
+        if outcome.status == "skipped":
+            pytest.skip(outcome.reason)
+        if outcome.status == "failed":
+            pytest.fail(outcome.reason, pytrace=False)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, f"{visible(self.slot.eval)}: {self.name}"
 
 
 class PytestBatch:
-    def __init__(self, config: pytest.Config, words: list[str], meeting: Path | None) -> None:
-        self._config, self._words, self._meeting = config, words, meeting
+    """One pytest session's Batch. It is registered as a plugin, so pytest calls its `pytest_` methods."""
+
+    def __init__(self, config: pytest.Config, shared_folder: Path | None) -> None:
+        """`shared_folder` is where pytest-xdist's workers exchange the report. It is None without them."""
+        self._config = config
+        self._shared_folder = shared_folder
         self._stack = ExitStack()
         self._workspace: Workspace | None = None
-        self._report: Report | None = None
+        self._report: SessionReport | None = None
 
     @cached_property
-    def _options(self) -> tuple[Invocation, Request, Ending, bool]:
-        # pytest-timeout's limit is for one item, which for us is one task.
-        timeout = self._config.getoption("--timeout", None)
-        words = [f"--timeout={timeout}"] * bool(timeout) + ["-s"] * (self._config.getoption("capture") == "no")
-        try:
-            given = run.make_context("pytest", words + self._words).params
-        except click.ClickException as error:
-            raise UsageError(error.format_message()) from None
-        invocation, is_dry = Invocation(given.pop("record"), given.pop("as_json")), given.pop("dry")
-        return invocation, *interpret(invocation.project, given), is_dry
+    def _options(self) -> RunOptions:
+        return _read_options(self._config)
 
     def add(self, file: Path) -> list[RunPlan]:
+        """Load one more eval file, and return the plans of its Evals."""
         if self._workspace is None:
-            invocation, request, ending, _ = self._options
-            project = self._stack.enter_context(recording_project(invocation.project, ending))
-            self._workspace = Workspace(project, replace(request, targets=[str(file)]))
-            self._stack.enter_context(closing(self._workspace))
+            project = self._stack.enter_context(batch.recording_project(self._options))
+            request = replace(self._options.request(), targets=[str(file)])
+            self._workspace = self._stack.enter_context(closing(Workspace(project, request)))
+            named_record = self._options.project.record if _named_record(self._config) else None
+            self._console = Console(sys.stdout, sys.stderr, named_record=named_record)
         with self._workspace.active():
             return self._workspace.add(file)
 
-    def outcome_of(self, slot: SlotName) -> tuple[str, str, str]:
+    def outcome_of(self, slot: SlotName) -> ItemOutcome:
         assert self._report
-        return self._report.slots.get(json.dumps(slot), self._report.otherwise)
+        return self._report.outcomes.get(slot, self._report.default_outcome)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
-        option = self._config.option
-        is_held_back = option.collectonly or getattr(option, "setuponly", False) or option.setupplan
-        if not is_held_back and (not session.testsfailed or option.continue_on_collection_errors):
-            items = [item for item in session.items if isinstance(item, SlotItem)]
-            if items or self._names_something:
-                self._report = self._met(self._meeting, items) if self._meeting else self._executed(items)
+        """Run the Batch before the first item."""
+        items = [item for item in session.items if isinstance(item, SlotItem)]
+        if _will_run_items(session) and (items or self._selects_by_name):
+            if self._shared_folder:
+                self._report = self._execute_once(self._shared_folder, items)
+            else:
+                self._report = self._execute(items)
         self._stack.close()
         if self._report and self._report.exit_code == EXIT_INTERRUPTED:
             pytest.exit("\n".join(["", *self._report.lines]), EXIT_INTERRUPTED)
         return (yield)
 
-    @property
-    def _names_something(self) -> bool:
-        """A mistyped Experiment or Eval selects no item, and still deserves its message. So does an empty shard."""
-        request = self._workspace and self._workspace.request
-        return bool(request and (request.experiments or request.evals or request.shard))
-
-    def _met(self, folder: Path, items: list[SlotItem]) -> Report:
-        """Every worker has collected every item. The first one here executes them all, and the others wait for it."""
-        from filelock import FileLock
-
-        folder.mkdir(mode=0o700, exist_ok=True)
-        with FileLock(folder / "lock"):
-            if not (path := folder / "report.json").exists():
-                _write(path, _refusal("The worker that ran the evals crashed. Go on with --evalstand-resume."))
-                _write(path, self._executed(items))
-            return Report(**json.loads(path.read_bytes()))
-
-    def _executed(self, items: list[SlotItem]) -> Report:
-        workspace, (invocation, request, ending, is_dry) = self._workspace, self._options
-        assert workspace
-        is_quiet = self._meeting is not None or self._config.get_verbosity() < 0
-        display = ProgressDisplay(sys.stderr, may_redraw=request.capture, quiet=is_quiet)
-        workspace.observer.note_modules(_users_modules())
-        try:
-            with workspace.active(), display:
-                if not (plans := _narrowed(workspace.plan(), items)):
-                    return Report()
-                if is_dry:
-                    return Report(dry_lines(invocation, workspace, plans), None, ("skipped", "--dry", ""))
-                outcome = run_planned(workspace, plans, ending, display)
-            with batch_reader(workspace.project.record, outcome.run_ids) as reader:
-                judged = judge(reader, outcome, ending)
-                slots = {key: found for run in judged.summaries for key, found in _outcomes(reader, run)}
-            write_html(workspace.project, reader.catalog, outcome, ending)
-        except UsageError as error:
-            return _refusal(str(error))
-        lines = list(ending_lines(invocation, replace(judged, failures=[]), ending, outcome, "pytest"))
-        verdict = judged.verdict
-        decides = verdict.exit_code or any(finding.gate for finding in verdict.findings) or not items
-        code = EXIT_INTERRUPTED if outcome.was_interrupted else verdict.exit_code if decides else None
-        return Report(lines, code, slots=slots)
-
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        """A threshold or a baseline replaces the rule that every case must pass. Other tests still have to."""
+        """Set the exit code. A gate replaces the rule that every case must pass, but other tests still have to."""
         self._stack.close()
-        if hasattr(self._config, "workerinput"):
+        if hasattr(self._config, "workerinput"):  # one of pytest-xdist's workers, whose controller decides
             return
-        if self._meeting:
-            path = self._meeting / "report.json"
-            self._report = Report(**json.loads(path.read_bytes())) if path.exists() else None
-            shutil.rmtree(self._meeting)
+        if self._shared_folder:
+            path = self._shared_folder / _REPORT_FILE
+            self._report = SessionReport.read(path) if path.exists() else None
+            shutil.rmtree(self._shared_folder)
         code = self._report.exit_code if self._report else None
-        if code is None or session.exitstatus not in (0, 1, pytest.ExitCode.NO_TESTS_COLLECTED):
+        ordinary_endings = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
+        if code is None or session.exitstatus not in ordinary_endings:
             return
         stats = getattr(self._config.pluginmanager.get_plugin("terminalreporter"), "stats", {})
-        ours = [report for report in stats.get("failed", ()) if KEYWORD in report.keywords]
-        others_failed = session.testsfailed > len(ours) or bool(session.shouldfail)
-        session.exitstatus = max(code, int(others_failed))
+        our_failures = [report for report in stats.get("failed", ()) if _KEYWORD in report.keywords]
+        others_failed = session.testsfailed > len(our_failures) or session.shouldfail
+        session.exitstatus = max(code, 1) if others_failed else code
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._report and self._report.lines and self._report.exit_code != EXIT_INTERRUPTED:
             terminalreporter.section("evalstand")
             terminalreporter.line("\n".join(self._report.lines).strip("\n"))
 
+    @property
+    def _selects_by_name(self) -> bool:
+        """A mistyped Experiment or Eval selects no item, and still deserves its message. So does an empty shard."""
+        if self._workspace is None:
+            return False
+        return bool(self._options.experiments or self._options.evals or self._options.shard)
 
-def _refusal(message: str) -> Report:
-    return Report([f"Error: {visible(Masker().text(message))}"], EXIT_USAGE, ("skipped", "The evals did not run.", ""))
+    def _execute_once(self, folder: Path, items: list[SlotItem]) -> SessionReport:
+        """Execute the Batch in the first pytest-xdist worker to get here, while the others wait for its report.
+
+        Every worker has collected every item, so any of them can do it.
+        """
+        from filelock import FileLock
+
+        folder.mkdir(mode=0o700, exist_ok=True)
+        path = folder / _REPORT_FILE
+        with FileLock(folder / "lock"):
+            if not path.exists():
+                # Written first, so that if this worker dies the next one does not pay for the Batch again.
+                crashed = UsageError("The worker that ran the evals crashed. Go on with --evalstand-resume.")
+                SessionReport.refusal(crashed).write(path)
+                self._execute(items).write(path)
+            return SessionReport.read(path)
+
+    def _execute(self, items: list[SlotItem]) -> SessionReport:
+        """Run the slots of these items."""
+        workspace, options = self._workspace, self._options
+        assert workspace
+        is_quiet = self._shared_folder is not None or self._config.get_verbosity() < 0
+        display = ProgressDisplay(sys.stderr, may_redraw=not options.echo, quiet=is_quiet)
+        caller = _CollectedCaller(workspace, items, display)
+        workspace.observer.note_modules(_already_imported())
+        try:
+            if options.dry:
+                lines = dry_run_lines(batch.dry_run(options, caller), self._console)
+                return SessionReport(lines=lines, default_outcome=ItemOutcome("skipped", "--dry"))
+            result = batch.run(options, caller)
+            outcomes = _item_outcomes(workspace.project.record, result)
+        except _NoSlotChosen:
+            return SessionReport()
+        except UsageError as error:
+            return SessionReport.refusal(error)
+        without_failures = replace(result, judged=replace(result.judged, failures=[]))  # the items show those
+        lines = list(summary_lines(without_failures, options, self._console, resume_command("pytest")))
+        has_gate = any(finding.gate for finding in result.judged.verdict.findings)
+        items_decide = items and result.exit_code == 0 and not has_gate
+        return SessionReport(lines=lines, exit_code=None if items_decide else result.exit_code, outcomes=outcomes)
 
 
-def _write(path: Path, report: Report) -> None:
-    path.write_text(json.dumps(asdict(report)), encoding="ascii")
+class _NoSlotChosen(Exception):
+    """pytest's own selection, such as `-k`, has left nothing of the plans."""
 
 
-def _narrowed(plans: list[RunPlan], items: list[SlotItem]) -> list[RunPlan]:
-    chosen: dict[tuple[str, str], set[int]] = {}
-    for item in items:
-        chosen.setdefault(item.slot[:2], set()).add(item.number)
-    narrowed = []
-    for plan in plans:
-        keys = [(each, (plan.experiment.name, each.declared.name)) for each in plan.evals]
-        kept = [(each, key) for each, key in keys if key in chosen or not each.slots]  # none in this shard
-        if evals := [replace(each, slots=sorted(chosen.get(key, ()))) for each, key in kept]:
-            narrowed.append(replace(plan, evals=evals))
-    return narrowed
+class _CollectedCaller(batch.Caller):
+    """Runs the slots that pytest has chosen, in the workspace that their files were loaded into for collection."""
+
+    def __init__(self, workspace: Workspace, items: list[SlotItem], display: ProgressDisplay) -> None:
+        self._workspace = workspace
+        self._items = items
+        self._display = display
+
+    def open_workspace(self, project: Project, request: Request) -> nullcontext[Workspace]:
+        return nullcontext(self._workspace)
+
+    def listen(self) -> ProgressDisplay:
+        return self._display
+
+    def plan(self, workspace: Workspace) -> list[RunPlan]:
+        """Narrow the plans to the items' slots."""
+        chosen: dict[tuple[str, str], set[int]] = {}
+        for item in self._items:
+            chosen.setdefault((item.slot.experiment, item.slot.eval), set()).add(item.number)
+        plans = []
+        for plan in workspace.plan():
+            evals = []
+            for eval_plan in plan.evals:
+                slots = chosen.get((plan.experiment.name, eval_plan.declared.name), set())
+                if slots or not eval_plan.slots:  # an Eval with no case in this shard stays, as under the command
+                    evals.append(replace(eval_plan, slots=sorted(slots)))
+            if evals:
+                plans.append(replace(plan, evals=evals))
+        if not plans:
+            raise _NoSlotChosen
+        return plans
 
 
-def _outcomes(reader: SlotReader, summary: Document) -> Iterator[tuple[str, tuple[str, str, str]]]:
-    for shard in shards_of(reader, reader.catalog.sealed[summary["id"]]):
-        for result in in_order(shard):
-            key = json.dumps([summary["name"], result["eval"], result["case_id"], result["repeat_index"]])
-            if "locator" in result:
-                text = failure_text(result)
-                yield key, ("failed" if text else "passed", text, visible(result["log"]))
-            else:
-                yield key, ("skipped", "The Run stopped before this case.", "")
+def _will_run_items(session: pytest.Session) -> bool:
+    option = session.config.option
+    if option.collectonly or getattr(option, "setuponly", False) or option.setupplan:
+        return False
+    return not session.testsfailed or option.continue_on_collection_errors
 
 
-def _users_modules() -> list[str]:
-    """Those that a conftest or a test has imported, and that an eval therefore gets without any file being read."""
-    return loaded_modules(
-        module
-        for name, module in list(sys.modules.items())
-        if name != "__main__"
-        and type(getattr(module, "__dict__", {}).get("__loader__")).__name__ != "AssertionRewritingHook"
-    )
+def _read_options(config: pytest.Config) -> RunOptions:
+    """Make the options from pytest's `--evalstand-NAME` options, and from those of its own that mean the same."""
+    values: dict[str, object] = {}
+    for name, flag in FLAGS.items():
+        for long_name in flag.long_names:
+            given = config.getoption(f"--evalstand-{long_name}", None)
+            if given and flag.kind == "switch":
+                values[name] = long_name == flag.long_names[0]  # a second name is the switch's opposite
+            elif given:
+                values[name] = flag.convert(given)
+    # pytest-timeout's limit is for one item, which for us is one task.
+    item_timeout = config.getoption("--timeout", None)
+    if item_timeout and "timeout" not in values:
+        values["timeout"] = FLAGS["timeout"].convert([str(item_timeout)])
+    values["echo"] = config.getoption("capture") == "no"
+    return RunOptions.from_flags(Project.find(_named_record(config)), (), values)
+
+
+def _named_record(config: pytest.Config) -> Path | None:
+    names = [*config.getoption("--evalstand-record"), *config.getoption("--evalstand-db")]
+    return Path(names[-1]) if names else None
+
+
+def _item_outcomes(record: Path, result: batch.BatchResult) -> dict[SlotName, ItemOutcome]:
+    """Read every slot's result back from the Record."""
+    outcomes = {}
+    with batch_reader(record, result.run_ids) as reader:
+        for run_id in result.run_ids:
+            run = reader.catalog.sealed[run_id]
+            for shard in shards_of(reader, run):
+                for slot in in_order(shard):
+                    name = SlotName(run.header.name, slot["eval"], slot["case_id"], slot["repeat_index"])
+                    if "locator" in slot:
+                        failure = failure_text(slot)
+                        outcomes[name] = ItemOutcome("failed" if failure else "passed", failure, visible(slot["log"]))
+                    else:
+                        outcomes[name] = ItemOutcome("skipped", "The Run stopped before this case.")
+    return outcomes
+
+
+def _already_imported() -> list[str]:
+    """Return the files of modules that a conftest or a test has imported, which an eval gets without reading them.
+
+    The conftests and tests themselves, which pytest's own loader rewrote, are no part of an eval's identity.
+    """
+    modules = []
+    for name, module in list(sys.modules.items()):
+        loader = getattr(module, "__dict__", {}).get("__loader__")
+        if name != "__main__" and type(loader).__name__ != "AssertionRewritingHook":
+            modules.append(module)
+    return loaded_modules(modules)

@@ -1,4 +1,7 @@
-"""The two functions, the checks of their arguments, and how each waits for its Batch."""
+"""`evalstand.run` and `evalstand.arun`: check their arguments, start a Batch, and wait for it.
+
+Evals given by path run in a child process (`by_path.py`), and those given as objects in this one (`in_memory.py`).
+"""
 
 import asyncio
 import os
@@ -12,19 +15,23 @@ from evalstand.authoring.evals import Eval
 from evalstand.authoring.experiments import Experiment
 from evalstand.authoring.registry import is_collecting
 from evalstand.authoring.scope import current_scope
-from evalstand.base import options
+from evalstand.app.options import RunOptions, checked
+from evalstand.base import options as checks
+from evalstand.base.project import Project
+from evalstand.results.documents import RunSummary
 from evalstand.base.errors import UsageError
-from evalstand.runner.plan import Request
 
 Target = str | os.PathLike[str] | Eval | Experiment
-Summaries = list[dict[str, Any]]
 
 
-class _Batch(Protocol):
-    def execute(self) -> Summaries: ...
+class _PreparedBatch(Protocol):
+    """A Batch that is ready to start."""
+
+    def execute(self) -> list[RunSummary]:
+        """Run it to its end, blocking the thread."""
 
     def interrupt(self) -> None:
-        """As Ctrl-C does, from another thread."""
+        """Stop it as Ctrl-C does, from another thread."""
 
 
 def run(
@@ -38,21 +45,21 @@ def run(
     resume: bool = False,
     cache: bool = True,
     quiet: bool = False,
-) -> Summaries:
+) -> list[RunSummary]:
     """Run evals, record them, and give each Run's summary, as `evalstand run --json` does.
 
     The targets are paths (by default, the current folder), or else what `evaluate` and `experiment` returned.
     A failed case or gate raises nothing. What keeps the evals from starting raises ValueError.
     """
-    batch = _batch(targets, experiment, limit, repeat, concurrency, timeout, budget, resume, cache, quiet)
+    batch = _prepare(targets, experiment, limit, repeat, concurrency, timeout, budget, resume, cache, quiet)
     if not _has_running_loop():
         return batch.execute()
-    ending = _in_thread(batch)
+    future = _in_thread(batch)
     try:
-        return ending.result()
+        return future.result()
     except KeyboardInterrupt:
         batch.interrupt()
-        wait([ending])
+        wait([future])
         raise
 
 
@@ -67,19 +74,19 @@ async def arun(
     resume: bool = False,
     cache: bool = True,
     quiet: bool = False,
-) -> Summaries:
-    """`run`, without blocking the caller's event loop. Cancelling it seals the Runs as cancelled."""
-    batch = _batch(targets, experiment, limit, repeat, concurrency, timeout, budget, resume, cache, quiet)
-    ending = asyncio.wrap_future(_in_thread(batch))
+) -> list[RunSummary]:
+    """Do as `run` does, without blocking the caller's event loop. Cancelling it seals the Runs as cancelled."""
+    batch = _prepare(targets, experiment, limit, repeat, concurrency, timeout, budget, resume, cache, quiet)
+    future = asyncio.wrap_future(_in_thread(batch))
     try:
-        return await asyncio.shield(ending)
+        return await asyncio.shield(future)
     except asyncio.CancelledError:
         batch.interrupt()
-        await asyncio.gather(ending, return_exceptions=True)
+        await asyncio.gather(future, return_exceptions=True)
         raise
 
 
-def _batch(
+def _prepare(
     targets: tuple[Target, ...],
     experiment: str | Sequence[str],
     limit: int | None,
@@ -90,37 +97,44 @@ def _batch(
     resume: bool,
     cache: bool,
     quiet: bool,
-) -> _Batch:
+) -> _PreparedBatch:
+    """Check the arguments of `run` or `arun`. An error names the argument, and not the command's flag."""
     if is_collecting():
         raise UsageError('run() was called while an eval file was loading. Put it under `if __name__ == "__main__":`.')
     if current_scope.get() is not None:
         raise UsageError("run() was called inside a task or a scorer. Call it from the script or the notebook itself.")
-    for each in targets:
-        if not isinstance(each, str | os.PathLike | Eval | Experiment):
+    paths: list[str] = []
+    declared: list[Eval | Experiment] = []
+    for target in targets:
+        if isinstance(target, Eval | Experiment):
+            declared.append(target)
+        elif isinstance(target, str | os.PathLike):
+            paths.append(os.fspath(target))
+        else:
             raise UsageError(
-                f"run() takes paths, or what evaluate() and experiment() return, not {reprlib.repr(each)}. "
+                f"run() takes paths, or what evaluate() and experiment() return, not {reprlib.repr(target)}. "
                 "To give a list of them, write run(*them)."
             )
-    declared = [each for each in targets if isinstance(each, Eval | Experiment)]
-    request = Request(
-        targets=[os.fspath(each) for each in targets if isinstance(each, str | os.PathLike)],
-        experiments=list(options.texts(experiment, "experiment")),
-        limit=None if limit is None else options.whole_number(limit, "limit"),
-        repeat=None if repeat is None else options.whole_number(repeat, "repeat"),
-        concurrency=None if concurrency is None else options.whole_number(concurrency, "concurrency"),
-        timeout=None if timeout is None else options.seconds(timeout, "timeout"),
-        budget=None if budget is None else options.dollars(budget, "budget"),
-        resume=options.switch(resume, "resume"),
-        use_cache=options.switch(cache, "cache"),
+    options = RunOptions(
+        project=Project.find(),
+        targets=tuple(paths),
+        experiments=checks.texts(experiment, "experiment"),
+        limit=checked("limit", limit),
+        repeat=checked("repeat", repeat),
+        concurrency=checked("concurrency", concurrency),
+        timeout=checked("timeout", timeout),
+        budget=checked("budget", budget),
+        resume=checks.switch(resume, "resume"),
+        use_cache=checks.switch(cache, "cache"),
+        quiet=checks.switch(quiet, "quiet"),
     )
-    options.switch(quiet, "quiet")
-    if not declared:
-        from evalstand.app.by_path import CommandBatch
+    if declared:
+        from evalstand.app.in_memory import BatchInMemory
 
-        return CommandBatch(request, quiet=quiet)
-    from evalstand.app.in_memory import MemoryBatch
+        return BatchInMemory(options, declared)
+    from evalstand.app.by_path import BatchByPath
 
-    return MemoryBatch(declared, request, quiet=quiet)
+    return BatchByPath(options)
 
 
 def _has_running_loop() -> bool:
@@ -131,18 +145,18 @@ def _has_running_loop() -> bool:
     return True
 
 
-def _in_thread(batch: _Batch) -> Future[Summaries]:
-    """A Batch has an event loop of its own, and a thread can run only one."""
-    ending = Future[Summaries]()
-    ending.set_running_or_notify_cancel()
+def _in_thread(batch: _PreparedBatch) -> Future[list[RunSummary]]:
+    """Start the Batch in a new thread, since it has an event loop of its own, and a thread can run only one."""
+    future = Future[list[RunSummary]]()
+    future.set_running_or_notify_cancel()
 
     def execute() -> None:
         try:
-            ending.set_result(batch.execute())
+            future.set_result(batch.execute())
         except KeyboardInterrupt:  # raised in the caller's task, it would stop the caller's whole loop
-            ending.set_exception(InterruptedError("The Batch was interrupted, and is sealed as cancelled."))
+            future.set_exception(InterruptedError("The Batch was interrupted, and is sealed as cancelled."))
         except BaseException as error:
-            ending.set_exception(error)
+            future.set_exception(error)
 
     threading.Thread(target=execute, name="evalstand-batch", daemon=True).start()
-    return ending
+    return future

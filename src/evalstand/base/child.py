@@ -26,6 +26,7 @@ from typing import Generic, TypeVar
 
 Order = TypeVar("Order")
 Report = TypeVar("Report")
+Order_contra = TypeVar("Order_contra", contravariant=True)  # a child that takes more kinds of order will do
 
 # The child's frames start after this. What comes before was printed while Python started, as by a sitecustomize.
 _GREETING = b"\0evalstand child\n"
@@ -43,7 +44,7 @@ class ChildExited(Exception):
         self.output = output  # the end of what it printed, to show to the user
 
 
-class ChildProcess(Generic[Order, Report]):
+class ChildProcess(Generic[Order_contra, Report]):
     """A child process, as its parent sees it. End it with `wait` or `kill`, which free its pipes."""
 
     def __init__(
@@ -84,7 +85,7 @@ class ChildProcess(Generic[Order, Report]):
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
-    def send(self, order: Order) -> None:
+    def send(self, order: Order_contra) -> None:
         """Send an order. If the child has ended, the next `receive` says so."""
         assert self._process.stdin
         _write(self._process.stdin.fileno(), _frame(order))

@@ -1,35 +1,45 @@
-"""The `evalstand` command. Each subcommand is a module of its own, imported when it is used."""
+"""The `evalstand` command. A subcommand's module is imported only when it is used."""
 
 import sys
 from importlib import import_module
 from io import TextIOWrapper
+from keyword import iskeyword
+from typing import NamedTuple
 
 import click
 
 from evalstand.base.version import __version__
 from evalstand.cli.common import change_folder, json_option, record_option
 
+
+class _Entry(NamedTuple):
+    """A command in the table."""
+
+    module: str  # in this package. It defines the command under its own name, with a `_` after a keyword
+    summary: str
+
+
 # Listed here so that --help imports none of them.
 _COMMANDS = {
-    "init": "Write a starter eval that runs without a key.",
-    "run": "Run evals and record the results.",
-    "build": "Build the offline report from the Record.",
-    "view": "Serve the report, and keep it up to date.",
-    "serve": "The same as view.",
-    "show": "Browse the current results, a Run or an Attempt in the terminal.",
-    "watch": "Run one Eval in a live table, and again after each edit.",
-    "history": "List past Runs.",
-    "compare": "Say whether one Run or Experiment is better than another.",
-    "rescore": "Apply today's scorers to a Run's stored outputs.",
-    "accept": "Make stored results current again after a harmless change.",
-    "publish": "Push the report to a GitHub Pages branch.",
-    "import": "Make Runs of another tool's results, or of a table.",
-    "export": "Write results as CSV or JSON Lines.",
-    "push": "Add the Record to a Git branch of its own.",
-    "pull": "Add that branch's Runs to the Record.",
-    "check": "Verify every byte of the Record.",
-    "clean": "Remove crashed Runs, the cache or the site.",
-    "version": "Print the version.",
+    "init": _Entry("init", "Write a starter eval that runs without a key."),
+    "run": _Entry("running", "Run evals and record the results."),
+    "build": _Entry("build", "Build the offline report from the Record."),
+    "view": _Entry("view", "Serve the report, and keep it up to date."),
+    "serve": _Entry("serve", "The same as view."),
+    "show": _Entry("show", "Browse the current results, a Run or an Attempt in the terminal."),
+    "watch": _Entry("running", "Run one Eval in a live table, and again after each edit."),
+    "history": _Entry("history", "List past Runs."),
+    "compare": _Entry("compare", "Say whether one Run or Experiment is better than another."),
+    "rescore": _Entry("running", "Apply today's scorers to a Run's stored outputs."),
+    "accept": _Entry("running", "Make stored results current again after a harmless change."),
+    "publish": _Entry("publish", "Push the report to a GitHub Pages branch."),
+    "import": _Entry("import_", "Make Runs of another tool's results, or of a table."),
+    "export": _Entry("export", "Write results as CSV or JSON Lines."),
+    "push": _Entry("push", "Add the Record to a Git branch of its own."),
+    "pull": _Entry("pull", "Add that branch's Runs to the Record."),
+    "check": _Entry("check", "Verify every byte of the Record."),
+    "clean": _Entry("clean", "Remove crashed Runs, the cache or the site."),
+    "version": _Entry("version", "Print the version."),
 }
 
 
@@ -39,8 +49,8 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in _COMMANDS:
-            name = "import_" if cmd_name == "import" else cmd_name
-            command: click.Command = getattr(import_module(f"evalstand.cli.{name}"), name)
+            module = import_module(f"evalstand.cli.{_COMMANDS[cmd_name].module}")
+            command: click.Command = getattr(module, f"{cmd_name}_" if iskeyword(cmd_name) else cmd_name)
             command.name = cmd_name
             return command
         if ctx.resilient_parsing:
@@ -51,7 +61,7 @@ class _Commands(click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl(list(_COMMANDS.items()))
+            formatter.write_dl([(name, entry.summary) for name, entry in _COMMANDS.items()])
 
 
 @click.group(

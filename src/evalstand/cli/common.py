@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
+from evalstand.app.console import EXIT_INTERRUPTED, EXIT_USAGE, Console, error_text
+
 if TYPE_CHECKING:
     from evalstand.record.catalog import Catalog
-
-EXIT_USAGE, EXIT_INTERRUPTED = 2, 130
 
 change_folder = click.option(
     "-C",
@@ -28,38 +28,17 @@ record_option = click.option(
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document, and all else on stderr.")
 
-_STARTED_IN = Path.cwd()
 
-
-class Invocation:
+class Invocation(Console):
     """One use of a command: its project, and its output."""
 
     def __init__(self, record: Path | None, as_json: bool) -> None:
         from evalstand.base.project import Project
-        from evalstand.terminal.text import Screen
 
         self.project: Project = Project.find(record)
-        self.as_json = as_json
         self.names_record = record is not None
-        self.stdout: TextIO = sys.stdout
-        self.stderr: TextIO = sys.stderr
-        self.screen: Screen = Screen.of(sys.stderr if as_json else sys.stdout)
-
-    @property
-    def is_interactive(self) -> bool:
-        on_terminal = bool(sys.stdin) and sys.stdin.isatty() and self.stdout.isatty()
-        return on_terminal and not self.as_json and os.environ.get("TERM") != "dumb"
-
-    def say(self, lines: Iterable[str]) -> None:
-        """The command's text. With `--json` it goes to stderr, so that stdout holds one document."""
-        stream = self.stderr if self.as_json else self.stdout
-        stream.writelines(f"{line}\n" for line in lines)
-        stream.flush()
-
-    def warn(self, warnings: Iterable[str]) -> None:
-        from evalstand.report.formatting import visible
-
-        self.stderr.writelines(f"Warning: {visible(warning)}\n" for warning in warnings)
+        named_record = self.project.record if self.names_record else None
+        super().__init__(sys.stdout, sys.stderr, as_json=as_json, named_record=named_record)
 
     def agree(self, notice: str, verb: str, *, yes: bool) -> None:
         """Say what is about to leave the machine, and go on only with the user's consent."""
@@ -70,14 +49,6 @@ class Invocation:
         elif not (sys.stdin.isatty() and click.confirm(f"{notice} {verb}?", err=True)):
             raise UsageError(f"{notice} Nothing was pushed; --yes agrees.")
 
-    def emit(self, document: Any) -> None:
-        """The command's JSON, if that was asked for."""
-        if self.as_json:
-            from evalstand.report.jsonable import json_bytes
-
-            self.stdout.buffer.write(json_bytes(document) + b"\n")
-            self.stdout.flush()
-
     def catalog(self) -> "Catalog":
         from evalstand.base.errors import UsageError
         from evalstand.record.catalog import Catalog
@@ -85,16 +56,6 @@ class Invocation:
         if self.names_record and not (self.project.record / "runs").is_dir():
             raise UsageError(f"{self.project.record} holds no Record. A Record is a folder with runs/ in it.")
         return Catalog.read(self.project.record)
-
-    def command_line(self, *words: str) -> str:
-        """A command to type next, with this one's `-C` and `--record`."""
-        from shlex import join
-
-        from evalstand.base.project import shown
-
-        folder = ["-C", os.path.relpath(Path.cwd(), _STARTED_IN)] if Path.cwd() != _STARTED_IN else []
-        record = ["--record", shown(self.project.record)] if self.names_record else []
-        return join(["evalstand", *folder, *words, *record])
 
 
 def command(example: str) -> Callable[[Callable[..., int | None]], click.Command]:
@@ -108,12 +69,11 @@ def command(example: str) -> Callable[[Callable[..., int | None]], click.Command
             outer = click.get_current_context().find_root().params
             try:
                 code = function(Invocation(record or outer["record"], as_json or outer["as_json"]), **options)
-            except UsageError as error:
-                code = _refuse(str(error))
             except BrokenPipeError:
                 raise  # click ends quietly
-            except OSError as error:
-                code = _refuse(f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}.")
+            except (UsageError, OSError) as error:
+                sys.stderr.write(f"Error: {error_text(error)}\n")
+                code = EXIT_USAGE
             except KeyboardInterrupt:
                 click.echo("\nInterrupted.", err=True)
                 code = EXIT_INTERRUPTED
@@ -123,11 +83,3 @@ def command(example: str) -> Callable[[Callable[..., int | None]], click.Command
         return json_option(record_option(change_folder(made)))
 
     return decorate
-
-
-def _refuse(message: str) -> int:
-    from evalstand.record.masking import Masker
-    from evalstand.report.formatting import visible
-
-    sys.stderr.write(f"Error: {visible(Masker().text(message))}\n")
-    return EXIT_USAGE

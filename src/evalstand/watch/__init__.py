@@ -1,1 +1,1 @@
-"""`watch` apart from its display: which changes count, the worker process, and the cycles."""
+"""`watch` apart from its display: the cycles (`session`), which changes call for one (`changes`), and the `worker`."""

@@ -1,107 +1,147 @@
-"""Which changes to files call for another cycle."""
+"""Decide which changes to files call for another cycle.
+
+A change counts if the file is one that a cycle read, or is a source or data file under a path that the user named.
+It does not count if the cycle itself wrote the file, or an eval that writes a log would run for ever.
+"""
 
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from evalstand.base.file_watcher import Names
+from evalstand.base.files import GENERATED_FOLDERS
 from evalstand.site.builder import is_site
 
 _SUFFIXES = {".py", ".txt", ".md", ".json", ".jsonl", ".csv", ".tsv", ".yaml", ".yml", ".toml", ".jinja", ".j2"}
-_SKIPPED = {
-    "__pycache__",
+_SKIPPED_FOLDERS = GENERATED_FOLDERS | {
     ".git",
     ".evalstand",
-    "node_modules",
-    "site-packages",
     ".pytest_cache",
     ".mypy_cache",
     ".ruff_cache",
     ".ipynb_checkpoints",
 }
-_BACKUPS = (".#", "._", "~$", ".~")
-_LOOP = 3  # cycles in a row that one file cut short
+_BACKUP_PREFIXES = (".#", "._", "~$", ".~")
+_LOOP_LENGTH = 3  # a file that changes during this many cycles in a row is taken to be their own doing
 
 
-class Changes:
+class _FileState(NamedTuple):
+    """Enough of a file's status to tell whether it has changed."""
+
+    size: int
+    modified_ns: int
+    inode: int
+
+
+_ABSENT = _FileState(-1, -1, -1)
+
+
+class ChangeFilter:
+    """Keeps track of what the cycles read and write, and says whether a change to a file counts."""
+
     def __init__(self, named: Iterable[Path], record: Path) -> None:
-        self._named, self._record = list(named), record
-        self.is_failing = False  # what is missing then may be beside a named file
-        self._read: set[str] = set()
-        self._read_before: set[str] = set()
-        self.names = Names(())
-        self._written: dict[Path, object] = {}  # each with its state when the cycle that wrote it had ended
+        """`named` are the files and folders that the user gave to `watch`."""
+        self._named = list(named)
+        self._record = record
         self._is_running = False
-        self._during: set[Path] = set()
+        self.last_cycle_failed = False  # what it lacked may be beside a named file, so whole folders count
+
+        self._read_now: set[str] = set()  # by the latest cycle
+        self._read_before: set[str] = set()  # by earlier ones, kept until a cycle runs to its end
+        self.read_paths = Names(())  # both of those, for matching
+
+        # Each file that a cycle wrote, with its state when that cycle ended, or None until then.
+        self._written: dict[Path, _FileState | None] = {}
+
+        # The worker cannot report what a subprocess writes. Such a file shows itself by changing in every cycle.
+        self._changed_in_cycle: set[Path] = set()
         self._streaks: Counter[Path] = Counter()
-        self.unseen_writes: set[Path] = set()  # as by a subprocess
+        self.unreported_writes: set[Path] = set()
 
     @property
     def roots(self) -> set[Path]:
-        return {each if each.is_dir() else each.parent for each in self._named}
+        """The named folders, and the folders of the named files."""
+        return {path if path.is_dir() else path.parent for path in self._named}
 
-    def begin(self) -> None:
-        self._streaks = Counter({path: self._streaks[path] + 1 for path in self._during})
-        self._read_before, self._read, self._during, self._is_running = (
-            self._read_before | self._read,
-            set(),
-            set(),
-            True,
-        )
+    def begin_cycle(self) -> None:
+        self._streaks = Counter({path: self._streaks[path] + 1 for path in self._changed_in_cycle})
+        self._changed_in_cycle = set()
+        self._read_before |= self._read_now
+        self._read_now = set()
+        self._is_running = True
 
     def note(self, read: Iterable[str], written: Iterable[str]) -> bool:
-        """Whether there is more to watch."""
-        new = set(read) - self._read - self._read_before
-        self._read.update(read)
-        self._written |= dict.fromkeys(map(Path, written))
+        """Record what the cycle has used, and return whether there is more to watch."""
+        new = set(read) - self._read_now - self._read_before
+        self._read_now.update(read)
+        for name in written:
+            self._written[Path(name)] = None
         if new:
-            self.names = Names(self._read | self._read_before)
+            self.read_paths = Names(self._read_now | self._read_before)
         return bool(new)
 
-    def end(self, *, is_whole: bool) -> None:
-        """A cycle that did not finish may not have read all that the one before it did."""
-        self._is_running = False
-        self._written = {path: _state(path) for path in self._written if path.exists() or self._written[path] is None}
-        if is_whole and self._read_before - self._read:
-            self._read_before, self.names = set(), Names(self._read)
+    def end_cycle(self, *, is_whole: bool) -> None:
+        """Note the state of what it wrote, and stop watching what it no longer reads.
 
-    def counts(self, path: Path, *, is_recent: bool) -> bool:
-        """`is_recent` says that a cycle is running, or ended so lately that the change may be its doing."""
-        if path in self._written and (self._written[path] in (None, _state(path)) or self._is_running):
+        A cycle that did not finish may not have read all that the one before it did, so it drops nothing.
+        """
+        self._is_running = False
+        self._written = {path: _state(path) for path, state in self._written.items() if state is None or path.exists()}
+        if is_whole and self._read_before - self._read_now:
+            self._read_before = set()
+            self.read_paths = Names(self._read_now)
+
+    def counts(self, path: Path, *, is_during_cycle: bool) -> bool:
+        """Return whether this change calls for another cycle.
+
+        `is_during_cycle` says that a cycle is running, or ended so lately that the change may be its doing.
+        """
+        if self._is_own_write(path) or path.is_relative_to(self._record):
             return False
-        if path.is_relative_to(self._record) or not (self._was_read(path) or self._is_named(path)):
+        if not self._was_read(path) and not self._is_named(path):
             return False
-        if is_recent and (
-            path in self.unseen_writes
-            or (self._streaks[path] >= _LOOP - 1 and str(path) not in self._read | self._read_before)
-        ):
-            self.unseen_writes.add(path)
+        if not is_during_cycle:
+            return True
+        if path in self.unreported_writes or self._changes_in_every_cycle(path):
+            self.unreported_writes.add(path)
             return False
-        self._during.update([path] if is_recent else [])
+        self._changed_in_cycle.add(path)
         return True
 
+    def _is_own_write(self, path: Path) -> bool:
+        """Return whether a cycle wrote this file, and nobody has edited it since."""
+        if path not in self._written:
+            return False
+        return self._is_running or self._written[path] in (None, _state(path))
+
+    def _changes_in_every_cycle(self, path: Path) -> bool:
+        """A file that the eval reads is never taken for its output, however often the user saves it."""
+        is_read = str(path) in self._read_now or str(path) in self._read_before
+        return self._streaks[path] >= _LOOP_LENGTH - 1 and not is_read
+
     def _was_read(self, path: Path) -> bool:
-        return path in self.names and not path.name.endswith("~") and ".evalstand" not in path.parts[-1:]
+        return path in self.read_paths and not path.name.endswith("~") and path.name != ".evalstand"
 
     def _is_named(self, path: Path) -> bool:
-        if path.suffix.lower() not in _SUFFIXES or path.name.startswith(_BACKUPS):
+        """Return whether this is a source or data file under a named path, and in no folder that a tool made."""
+        if path.suffix.lower() not in _SUFFIXES or path.name.startswith(_BACKUP_PREFIXES):
             return False
-        root = next(
-            (each for each in (self.roots if self.is_failing else self._named) if path.is_relative_to(each)), None
-        )
-        if root is None:
-            return False
-        between = [each for each in path.parents if each != root and each.is_relative_to(root)]
-        return not any(each.name in _SKIPPED or _is_environment(each) or is_site(each) for each in between)
+        for root in self.roots if self.last_cycle_failed else self._named:
+            if path.is_relative_to(root):
+                between = [folder for folder in path.parents if folder != root and folder.is_relative_to(root)]
+                return not any(_is_generated(folder) for folder in between)
+        return False
 
 
-def _is_environment(folder: Path) -> bool:
-    return (folder / "pyvenv.cfg").exists() or (folder / "conda-meta").exists()
+def _is_generated(folder: Path) -> bool:
+    is_environment = (folder / "pyvenv.cfg").exists() or (folder / "conda-meta").exists()
+    return folder.name in _SKIPPED_FOLDERS or is_environment or is_site(folder)
 
 
-def _state(path: Path) -> object:
-    with suppress(OSError):
+def _state(path: Path) -> _FileState:
+    try:
         status = path.stat()
-        return status.st_size, status.st_mtime_ns, status.st_ino
-    return "absent"
+    except OSError:
+        return _ABSENT
+    return _FileState(status.st_size, status.st_mtime_ns, status.st_ino)

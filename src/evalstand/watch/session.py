@@ -1,14 +1,20 @@
-"""The cycles of a watch: when each starts, how it is followed, and how a change cuts it short."""
+"""The cycles of a watch: when each starts, how it is followed, and how a change cuts it short.
+
+A cycle is one Run of the Eval, in a worker process. A change to a file cancels the cycle in progress at once, and the
+next one starts when the files have been quiet for a moment. A cancelled cycle's worker is retired: it is left to finish
+its model calls into the cache while a new worker goes on.
+"""
 
 import asyncio
 import os
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
+from evalstand.base.child import ChildExited
 from evalstand.base.errors import UsageError
 from evalstand.base.file_watcher import FolderWatch
 from evalstand.base.project import Project, shown
@@ -16,248 +22,350 @@ from evalstand.record.following import WATCH, scratch_record
 from evalstand.record.locks import RunLock, live_folder
 from evalstand.record.upkeep import seal_crashed
 from evalstand.report import formatting as fmt
-from evalstand.report.projections import Document
+from evalstand.results.documents import SlotResult
 from evalstand.site.cycle import Cycle
-from evalstand.watch.changes import Changes
-from evalstand.watch.workers import Worker
+from evalstand.watch.changes import ChangeFilter
+from evalstand.watch.worker import CycleEnded, CycleOrder, FilesUsed, RunStarted, StartWorker, WatchWorker, crash_text
 
-_QUIET_SECONDS = 0.3
-_ECHO_SECONDS = 0.15  # how long after a write the system may tell of it
-_PATIENCE_SECONDS = 1.0  # with a worker that does not stop when it is asked to
-_POLL_SECONDS = 0.02
-_ROWS_PER_STEP = 150
+_QUIET_SECONDS = 0.3  # after the last change, before a cycle starts
+_NOTICE_DELAY_SECONDS = 0.15  # how long after a write the system may report it
+_STOP_SECONDS = 1.0  # for a worker to seal its Run, before it is killed
+_POLL_SECONDS = 0.02  # between looks at the Record
+_ROWS_PER_STEP = 150  # so that keys are still answered while many results arrive
+_STEP_PAUSE_SECONDS = 0.001
 
 
-class Display(Protocol):
-    def state(self, text: str) -> None: ...
-    def problem(self, text: str) -> None: ...
-    def started(self, cycle: Cycle) -> None: ...
-    def finished_case(self, cycle: Cycle, result: Document, was: str) -> None: ...
-    def ended(self, cycle: Cycle) -> None: ...
+class WatchDisplay(Protocol):
+    """What shows a watch: a live table on a terminal, or a log in a pipe."""
+
+    def state(self, text: str) -> None:
+        """Show what the watch is doing, such as "waiting for a change"."""
+
+    def problem(self, text: str) -> None:
+        """Show why a cycle did not start or did not finish."""
+
+    def started(self, cycle: Cycle) -> None:
+        """Begin to show a cycle."""
+
+    def finished_case(self, cycle: Cycle, result: SlotResult, was: str) -> None:
+        """Show one result. `was` is its status in the cycle before, or "" if that was the same."""
+
+    def ended(self, cycle: Cycle) -> None:
+        """Show the figures of a cycle that ran to its end."""
 
 
 @contextmanager
-def scratch(project: Project) -> Iterator[Path]:
-    """A Record of this watch's own, which `view` follows too. Those of watches that were killed are removed."""
+def temporary_record(project: Project) -> Iterator[Path]:
+    """Give a Record of this watch's own, which `view` follows too. Those of watches that were killed are removed."""
     project.make_home()
-    for mark in live_folder(project.record).glob(f"{WATCH}*.record"):
-        if not (lock := RunLock(project.record, mark.stem)).is_held():
-            shutil.rmtree(mark, ignore_errors=True)
-            lock.remove()
-    lock = RunLock(project.record, name := f"{WATCH}{os.urandom(6).hex()}")
+    for folder in live_folder(project.record).glob(f"{WATCH}*.record"):
+        abandoned = RunLock(project.record, folder.stem)
+        if not abandoned.is_held():
+            shutil.rmtree(folder, ignore_errors=True)
+            abandoned.remove()
+    name = f"{WATCH}{os.urandom(6).hex()}"
+    record = scratch_record(project.record, name)
+    lock = RunLock(project.record, name)
     lock.take()
     try:
-        yield scratch_record(project.record, name)
+        yield record
     finally:
-        shutil.rmtree(scratch_record(project.record, name), ignore_errors=True)
+        shutil.rmtree(record, ignore_errors=True)
         lock.remove()
 
 
-class Session:
+class WatchSession:
+    """Runs one cycle after another, and tells a display about them. Everything happens on one event loop."""
+
     def __init__(
-        self, project: Project, record: Path, request: dict[str, Any], display: Display, *, watches: bool
+        self,
+        project: Project,
+        *,
+        record: Path,
+        targets: Sequence[str],
+        start_worker: StartWorker,
+        display: WatchDisplay,
+        watches_files: bool,
     ) -> None:
-        """`request` has fields of the runner's Request. `record` is where its Runs go."""
-        self._project, self._record, self._request, self._display, self._watches = (
-            project,
-            record,
-            request,
-            display,
-            watches,
-        )
-        named = [Path(each.partition("::")[0]).resolve() for each in request["targets"] or ["."]]
-        self._changes = Changes(named, project.record)
-        self._deep, self._flat = (FolderWatch(self._hear, is_deep=each) for each in (True, False))
-        self._worker: Worker | None = None
-        self._retired: dict[Worker, asyncio.Task[None]] = {}
-        self._is_due, self._is_cut = asyncio.Event(), asyncio.Event()
-        self._timer: asyncio.TimerHandle | None = None
-        self._changed: dict[str, None] = {}  # since the last cycle began
+        """`record` is where the workers put their Runs: the project's Record, or a temporary one."""
+        self._project = project
+        self._record = record
+        self._start_worker = start_worker
+        self._display = display
+        self._watches_files = watches_files
+
+        named = [Path(target.partition("::")[0]).resolve() for target in targets or ["."]]
+        self._changes = ChangeFilter(named, project.record)
+        self._deep_watch = FolderWatch(self._on_change, is_deep=True)
+        self._flat_watch = FolderWatch(self._on_change, is_deep=False)
+        self._changed: dict[str, None] = {}  # the files, in order, since the last cycle began
+
+        self._worker: WatchWorker | None = None
+        self._retired: dict[WatchWorker, asyncio.Task[None]] = {}  # each with the task that waits for its end
+
+        self._should_cancel = asyncio.Event()  # the cycle in progress
+        self._should_start = asyncio.Event()  # the next one
+        self._quiet_timer: asyncio.TimerHandle | None = None
+        self._is_running = False
+        self._is_paused = False
         self._ended_at = 0.0
-        self._is_running = self._is_paused = False
-        self._outcomes: dict[tuple[str, int], str] = {}
-        self._number = 0
-        self.cycle: Cycle | None = None
-        self.problem = ""
+
+        self._last_outcomes: dict[tuple[str, int], str] = {}  # of the last cycle that finished
+        self.cycle: Cycle | None = None  # the latest that got as far as a Run
+        self.problem = ""  # why the latest did not finish
+
+    async def run(self, *, only_once: bool = False) -> None:
+        """Run cycles until cancelled. Raise UsageError if the first one shows that the command itself is at fault."""
+        await self._update_watched_folders()
+        while True:
+            await self._run_cycle()
+            if only_once:
+                return
+            await self._update_watched_folders()
+            if self._worker is None:  # it warms up while the next change is awaited
+                self._worker = WatchWorker(self._start_worker)
+            self._show_state()
+            await self._should_start.wait()
 
     def rerun(self) -> None:
-        self._is_cut.set()
-        self._is_due.set()
+        self._should_cancel.set()
+        self._should_start.set()
 
     def toggle_pause(self) -> None:
         self._is_paused = not self._is_paused
-        if self._timer:
-            self._timer.cancel()
+        self._cancel_quiet_timer()
         if self._changed and not self._is_paused:
             self.rerun()
-        self._tell_state()
+        self._show_state()
 
-    async def run(self, *, only_once: bool = False) -> None:
-        """It raises UsageError if the command itself is at fault, which only the first cycle can show."""
-        await self._update_watch()
-        while True:
-            await self._cycle()
-            if only_once:
-                return
-            await self._update_watch()
-            if self._worker is None:  # it warms up while the next change is awaited
-                self._worker = await Worker.start()
-            self._tell_state()
-            await self._is_due.wait()
+    async def stop(self) -> None:
+        """Stop everything but the model calls in flight."""
+        await asyncio.gather(self._deep_watch.close(), self._flat_watch.close())
+        worker, self._worker = self._worker, None
+        if worker and self._is_running:
+            await self._cancel_cycle(worker)
+        elif worker:
+            await worker.process.kill()
 
     @property
     def calls_in_flight(self) -> int:
-        return sum(len(each.flying) for each in self._retired)
-
-    async def stop(self) -> None:
-        """All but the model calls in flight."""
-        await asyncio.gather(self._deep.close(), self._flat.close())
-        if worker := self._worker:
-            self._worker = None
-            await (self._cancel(worker) if self._is_running else worker.end())
+        return sum(len(worker.calls_in_flight) for worker in self._retired)
 
     async def finish_calls(self) -> None:
         await asyncio.gather(*self._retired.values())
 
-    def _hear(self, paths: set[Path]) -> None:
-        is_recent = self._is_running or time.monotonic() - self._ended_at < _ECHO_SECONDS
-        if not (changed := [shown(each) for each in sorted(paths) if self._changes.counts(each, is_recent=is_recent)]):
+    # Watching files.
+
+    async def _update_watched_folders(self) -> None:
+        """Watch all that is under the named paths, and the folders of whatever the cycles read outside them."""
+        if not self._watches_files:
             return
-        is_news = not self._changed.keys() >= set(changed)
+        roots, read = self._changes.roots, self._changes.read_paths
+
+        def outside_roots(folders: set[Path]) -> set[Path]:
+            return {folder for folder in folders if not any(folder.is_relative_to(root) for root in roots)}
+
+        await self._deep_watch.watch(roots | outside_roots(read.deep))
+        await self._flat_watch.watch(outside_roots(read.flat))
+
+    def _on_change(self, paths: set[Path]) -> None:
+        """If any of these changes counts, cancel the cycle in progress and start the wait for the next."""
+        is_during_cycle = self._is_running or time.monotonic() - self._ended_at < _NOTICE_DELAY_SECONDS
+        changed = [shown(path) for path in sorted(paths) if self._changes.counts(path, is_during_cycle=is_during_cycle)]
+        if not changed:
+            return
+        has_new_file = any(name not in self._changed for name in changed)
         self._changed |= dict.fromkeys(changed)
         if not self._is_paused:
-            self._is_cut.set()
-            if self._timer:
-                self._timer.cancel()
-            self._timer = asyncio.get_running_loop().call_later(_QUIET_SECONDS, self._is_due.set)
-        if is_news:
-            self._tell_state()
+            self._should_cancel.set()
+            self._cancel_quiet_timer()
+            self._quiet_timer = asyncio.get_running_loop().call_later(_QUIET_SECONDS, self._should_start.set)
+        if has_new_file:
+            self._show_state()
 
-    def _tell_state(self) -> None:
-        state = "running" if self._is_running else "waiting for a change" if self._watches else "done"
-        state = f"saw a change to {fmt.some(list(self._changed), 3)}" if self._changed else state
-        if ignored := sorted(map(shown, self._changes.unseen_writes)):
+    def _cancel_quiet_timer(self) -> None:
+        if self._quiet_timer:
+            self._quiet_timer.cancel()
+
+    def _show_state(self) -> None:
+        """Tell the display what the watch is doing."""
+        if self._changed:
+            state = f"saw a change to {fmt.some(list(self._changed), 3)}"
+        elif self._is_running:
+            state = "running"
+        else:
+            state = "waiting for a change" if self._watches_files else "done"
+        ignored = sorted(shown(path) for path in self._changes.unreported_writes)
+        if ignored:
             state += f" (each cycle writes {fmt.some(ignored, 2)}, so that is ignored)"
         self._display.state(f"paused, {state}" if self._is_paused else state)
 
-    async def _update_watch(self) -> None:
-        if self._watches:
-            roots, names = self._changes.roots, self._changes.names
-            await self._deep.watch(roots | {each for each in names.deep if not any(map(each.is_relative_to, roots))})
-            await self._flat.watch(each for each in names.flat if not any(map(each.is_relative_to, roots)))
+    # One cycle.
 
-    async def _cycle(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-        self._is_due.clear()
-        self._is_cut.clear()
-        self._changed, self._is_running, self.problem = {}, True, ""
-        self._changes.begin()
-        self._tell_state()
-        if self._worker and not self._worker.is_alive:
-            await self._worker.end()
-            self._worker = None
-        worker = self._worker = self._worker or await Worker.start()
-        flying = {key: each.pid for each in self._retired for key in each.flying}
-        worker.ask(
-            {"root": str(self._project.root), "record": str(self._record), "request": self._request, "flying": flying}
-        )
-        following, cut = asyncio.create_task(self._follow(worker)), asyncio.create_task(self._is_cut.wait())
+    async def _run_cycle(self) -> None:
+        """Order a cycle, and follow it until it ends or is cancelled."""
+        self._cancel_quiet_timer()
+        self._should_start.clear()
+        self._should_cancel.clear()
+        self._changed = {}
+        self._is_running = True
+        self.problem = ""
+        self._changes.begin_cycle()
+        self._show_state()
+
+        worker = await self._live_worker()
+        calls_elsewhere = {key: retired.process.pid for retired in self._retired for key in retired.calls_in_flight}
+        worker.start_cycle(CycleOrder(calls_elsewhere))
+        following = asyncio.create_task(self._follow(worker))
+        cancelling = asyncio.create_task(self._should_cancel.wait())
         try:
-            await asyncio.wait([following, cut], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([following, cancelling], return_when=asyncio.FIRST_COMPLETED)
         finally:
             following.cancel()
-            cut.cancel()
+            cancelling.cancel()
             await asyncio.wait([following])
         if following.cancelled():
-            self._worker = None
-            self._worker, _ = await asyncio.gather(Worker.start(), self._cancel(worker))
-        self._is_running, self._ended_at = False, time.monotonic()
-        is_whole = not following.cancelled() and following.result()
-        self._changes.end(is_whole=is_whole)
-        self._changes.is_failing = bool(self.problem)
+            self._worker = WatchWorker(self._start_worker)  # it warms up while the old one seals its Run
+            await self._cancel_cycle(worker)
 
-    async def _follow(self, worker: Worker) -> bool:
-        """Whether the cycle ran to its end."""
-        cycle, showing = None, None
+        self._is_running = False
+        self._ended_at = time.monotonic()
+        self._changes.end_cycle(is_whole=not following.cancelled() and following.result())
+        self._changes.last_cycle_failed = bool(self.problem)
+
+    async def _live_worker(self) -> WatchWorker:
+        """Return the worker that is waiting, or a new one if there is none or it has died."""
+        if self._worker and not self._worker.process.is_alive:
+            await self._worker.process.kill()
+            self._worker = None
+        if self._worker is None:
+            self._worker = WatchWorker(self._start_worker)
+        return self._worker
+
+    async def _follow(self, worker: WatchWorker) -> bool:
+        """Show a cycle's results as they come, then how it ended. Return whether it ran to its end."""
+        cycle = None
+        showing = None
+        ending: CycleEnded | ChildExited
         try:
-            while (said := await worker.hear()) and "end" not in said:
-                if self._changes.note(said.get("read", ()), said.get("written", ())):
-                    await self._update_watch()
-                if "run" in said:
-                    cycle = self._begin(Path(said["run"]))
+            while True:
+                report = await worker.process.areceive()
+                if isinstance(report, FilesUsed):
+                    if self._changes.note(report.read, report.written):
+                        await self._update_watched_folders()
+                elif isinstance(report, RunStarted):
+                    cycle = self._begin_showing(report.folder)
                     showing = asyncio.create_task(self._keep_showing(cycle))
+                else:
+                    ending = report
+                    break
+        except ChildExited as exited:
+            ending = exited
         finally:
             if showing:
                 showing.cancel()
-        while cycle and self._show(cycle):
-            await asyncio.sleep(0.001)
-        if said is None:
-            self.problem = await worker.last_words(self._project.root)
-        elif said["end"] == "refused" and self._number == 0 and not self._changes.is_failing:
-            raise UsageError(said["problem"])
-        elif said["end"] != "done":
-            self.problem = said["problem"]
-        elif cycle:
-            await asyncio.to_thread(cycle.conclude)
-            self._outcomes = cycle.outcomes
-            self._display.ended(cycle)
-        # An installed package may object to being set up twice, so a new process decides.
-        is_doubtful = self.problem and worker.cycles > 1 and said and not cycle and not said.get("is_syntax")
-        if said is None or not said["is_fit"] or is_doubtful:
-            self._worker = None
-            await self._dismiss(worker)
-        if is_doubtful:
-            self._is_due.set()
-        elif self.problem:
-            last = " The rows are the last cycle's." * bool(self.cycle)
-            self._display.problem(
-                f"{self.problem}\n{'The cycle did not finish.' if cycle else f'Nothing was re-run.{last}'}"
-            )
+        while cycle and self._show_some(cycle):
+            await asyncio.sleep(_STEP_PAUSE_SECONDS)
+
+        if isinstance(ending, ChildExited):
+            self.problem = crash_text(ending, self._project.root)
+            await self._replace(worker)
+            self._show_problem(cycle)
+        else:
+            await self._conclude(worker, cycle, ending)
         return not self.problem
 
-    def _begin(self, folder: Path) -> Cycle:
+    async def _conclude(self, worker: WatchWorker, cycle: Cycle | None, ended: CycleEnded) -> None:
+        """Show how a cycle ended, and replace its worker if that cannot be used again."""
+        is_first_try = self.cycle is None and not self._changes.last_cycle_failed
+        if ended.status == "refused" and is_first_try:
+            raise UsageError(ended.problem)
+        if ended.status != "done":
+            self.problem = ended.problem
+        elif cycle:
+            await asyncio.to_thread(cycle.conclude)
+            self._last_outcomes = cycle.outcomes
+            self._display.ended(cycle)
+
+        # An installed package may object to being set up twice. So a used worker's failure to load is not believed
+        # until a new process has failed too.
+        failed_to_load = self.problem and cycle is None and not ended.is_syntax_error
+        if failed_to_load and worker.cycles_started > 1:
+            await self._replace(worker)
+            self._should_start.set()
+            return
+        if not ended.is_reusable:
+            await self._replace(worker)
+        if self.problem:
+            self._show_problem(cycle)
+
+    def _show_problem(self, cycle: Cycle | None) -> None:
+        if cycle:
+            consequence = "The cycle did not finish."
+        elif self.cycle:
+            consequence = "Nothing was re-run. The rows are the last cycle's."
+        else:
+            consequence = "Nothing was re-run."
+        self._display.problem(f"{self.problem}\n{consequence}")
+
+    def _begin_showing(self, folder: Path) -> Cycle:
+        """Start to show the Run in this folder. A temporary Record keeps only the Run that is on show."""
         if self.cycle and self._record != self._project.record:
             shutil.rmtree(self.cycle.folder, ignore_errors=True)
-        self._number += 1
-        self.cycle = Cycle(self._number, folder, self._outcomes)
+        number = self.cycle.number + 1 if self.cycle else 1
+        self.cycle = Cycle(number, folder, self._last_outcomes)
         self._display.started(self.cycle)
         return self.cycle
 
-    def _show(self, cycle: Cycle) -> bool:
-        """Whether more are waiting."""
+    def _show_some(self, cycle: Cycle) -> bool:
+        """Show some of the results that have arrived, and return whether more are waiting."""
         for result, was in cycle.take(_ROWS_PER_STEP):
             self._display.finished_case(cycle, result, was)
         return bool(cycle.waiting)
 
     async def _keep_showing(self, cycle: Cycle) -> None:
         while True:
-            await asyncio.sleep(0.001 if self._show(cycle) else _POLL_SECONDS)
+            has_more = self._show_some(cycle)
+            await asyncio.sleep(_STEP_PAUSE_SECONDS if has_more else _POLL_SECONDS)
 
-    async def _cancel(self, worker: Worker) -> None:
-        """It seals its Run, and is then left to finish its model calls while the next cycle goes on."""
+    # Ending workers.
 
-        async def sealed() -> None:
-            while (said := await worker.hear()) and "end" not in said:
-                self._changes.note(said.get("read", ()), said.get("written", ()))
-            worker.flying = said.get("flying", []) if said else []
-
-        async def see_out() -> None:
-            try:
-                while await worker.hear():
-                    pass
-            finally:
-                del self._retired[worker]
-                await worker.end()
-
-        worker.interrupt()
-        with suppress(TimeoutError):
-            await asyncio.wait_for(sealed(), _PATIENCE_SECONDS)
-        if worker.flying:
-            self._retired[worker] = asyncio.create_task(see_out())
+    async def _cancel_cycle(self, worker: WatchWorker) -> None:
+        """Have a worker seal its Run. Retire it if it has model calls in flight, and otherwise end it."""
+        worker.process.interrupt()
+        with suppress(TimeoutError, ChildExited):
+            ended = await asyncio.wait_for(self._cycle_end(worker), _STOP_SECONDS)
+            worker.calls_in_flight = ended.calls_in_flight
+        if worker.calls_in_flight:
+            self._retired[worker] = asyncio.create_task(self._await_exit(worker))
         else:
-            await self._dismiss(worker)
+            await self._kill(worker)
 
-    async def _dismiss(self, worker: Worker) -> None:
-        await worker.end()
+    async def _cycle_end(self, worker: WatchWorker) -> CycleEnded:
+        """Wait for the end of a cycle that is no longer shown. What it still writes must not count as an edit."""
+        while True:
+            report = await worker.process.areceive()
+            if isinstance(report, CycleEnded):
+                return report
+            if isinstance(report, FilesUsed):
+                self._changes.note(report.read, report.written)
+
+    async def _await_exit(self, worker: WatchWorker) -> None:
+        """Wait for a retired worker to finish its model calls and exit."""
+        try:
+            with suppress(ChildExited):
+                while True:
+                    await worker.process.areceive()
+        finally:
+            del self._retired[worker]
+            await worker.process.kill()
+
+    async def _replace(self, worker: WatchWorker) -> None:
+        """End the current worker, so that the next cycle gets a new one."""
+        self._worker = None
+        await self._kill(worker)
+
+    async def _kill(self, worker: WatchWorker) -> None:
+        """End a worker, and seal the Run that it may have left open."""
+        await worker.process.kill()
         seal_crashed(self._record)

@@ -1,6 +1,16 @@
-"""`run --baseline`: finding what each Run is gated against, before any work is paid for."""
+"""Read a Batch back from the Record, and apply its gates and baselines."""
 
 import subprocess
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from evalstand.app.options import RunOptions
+from evalstand.report.cases import is_failure
+from evalstand.report.gates import PASSED, Verdict, verdict_of
+from evalstand.report.projections import result_of
+from evalstand.runner.batch import Outcome
+from evalstand.site.summaries import shards_of, summarise
 
 from evalstand.base.errors import UsageError
 from evalstand.base.project import Project
@@ -13,6 +23,8 @@ from evalstand.report.gates import Finding
 from evalstand.report.projections import Document
 from evalstand.report.sides import Side
 from evalstand.site.sides import named_side, runs_side
+
+_FAILURES_SHOWN = 3
 
 
 class Baselines:
@@ -103,3 +115,66 @@ def _ancestors(project: Project, ref: str) -> list[str]:
         hint = "Fetch it first" if ref.startswith("origin/") else f"In CI, try git:origin/{ref}"
         raise UsageError(f"--baseline git:{ref}: Git cannot find that commit ({said}). {hint}.")
     return done.stdout.decode().split()
+
+
+@dataclass(frozen=True)
+class Judged:
+    summaries: list[Document]
+    failures: list[tuple[Document, Document]]  # the first few, each with its Run's summary
+    verdict: Verdict
+
+
+def batch_reader(record: Path, run_ids: list[str]) -> SlotReader:
+    """Of only this Batch's Runs and those that they refer to, so that a long history costs nothing."""
+    catalog = Catalog.read(record, run_ids)
+    origins = {origin for run in catalog.sealed.values() if run.seal for origin in run.seal.origins}
+    return SlotReader(Catalog.read(record, [*run_ids, *origins]) if origins else catalog)
+
+
+def judge(reader: SlotReader, outcome: Outcome, ending: RunOptions, baselines: Baselines | None) -> Judged:
+    """Read a Batch back, apply its gates, and write its JUnit file."""
+    runs = [reader.catalog.sealed[run_id] for run_id in outcome.run_ids]
+    read = [summarise(reader, run, _FAILURES_SHOWN) for run in runs]
+    summaries = [summary for summary, _ in read]
+    against = baselines.judge(reader, summaries) if baselines and not outcome.was_interrupted else {}
+    verdict = _verdict(summaries, against, ending)
+    if ending.junit:
+        from evalstand.report.junit import junit_xml
+
+        ending.junit.parent.mkdir(parents=True, exist_ok=True)
+        ending.junit.write_bytes(
+            junit_xml(zip(summaries, (shards_of(reader, run) for run in runs), strict=True), verdict)
+        )
+    if broken := [*islice(_broken(reader, summaries), _FAILURES_SHOWN)]:
+        return Judged(summaries, broken, verdict)
+    # Each Run's first failure before any Run's second.
+    ranked = sorted((place, index) for index, (_, failures) in enumerate(read) for place in range(len(failures)))
+    first = sorted((index, place) for place, index in ranked[:_FAILURES_SHOWN])
+    return Judged(summaries, [(read[index][1][place], summaries[index]) for index, place in first], verdict)
+
+
+def _broken(reader: SlotReader, summaries: list[Document]) -> Iterator[tuple[Document, Document]]:
+    """The results that fail and were better in the baseline, each with its Run's summary."""
+    for run in summaries:
+        evals = run.get("baseline", {}).get("by_eval", {}).values()
+        places = {case["b_place"][1] for each in evals for case in each["broken_cases"] if case["b_place"]}
+        for slot in reader.all_slots(reader.catalog.sealed[run["id"]]) if places else ():
+            if slot.ordinal in places and slot.attempt and is_failure(slot.attempt.status, slot.attempt.broken_scorers):
+                yield result_of(slot, reader.attachments(slot.attempt), slot.ordinal), run
+
+
+def _verdict(summaries: list[Document], against: dict[tuple[str, str], Finding], ending: RunOptions) -> Verdict:
+    """A shard is gated on the cases that it has, and an Eval with none in it cannot fail there."""
+    gated = [
+        run | {"by_eval": {name: figures for name, figures in run["by_eval"].items() if figures["expected"]}}
+        for run in summaries
+    ]
+    verdict = verdict_of(gated, against, fail_on_error=ending.fail_on_error)
+    if ending.shard is None:
+        return verdict
+    note = f"These figures and gates are of shard {ending.shard} alone. To gate all: merge the Records, then --resume."
+    if not any(run["by_eval"] for run in gated):
+        note = f"No selected case falls in shard {ending.shard}, so there was nothing to run."
+    return Verdict([*verdict.findings, Finding(PASSED, note)])
+
+

@@ -1,0 +1,165 @@
+"""The one way to run a Batch, and its siblings `dry_run`, `rescore` and `accept`.
+
+The command, pytest, `evalstand.run` and `watch` all call `run`. It loads the project, plans, executes, and then reads
+the sealed Runs back from the Record to apply the gates, so that it reports exactly what the site will. What differs
+between those four is in the `Caller` that each passes.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from evalstand.app.console import EXIT_INTERRUPTED
+from evalstand.app.judging import Baselines, Judged, batch_reader, judge
+from evalstand.app.options import RunOptions
+from evalstand.base.progress import Progress
+from evalstand.base.project import Project
+from evalstand.record.catalog import Catalog
+from evalstand.record.slots import SlotReader
+from evalstand.report.gates import Verdict
+from evalstand.report.projections import Document
+from evalstand.runner.batch import Listener, Outcome, run_batch
+from evalstand.runner.plan import Request, RunPlan
+from evalstand.runner.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class BatchResult:
+    """How a Batch went."""
+
+    batch_id: str
+    run_ids: list[str]
+    was_interrupted: bool
+    judged: Judged
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_INTERRUPTED if self.was_interrupted else self.judged.verdict.exit_code
+
+
+class Caller:
+    """Whoever asks for a Batch. This one finds the evals by path and prints nothing; others override what differs."""
+
+    # False for a caller that reads the Record itself. Its `BatchResult` then has no summaries, and no gate is applied.
+    wants_results = True
+
+    def open_workspace(self, project: Project, request: Request) -> AbstractContextManager[Workspace]:
+        """Return the workspace that the user's code will be loaded into."""
+        return closing(Workspace(project, request))
+
+    def listen(self) -> AbstractContextManager[Listener]:
+        """Return what follows the Batch's progress."""
+        return nullcontext(_Silence())
+
+    def plan(self, workspace: Workspace) -> list[RunPlan]:
+        """Load the user's code, and choose what to execute."""
+        return workspace.plan()
+
+    def show(self, result: BatchResult) -> None:
+        """Tell the user how it went. This comes before the HTML report is written."""
+
+
+class _Silence:
+    """A listener that shows nothing."""
+
+    def follow(self, progress: Progress) -> None:
+        pass
+
+    def tell(self, message: str) -> None:
+        pass
+
+
+def run(options: RunOptions, caller: Caller | None = None) -> BatchResult:
+    """Run the evals that the options select, record them, and apply the gates."""
+    caller = caller or Caller()
+    baselines = _baselines(options)
+    with recording_project(options) as project:
+        with _working(caller, project, options.request()) as (workspace, listener):
+            plans = caller.plan(workspace)
+            if baselines:  # before any work is paid for, and without counting what it reads as the eval's sources
+                with workspace.observer.paused():
+                    baselines.resolve([plan.experiment.name for plan in plans])
+            outcome = run_batch(workspace, plans, listener)
+        return _conclude(options, caller, workspace.project.record, outcome, baselines)
+
+
+def dry_run(options: RunOptions, caller: Caller) -> list[Document]:
+    """Say for each Eval what `run` would execute, and why. Nothing is executed or recorded."""
+    from evalstand.runner import dry
+
+    with _working(caller, options.project, options.request()) as (workspace, _):
+        return dry.dry_run(workspace, caller.plan(workspace))
+
+
+def rescore(options: RunOptions, caller: Caller, catalog: Catalog, name: str, experiment: str | None) -> BatchResult:
+    """Apply the current scorers to the outputs of the named Run, as a new Run with the gates of `run`."""
+    from evalstand.runner.adoption import named_attempts, request_for
+    from evalstand.runner.rescore import rescore as rescore_attempts
+
+    project = options.project
+    baselines = _baselines(options)
+    with SlotReader(catalog) as reader:
+        stored = named_attempts(reader, name, experiment)
+        if baselines:
+            baselines.resolve([stored[0].run.header.name])
+        with _working(caller, project, request_for(stored, project, options.request())) as (workspace, listener):
+            outcome = rescore_attempts(workspace, reader, stored, listener)
+    return _conclude(options, caller, project.record, outcome, baselines)
+
+
+def accept(
+    options: RunOptions, caller: Caller, catalog: Catalog, names: Sequence[str], experiment: str | None
+) -> BatchResult:
+    """Record new Runs that adopt the named Runs' or Attempts' results, although their identity has changed."""
+    from evalstand.runner.accept import accept as accept_attempts
+    from evalstand.runner.adoption import named_attempts, request_for
+
+    project = options.project
+    with SlotReader(catalog) as reader:
+        stored = [attempt for name in names for attempt in named_attempts(reader, name, experiment)]
+        with _working(caller, project, request_for(stored, project, options.request())) as (workspace, listener):
+            outcome = accept_attempts(workspace, reader, stored, listener)
+    return _conclude(options, caller, project.record, outcome, baselines=None)
+
+
+@contextmanager
+def recording_project(options: RunOptions) -> Iterator[Project]:
+    """Give the project to record in. With `--no-store`, its Record is a folder that is removed afterwards."""
+    if options.store:
+        yield options.project
+        return
+    from tempfile import TemporaryDirectory
+
+    with TemporaryDirectory(prefix="evalstand-") as folder:
+        yield replace(options.project, record=Path(folder))
+
+
+@contextmanager
+def _working(caller: Caller, project: Project, request: Request) -> Iterator[tuple[Workspace, Listener]]:
+    """Open a workspace in which the user's code may run, with something listening to it."""
+    with caller.open_workspace(project, request) as workspace, workspace.active(), caller.listen() as listener:
+        yield workspace, listener
+
+
+def _baselines(options: RunOptions) -> Baselines | None:
+    if options.baseline is None:
+        return None
+    return Baselines(options.project, options.baseline, options.max_drop)
+
+
+def _conclude(
+    options: RunOptions, caller: Caller, record: Path, outcome: Outcome, baselines: Baselines | None
+) -> BatchResult:
+    """Read the sealed Runs back, apply the gates, show the result, and write the files that were asked for."""
+    if not caller.wants_results:
+        return BatchResult(outcome.batch_id, outcome.run_ids, outcome.was_interrupted, Judged([], [], Verdict([])))
+    with batch_reader(record, outcome.run_ids) as reader:
+        judged = judge(reader, outcome, options, baselines)
+    result = BatchResult(outcome.batch_id, outcome.run_ids, outcome.was_interrupted, judged)
+    caller.show(result)
+    if options.html:  # last, so that a fault in a custom report cannot hide the results
+        from evalstand.site.single_file import write_runs
+
+        write_runs(options.project, reader.catalog, outcome.run_ids, options.html)
+    return result

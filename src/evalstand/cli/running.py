@@ -1,0 +1,151 @@
+"""The commands that run the user's code: `run`, `rescore`, `accept` and `watch`.
+
+Each turns its flags into `RunOptions` and calls `app`. The flags themselves are declared in `app/options.py`.
+"""
+
+import os
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import click
+
+from evalstand.app.console import EXIT_INTERRUPTED, exit_past_hung_threads, resume_command
+from evalstand.app.options import FLAGS, RunOptions
+from evalstand.base.errors import UsageError
+from evalstand.cli.common import Invocation, command
+
+if TYPE_CHECKING:  # each command imports only what it needs: `watch` leaves the runner to its worker
+    from evalstand.app.summary import PrintingCaller
+    from evalstand.terminal.interactive.browsing import Browser
+    from evalstand.terminal.interactive.shell import Shell
+
+_Function = Callable[..., int]
+
+_targets_argument = click.argument("targets", nargs=-1, metavar="[PATH[::CASE]]...")
+_whose_runs_option = click.option("-e", "--experiment", metavar="NAME", help="Whose Runs `latest` and `previous` mean.")
+
+
+def _flag(name: str, help_text: str | None = None) -> Callable[[_Function], _Function]:
+    """Give a command the flag of one field of `RunOptions`, with its usual help unless another is given."""
+    flag = replace(FLAGS[name], help=help_text) if help_text else FLAGS[name]
+    return flag.click_decorator(name)
+
+
+def _flags(names: Iterable[str]) -> Callable[[_Function], _Function]:
+    """Give a command the flags of these fields, in this order."""
+
+    def decorate(function: _Function) -> _Function:
+        for name in reversed(list(names)):
+            function = _flag(name)(function)
+        return function
+
+    return decorate
+
+
+@command("evalstand run qa_eval.py -k 'refund and not long' --threshold 0.8")
+@_targets_argument
+@_flags(FLAGS)
+def run(invocation: Invocation, targets: tuple[str, ...], **flags: object) -> int:
+    """Run the evals under each PATH (by default, the current folder) and record the results.
+
+    Exits with 0 when the gates are met, 1 when one fails, 2 when it could not measure, and 130 when interrupted.
+    """
+    from evalstand.app import batch, summary
+
+    options = RunOptions.from_flags(invocation.project, targets, flags)
+    caller = _printing_caller(invocation, options)
+    if options.dry:
+        sys.dont_write_bytecode = True
+        evals = batch.dry_run(options, caller)
+        if invocation.as_json:
+            invocation.emit({"evals": evals})
+        else:
+            invocation.say(summary.dry_run_lines(evals, invocation))
+        return 0
+    result = batch.run(options, caller)
+    exit_past_hung_threads(result.exit_code)
+    return result.exit_code
+
+
+@command("evalstand rescore latest")
+@click.argument("name", metavar="RUN")
+@_whose_runs_option
+@_flags(name for name, flag in FLAGS.items() if flag.rescore)
+def rescore(invocation: Invocation, name: str, experiment: str | None, **flags: object) -> int:
+    """Apply today's scorers and expected values to a Run's stored outputs, as a new Run. No task runs.
+
+    Its gates and exit codes are those of `run`.
+    """
+    from evalstand.app import batch
+
+    options = RunOptions.from_flags(invocation.project, (), flags)
+    result = batch.rescore(options, _printing_caller(invocation, options), invocation.catalog(), name, experiment)
+    exit_past_hung_threads(result.exit_code)
+    return result.exit_code
+
+
+@command("evalstand accept latest")
+@click.argument("names", nargs=-1, required=True, metavar="RUN|@ATTEMPT...")
+@_whose_runs_option
+def accept(invocation: Invocation, names: tuple[str, ...], experiment: str | None) -> int:
+    """Make stored results current again, after a change that you know does not affect them.
+
+    It records a new Run that refers to them, all or none, and the report marks them as accepted. No task runs.
+    """
+    from evalstand.app import batch, summary
+
+    options = RunOptions(project=invocation.project, quiet=True)
+    if invocation.as_json:
+        invocation.reserve_stdout()
+    caller = summary.AcceptingCaller(options, invocation)
+    result = batch.accept(options, caller, invocation.catalog(), names, experiment)
+    return EXIT_INTERRUPTED if result.was_interrupted else 0
+
+
+@command("evalstand watch qa_eval.py --store")
+@_targets_argument
+@_flag("evals", "The Eval, where there are several.")
+@_flag("experiments", "Its Experiment, likewise.")
+@_flag("keywords", "Only cases whose id fits: words with and, or, not.")
+@_flag("limit", "Only the first N selected cases.")
+@click.option("--once", is_flag=True, help="Run once, and watch nothing.")
+@click.option("--store", "keep", is_flag=True, help="Keep each cycle in the Record.")
+@_flags(["concurrency", "timeout", "use_cache"])
+def watch(invocation: Invocation, targets: tuple[str, ...], once: bool, keep: bool, **flags: object) -> int:
+    """Run one Eval, with a row for each case as it finishes, and run it again whenever a file changes.
+
+    With no terminal it prints each cycle's summary. Nothing is kept in the Record without --store.
+    """
+    if not hasattr(os, "killpg"):
+        raise UsageError("watch needs Linux, macOS or WSL. Use `evalstand run` beside `evalstand view` instead.")
+    options = replace(RunOptions.from_flags(invocation.project, targets, flags), store=keep)
+    if invocation.as_json and not once:
+        raise UsageError("--json prints one document, so it needs --once.")
+    from evalstand.app import watching
+
+    return watching.watch(options, invocation, once=once, open_browser=lambda shell: _browser(invocation, shell))
+
+
+def _printing_caller(invocation: Invocation, options: RunOptions) -> "PrintingCaller":
+    """Return the caller that prints a Batch. If a program will read standard output, nothing else may write there."""
+    from evalstand.app.summary import PrintingCaller
+
+    if invocation.as_json or options.output == "markdown":
+        invocation.reserve_stdout()
+    return PrintingCaller(options, invocation, resume_command("evalstand"))
+
+
+def _browser(invocation: Invocation, shell: "Shell") -> "Browser":
+    """Return the views of past Runs that `show` has, for the history and comparison keys of `watch`."""
+    from evalstand.cli.sample import built_site
+    from evalstand.site.choice import Stage
+    from evalstand.site.sides import compare_runs
+    from evalstand.terminal.interactive.browsing import Browser
+
+    return Browser(
+        shell,
+        lambda: built_site(invocation, invocation.catalog(), Stage.RUNS),
+        lambda a, b: compare_runs(invocation.catalog(), a, b),
+    )
