@@ -13,13 +13,13 @@ from pathlib import Path
 from evalstand.app.console import EXIT_INTERRUPTED
 from evalstand.app.judging import Baselines, Judged, batch_reader, judge
 from evalstand.app.options import RunOptions
-from evalstand.base.progress import Progress
+from evalstand.base.progress import BatchListener, OpenedRun, Progress
 from evalstand.base.project import Project
 from evalstand.record.catalog import Catalog
 from evalstand.record.slots import SlotReader
 from evalstand.report.gates import Verdict
-from evalstand.report.projections import Document
-from evalstand.runner.batch import Listener, Outcome, run_batch
+from evalstand.results.documents import PlannedEval, PlannedSlot
+from evalstand.runner.batch import FinishedBatch, run_batch
 from evalstand.runner.plan import Request, RunPlan
 from evalstand.runner.workspace import Workspace
 
@@ -48,7 +48,7 @@ class Caller:
         """Return the workspace that the user's code will be loaded into."""
         return closing(Workspace(project, request))
 
-    def listen(self) -> AbstractContextManager[Listener]:
+    def listen(self) -> AbstractContextManager[BatchListener]:
         """Return what follows the Batch's progress."""
         return nullcontext(_Silence())
 
@@ -63,10 +63,13 @@ class Caller:
 class _Silence:
     """A listener that shows nothing."""
 
-    def follow(self, progress: Progress) -> None:
+    def run_opened(self, run: OpenedRun) -> None:
         pass
 
-    def tell(self, message: str) -> None:
+    def run_started(self, progress: Progress) -> None:
+        pass
+
+    def notify(self, message: str) -> None:
         pass
 
 
@@ -80,22 +83,42 @@ def run(options: RunOptions, caller: Caller | None = None) -> BatchResult:
             if baselines:  # before any work is paid for, and without counting what it reads as the eval's sources
                 with workspace.observer.paused():
                     baselines.resolve([plan.experiment.name for plan in plans])
-            outcome = run_batch(workspace, plans, listener)
-        return _conclude(options, caller, workspace.project.record, outcome, baselines)
+            if options.cluster:
+                from evalstand.cluster.executor import cluster_executor
+
+                finished = run_batch(workspace, plans, listener, cluster_executor)
+            else:
+                finished = run_batch(workspace, plans, listener)
+        return _conclude(options, caller, workspace.project.record, finished, baselines)
 
 
-def dry_run(options: RunOptions, caller: Caller) -> list[Document]:
+def dry_run(options: RunOptions, caller: Caller) -> list[PlannedEval]:
     """Say for each Eval what `run` would execute, and why. Nothing is executed or recorded."""
-    from evalstand.runner import dry
+    from evalstand.runner import reuse
 
     with _working(caller, options.project, options.request()) as (workspace, _):
-        return dry.dry_run(workspace, caller.plan(workspace))
+        evals = reuse.dry_run(workspace, caller.plan(workspace))
+    return [
+        PlannedEval(
+            experiment=dry.experiment,
+            eval=dry.eval,
+            repeat_n=dry.repeat_n,
+            to_execute=dry.to_execute,
+            to_carry=dry.to_carry,
+            estimated_cost_usd=dry.estimated_cost_usd,
+            tracked=dry.tracked,
+            slots=[
+                PlannedSlot(case_id=slot.case_id, repeat_index=slot.repeat_index, fate=slot.fate, reason=slot.reason)
+                for slot in dry.slots
+            ],
+        )
+        for dry in evals
+    ]
 
 
 def rescore(options: RunOptions, caller: Caller, catalog: Catalog, name: str, experiment: str | None) -> BatchResult:
     """Apply the current scorers to the outputs of the named Run, as a new Run with the gates of `run`."""
-    from evalstand.runner.adoption import named_attempts, request_for
-    from evalstand.runner.rescore import rescore as rescore_attempts
+    from evalstand.runner.rescore import named_attempts, plan_rescore, request_for
 
     project = options.project
     baselines = _baselines(options)
@@ -104,23 +127,22 @@ def rescore(options: RunOptions, caller: Caller, catalog: Catalog, name: str, ex
         if baselines:
             baselines.resolve([stored[0].run.header.name])
         with _working(caller, project, request_for(stored, project, options.request())) as (workspace, listener):
-            outcome = rescore_attempts(workspace, reader, stored, listener)
-    return _conclude(options, caller, project.record, outcome, baselines)
+            finished = run_batch(workspace, plan_rescore(workspace, reader, stored, listener.notify), listener)
+    return _conclude(options, caller, project.record, finished, baselines)
 
 
 def accept(
     options: RunOptions, caller: Caller, catalog: Catalog, names: Sequence[str], experiment: str | None
 ) -> BatchResult:
     """Record new Runs that adopt the named Runs' or Attempts' results, although their identity has changed."""
-    from evalstand.runner.accept import accept as accept_attempts
-    from evalstand.runner.adoption import named_attempts, request_for
+    from evalstand.runner.rescore import named_attempts, plan_accept, request_for
 
     project = options.project
     with SlotReader(catalog) as reader:
         stored = [attempt for name in names for attempt in named_attempts(reader, name, experiment)]
         with _working(caller, project, request_for(stored, project, options.request())) as (workspace, listener):
-            outcome = accept_attempts(workspace, reader, stored, listener)
-    return _conclude(options, caller, project.record, outcome, baselines=None)
+            finished = run_batch(workspace, plan_accept(workspace, reader, stored), listener)
+    return _conclude(options, caller, project.record, finished, baselines=None)
 
 
 @contextmanager
@@ -136,7 +158,7 @@ def recording_project(options: RunOptions) -> Iterator[Project]:
 
 
 @contextmanager
-def _working(caller: Caller, project: Project, request: Request) -> Iterator[tuple[Workspace, Listener]]:
+def _working(caller: Caller, project: Project, request: Request) -> Iterator[tuple[Workspace, BatchListener]]:
     """Open a workspace in which the user's code may run, with something listening to it."""
     with caller.open_workspace(project, request) as workspace, workspace.active(), caller.listen() as listener:
         yield workspace, listener
@@ -149,17 +171,17 @@ def _baselines(options: RunOptions) -> Baselines | None:
 
 
 def _conclude(
-    options: RunOptions, caller: Caller, record: Path, outcome: Outcome, baselines: Baselines | None
+    options: RunOptions, caller: Caller, record: Path, finished: FinishedBatch, baselines: Baselines | None
 ) -> BatchResult:
     """Read the sealed Runs back, apply the gates, show the result, and write the files that were asked for."""
     if not caller.wants_results:
-        return BatchResult(outcome.batch_id, outcome.run_ids, outcome.was_interrupted, Judged([], [], Verdict([])))
-    with batch_reader(record, outcome.run_ids) as reader:
-        judged = judge(reader, outcome, options, baselines)
-    result = BatchResult(outcome.batch_id, outcome.run_ids, outcome.was_interrupted, judged)
+        return BatchResult(finished.batch_id, finished.run_ids, finished.was_interrupted, Judged([], [], Verdict([])))
+    with batch_reader(record, finished.run_ids) as reader:
+        judged = judge(reader, finished, options, baselines)
+    result = BatchResult(finished.batch_id, finished.run_ids, finished.was_interrupted, judged)
     caller.show(result)
     if options.html:  # last, so that a fault in a custom report cannot hide the results
         from evalstand.site.single_file import write_runs
 
-        write_runs(options.project, reader.catalog, outcome.run_ids, options.html)
+        write_runs(options.project, reader.catalog, finished.run_ids, options.html)
     return result

@@ -8,13 +8,23 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO, TypedDict
+
+if TYPE_CHECKING:
+    from evalstand.results.documents import RunSummary
 
 # The gates decide between 0 and 1, and also give 2 when they could not measure.
 EXIT_USAGE = 2
 EXIT_INTERRUPTED = 130
 
 _STARTED_IN = Path.cwd()  # before `-C` has changed it
+
+
+class BatchOutput(TypedDict):
+    """What `--json` prints for a command that makes Runs."""
+
+    batch_id: str
+    runs: "list[RunSummary]"
 
 
 class Console:

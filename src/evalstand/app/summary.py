@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 
 from evalstand.app.batch import BatchResult, Caller
-from evalstand.app.console import Console
+from evalstand.app.console import BatchOutput, Console
 from evalstand.app.options import RunOptions
 from evalstand.base.project import Project, shown
 from evalstand.report import formatting as fmt
 from evalstand.report.pages.batch import batch_blocks
-from evalstand.report.projections import Document
+from evalstand.results.documents import PlannedEval
 from evalstand.runner.plan import Request
 from evalstand.runner.workspace import Workspace
 from evalstand.terminal.attempts import brief_lines
@@ -41,7 +41,7 @@ class PrintingCaller(Caller):
     def show(self, result: BatchResult) -> None:
         with suppress(BrokenPipeError):  # the exit code must still be the gates'
             self.console.say(summary_lines(result, self.options, self.console, self._how_to_resume))
-            self.console.emit(batch_document(result))
+            self.console.emit(BatchOutput(batch_id=result.batch_id, runs=result.judged.summaries))
 
 
 class AcceptingCaller(PrintingCaller):
@@ -55,15 +55,10 @@ class AcceptingCaller(PrintingCaller):
             count = fmt.plural(run["accepted"], "Attempt")
             lines.append(fmt.visible(f"Accepted {count} of {run['name']}, as {run['id']}."))
         self.console.say(lines)
-        self.console.emit(batch_document(result))
+        self.console.emit(BatchOutput(batch_id=result.batch_id, runs=result.judged.summaries))
 
 
-def batch_document(result: BatchResult) -> Document:
-    """Return what `--json` prints."""
-    return {"batch_id": result.batch_id, "runs": result.judged.summaries}
-
-
-def dry_run_lines(evals: list[Document], console: Console) -> list[str]:
+def dry_run_lines(evals: list[PlannedEval], console: Console) -> list[str]:
     """Return what `--dry` prints."""
     from evalstand.report.pages.plan import plan_page
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from evalstand.app.console import EXIT_INTERRUPTED, EXIT_USAGE, Console
+from evalstand.app.console import EXIT_INTERRUPTED, EXIT_USAGE, BatchOutput, Console
 from evalstand.app.options import RunOptions
 from evalstand.base.child import ChildProcess
 from evalstand.report import formatting as fmt
@@ -97,7 +97,7 @@ async def _in_pipe(console: Console, make_session: _MakeSession, *, once: bool, 
     assert session.cycle
     summary = session.cycle.summary
     assert summary
-    console.emit({"batch_id": summary["batch_id"], "runs": [summary]})
+    console.emit(BatchOutput(batch_id=summary["batch_id"], runs=[summary]))
     return verdict_of([summary], {}, fail_on_error=False).exit_code
 
 

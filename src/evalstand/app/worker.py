@@ -1,194 +1,218 @@
-"""The process in which `watch` runs the user's code. It takes an order for each cycle, and reports in JSON lines.
+"""The process in which `watch` runs the user's code. `watch/worker.py` is the other end, and has the messages.
 
-After a cycle that ended cleanly it forgets the user's modules and keeps installed packages, which are slow to import.
-After any other it says that it is not fit, and is replaced.
+It is sent the options once, and then an order for each cycle. After a cycle that ended cleanly it forgets the user's
+modules and keeps the installed packages, which are slow to import. After any other it says that it cannot be used
+again, and is replaced.
 """
 
 import gc
 import importlib
-import json
 import linecache
 import os
-import queue
 import signal
 import sys
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import closing, suppress
-from pathlib import Path
+from contextlib import closing, nullcontext, suppress
+from dataclasses import replace
 from traceback import walk_stack
 from typing import Any
 
+from evalstand.app import batch
+from evalstand.app.options import RunOptions
+from evalstand.base import audit
+from evalstand.base.child import ParentProcess
 from evalstand.base.errors import NothingSelected, UsageError
-from evalstand.base.progress import Progress
+from evalstand.base.progress import BatchListener, OpenedRun, Progress
 from evalstand.base.project import Project
 from evalstand.base.sources import Source
 from evalstand.record.masking import Masker
-from evalstand.runner.batch import complete
-from evalstand.runner.code import is_users
-from evalstand.runner.headers import headers_for
-from evalstand.runner.open_run import OpenRun, declared_sources
-from evalstand.runner.plan import Request, RunPlan
-from evalstand.runner.readiness import require_ready
+from evalstand.runner.plan import RunPlan
+from evalstand.runner.request import BatchRequest
+from evalstand.runner.user_code import UserSyntaxError, is_user_path
 from evalstand.runner.workspace import Workspace
+from evalstand.watch.worker import CycleEnded, CycleOrder, FilesUsed, RunStarted, WorkerReport
 
-_SYSTEM = ("/dev/", "/proc/", "/sys/", "/etc/", "/usr/share/", "/usr/lib/")
+_SYSTEM_FOLDERS = ("/dev/", "/proc/", "/sys/", "/etc/", "/usr/share/", "/usr/lib/")
 _ORPHAN_SECONDS = 1.5  # to seal its Run in, once the watch has gone
 
+_Watch = ParentProcess[RunOptions | CycleOrder, WorkerReport]
 
-class _Worker:
+
+class _WorkerLoop:
+    """Takes the watch's orders, and puts the process back as it was after each."""
+
     def __init__(self) -> None:
-        self._orders, self._reports = os.fdopen(os.dup(0), "rb"), os.dup(1)
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.dup2(2, 1)
-        self._lock, self._pid = threading.RLock(), os.getpid()
-        self._told: set[tuple[str, str]] | None = None  # None between cycles
-        self._packages: set[Source] = set()
-        self._workspace: Workspace | None = None
+        self._is_in_cycle = False
+        self._packages: set[Source] = set()  # the installed ones that any cycle has used
+        self._watch = _Watch(on_gone=self._end_as_orphan)
 
     def serve(self) -> None:
-        orders: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        threading.Thread(target=self._listen, args=[orders], daemon=True).start()
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+        """Run one cycle for each order, for ever."""
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # the watch may have been started with it ignored
         sys.dont_write_bytecode = True
-        sys.addaudithook(self._audit)
-        environment, path = dict(os.environ), list(sys.path)
+        options = self._watch.receive()
+        assert isinstance(options, RunOptions)
+        environment, import_path = dict(os.environ), list(sys.path)
         while True:
-            order = json.loads(orders.get())
+            order = self._watch.receive()
+            assert isinstance(order, CycleOrder)
             importlib.invalidate_caches()
-            self._told = set()
-            ending = self._cycle(order)
-            self._told, self._workspace = None, None
-            self._report(ending | {"is_fit": ending.get("is_fit", True) and not _users_code_goes_on()})
-            for name in _users_modules():
+            self._is_in_cycle = True
+            ended = _CycleCaller(self._watch, options, order, self._packages).run()
+            self._is_in_cycle = False
+            self._watch.send(replace(ended, is_reusable=ended.is_reusable and not _user_code_remains()))
+
+            for name in _user_modules():
                 del sys.modules[name]
             os.environ.clear()
             os.environ.update(environment)
-            sys.path[:] = path
+            sys.path[:] = import_path
             linecache.clearcache()
             gc.collect()
 
-    def _listen(self, orders: "queue.SimpleQueue[bytes]") -> None:
-        for order in self._orders:
-            orders.put(order)
-        if self._told is not None:
-            os.kill(self._pid, signal.SIGINT)
+    def _end_as_orphan(self) -> None:
+        if self._is_in_cycle:
+            os.kill(os.getpid(), signal.SIGINT)
             time.sleep(_ORPHAN_SECONDS)
-        os.killpg(0, signal.SIGKILL)
+        _kill_process_group()
 
-    def _report(self, message: dict[str, Any]) -> None:
-        data = json.dumps(message).encode() + b"\n"
-        with self._lock, suppress(OSError):
-            while data and os.getpid() == self._pid:
-                data = data[os.write(self._reports, data) :]
 
-    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        """A write is reported before it happens, so the watch never takes it for an edit."""
-        if event not in ("open", "os.rename", "os.remove") or (told := self._told) is None:
-            return
-        for name in arguments[: 2 if event == "os.rename" else 1]:
-            if not isinstance(name, str | bytes | os.PathLike):
-                continue
-            path = os.path.abspath(os.fsdecode(name))  # noqa: PTH100 - runs on every open
-            if not is_users(path) or path.startswith(_SYSTEM) or f"{os.sep}.evalstand{os.sep}" in path:
-                continue
-            kind = "written" if event != "open" or arguments[2] & (os.O_WRONLY | os.O_RDWR) else "read"
-            if kind == "read" and path.endswith(".pyc") and "__pycache__" in path:
-                raise FileNotFoundError(path)  # the import system then compiles the source
-            if (kind, path) not in told and not os.path.isdir(path):  # noqa: PTH112
-                told.add((kind, path))
-                self._report({kind: [path]})
+class _CycleCaller(batch.Caller):
+    """Runs one cycle, and reports its files and its Run to the watch. It is the Batch's listener too."""
 
-    def _cycle(self, order: dict[str, Any]) -> dict[str, Any]:
-        project = Project(Path(order["root"]), Path(order["record"]))
-        self._report({"read": [str(project.root / name) for name in (".env", "pyproject.toml")]})
+    wants_results = False  # the watch reads them from the Record as they are written
+
+    def __init__(self, watch: _Watch, options: RunOptions, order: CycleOrder, packages: set[Source]) -> None:
+        """`packages` are those that earlier cycles used. This one's are added to it."""
+        self._watch = watch
+        self._options = options
+        self._root = options.project.root
+        self._order = order
+        self._packages = packages
+        self._workspace: Workspace | None = None
+        self._reported: set[tuple[str, bool]] = set()  # each path, and whether it was written
+
+    def run(self) -> CycleEnded:
+        """Run the Batch, and return how it ended."""
+        self._watch.send(FilesUsed(read=[str(self._root / ".env"), str(self._root / "pyproject.toml")]))
         try:
-            workspace = self._workspace = Workspace(project, Request(**order["request"]))
+            # This subscribes before the runner's observer does, which therefore never sees the bytecode refused here.
+            with audit.listening(("open", "os.rename", "os.remove"), self._on_file_event):
+                result = batch.run(self._options, self)
         except UsageError as error:
-            return {"end": "refused", "problem": str(error)}
-        workspace.policy.flying_elsewhere = order["flying"]
-        try:
-            with closing(workspace), workspace.active():
-                for source in self._packages:  # they are not imported again, so they would not be seen
-                    workspace.observer.note(source)
-                was_interrupted = complete(
-                    workspace, self._opened(workspace, _the_one(workspace)), self
-                ).was_interrupted
-        except UsageError as error:
-            is_syntax = "SyntaxError" in str(error) or "IndentationError" in str(error)
-            end = "refused" if isinstance(error, NothingSelected) else "failed"
-            return {"end": end, "problem": Masker().text(str(error)), "is_fit": is_syntax, "is_syntax": is_syntax}
-        finally:
-            used = {source for source, value in list(workspace.observer.seen) if value is not None}
-            self._packages |= {source for source in used if source.kind == "package"}
-            written = {source for source, value in workspace.observer.seen if value is None}
-            self._report(
-                {
-                    "read": [
-                        str(project.root / each.name) for each in used - written if each.kind in ("folder", "database")
-                    ]
-                }
+            if self._workspace is None:  # the paths or the settings are wrong, and no code of the user's has run
+                return CycleEnded("refused", str(error))
+            is_syntax_error = isinstance(error, UserSyntaxError)
+            return CycleEnded(
+                "refused" if isinstance(error, NothingSelected) else "failed",
+                Masker().text(str(error)),
+                is_reusable=is_syntax_error,
+                is_syntax_error=is_syntax_error,
             )
-        return (
-            {"end": "failed", "problem": "The eval interrupted itself.", "is_fit": False}
-            if was_interrupted
-            else {"end": "done"}
-        )
+        finally:
+            if self._workspace:
+                self._report_observed(self._workspace)
+        if result.was_interrupted:  # if the watch did it, the watch no longer shows this
+            return CycleEnded("failed", "The eval interrupted itself.", is_reusable=False)
+        return CycleEnded("done")
 
-    def _opened(self, workspace: Workspace, plan: RunPlan) -> Iterator[OpenRun]:
-        """With no carrying, whatever the Experiment says."""
-        [header] = headers_for(workspace, [plan])
-        yield OpenRun(workspace, plan, header)
-        read = [str(workspace.project.root / each.name) for each in declared_sources(workspace, plan.evals[0])]
-        self._report({"run": str(workspace.project.record / "runs" / header.id), "read": read})
+    def open_workspace(self, project: Project, request: BatchRequest) -> closing[Workspace]:
+        self._workspace = Workspace(project, replace(request, may_carry=False))
+        self._workspace.policy.flying_elsewhere = self._order.calls_elsewhere
+        return closing(self._workspace)
 
-    def follow(self, progress: Progress) -> None:
-        """The watch follows the segments instead."""
+    def listen(self) -> nullcontext[BatchListener]:
+        return nullcontext(self)
 
-    def tell(self, message: str) -> None:
-        """The Run was cancelled and is sealed, and its model calls are being finished."""
+    def plan(self, workspace: Workspace) -> list[RunPlan]:
+        """Plan as usual, but refuse anything other than one Eval under one Experiment."""
+        for package in self._packages:  # they are not imported again, so they would not be seen
+            workspace.observer.note(package)
+        plans = workspace.plan()
+        evals = list(dict.fromkeys(eval_plan.declared.name for plan in plans for eval_plan in plan.evals))
+        if len(evals) > 1:
+            names = ", ".join(repr(name) for name in evals)
+            raise NothingSelected(f"watch runs one Eval, and there are {len(evals)}. Choose with --eval: {names}.")
+        if len(plans) > 1:
+            names = ", ".join(repr(plan.experiment.name) for plan in plans)
+            raise NothingSelected(
+                f"{evals[0]!r} is in {len(plans)} Experiments, and watch runs one. Choose with -e: {names}."
+            )
+        return plans
+
+    def run_opened(self, run: OpenedRun) -> None:
+        self._watch.send(FilesUsed(read=[str(self._root / source.name) for source in run.declared_sources]))
+        self._watch.send(RunStarted(run.folder))
+
+    def run_started(self, progress: Progress) -> None:
+        """Do nothing: the watch follows the Record instead."""
+
+    def notify(self, message: str) -> None:
+        """End the cycle, finish its model calls into the cache, and exit.
+
+        The runner notifies a cycle of only one thing: that its cancelled Run is sealed, with calls still in flight.
+        """
         assert self._workspace
-        self._report({"end": "failed", "problem": message, "is_fit": False, "flying": self._workspace.policy.flying})
+        calls = self._workspace.policy.flying
+        self._watch.send(CycleEnded("failed", message, is_reusable=False, calls_in_flight=calls))
         self._workspace.finish_calls(None)
-        os.killpg(0, signal.SIGKILL)
+        _kill_process_group()
+
+    def _on_file_event(self, event: str, arguments: tuple[Any, ...]) -> None:
+        """Report a use of one of the user's files.
+
+        A write is reported before it happens, so the watch never takes it for an edit. This runs for every file that
+        is opened, so it uses `os.path`, which is faster than pathlib.
+        """
+        for name in arguments[:2] if event == "os.rename" else arguments[:1]:
+            if not isinstance(name, str | bytes | os.PathLike):  # a file descriptor
+                continue
+            path = os.path.abspath(os.fsdecode(name))  # noqa: PTH100
+            if not is_user_path(path) or path.startswith(_SYSTEM_FOLDERS) or f"{os.sep}.evalstand{os.sep}" in path:
+                continue
+            is_write = event != "open" or bool(arguments[2] & (os.O_WRONLY | os.O_RDWR))
+            if not is_write and path.endswith(".pyc") and "__pycache__" in path:
+                # Bytecode is checked by whole seconds, so it can hide a quick edit. Python then compiles the source.
+                raise FileNotFoundError(path)
+            if (path, is_write) not in self._reported and not os.path.isdir(path):  # noqa: PTH112
+                self._reported.add((path, is_write))
+                self._watch.send(FilesUsed(written=[path]) if is_write else FilesUsed(read=[path]))
+
+    def _report_observed(self, workspace: Workspace) -> None:
+        """Report the folders and databases that were read, which no `open` event shows, and keep the packages."""
+        seen = list(workspace.observer.seen)
+        read = {source for source, fingerprint in seen if fingerprint is not None}
+        written = {source for source, fingerprint in seen if fingerprint is None}
+        self._packages.update(source for source in read if source.kind == "package")
+        unopened = [source for source in read - written if source.kind in ("folder", "database")]
+        self._watch.send(FilesUsed(read=[str(self._root / source.name) for source in unopened]))
 
 
-def _the_one(workspace: Workspace) -> RunPlan:
-    plans = workspace.plan()
-    evals = list(dict.fromkeys(each.declared.name for plan in plans for each in plan.evals))
-    if len(evals) > 1:
-        raise NothingSelected(
-            f"watch runs one Eval, and there are {len(evals)}. Choose with --eval: {', '.join(map(repr, evals))}."
-        )
-    if len(plans) > 1:
-        names = ", ".join(repr(plan.experiment.name) for plan in plans)
-        raise NothingSelected(
-            f"{evals[0]!r} is in {len(plans)} Experiments, and watch runs one. Choose with -e: {names}."
-        )
-    require_ready(workspace, plans[0])
-    return plans[0]
-
-
-def _users_modules() -> dict[str, str]:
-    """Each one's file, or for a package with none, its folder."""
+def _user_modules() -> dict[str, str]:
+    """Return the file of each module of the user's, by its name. For a package with no file it is the folder."""
     found = {}
     for name, module in list(sys.modules.items()):
-        known = getattr(module, "__dict__", {})
+        attributes = getattr(module, "__dict__", {})
         with suppress(LookupError, TypeError):  # a namespace package asks its parent, which may be gone
-            if (place := known.get("__file__") or next(iter(known.get("__path__", ())), None)) and is_users(place):
-                found[name] = place
+            path = attributes.get("__file__") or next(iter(attributes.get("__path__", ())), None)
+            if path and is_user_path(path):
+                found[name] = path
     return found
 
 
-def _users_code_goes_on() -> bool:
-    """In a thread that cannot be stopped, or in a compiled module that cannot be loaded again."""
+def _user_code_remains() -> bool:
+    """Return whether the user's code is in a thread that cannot be stopped, or a module that cannot be loaded again."""
     frames = (frame for top in sys._current_frames().values() for frame, _ in walk_stack(top))
-    is_running = any(is_users(frame.f_code.co_filename) for frame in frames)
-    return is_running or any(place.endswith((".so", ".pyd")) for place in _users_modules().values())
+    is_running = any(is_user_path(frame.f_code.co_filename) for frame in frames)
+    return is_running or any(path.endswith((".so", ".pyd")) for path in _user_modules().values())
+
+
+def _kill_process_group() -> None:
+    """End this process at once, with whatever the user's code has started."""
+    os.killpg(0, signal.SIGKILL)
 
 
 if __name__ == "__main__":
     with suppress(KeyboardInterrupt):
-        _Worker().serve()
-    os.killpg(0, signal.SIGKILL)
+        _WorkerLoop().serve()
+    _kill_process_group()

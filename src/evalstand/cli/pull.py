@@ -1,3 +1,0 @@
-"""Forwards."""
-
-from evalstand.cli.sharing import pull  # noqa: F401 - FORWARD

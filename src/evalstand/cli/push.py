@@ -1,3 +1,0 @@
-"""Forwards."""
-
-from evalstand.cli.sharing import push  # noqa: F401 - FORWARD
