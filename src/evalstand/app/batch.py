@@ -20,7 +20,7 @@ from evalstand.record.slots import SlotReader
 from evalstand.report.gates import Verdict
 from evalstand.results.documents import PlannedEval, PlannedSlot
 from evalstand.runner.batch import FinishedBatch, run_batch
-from evalstand.runner.plan import Request, RunPlan
+from evalstand.runner.plan import BatchRequest, RunPlan
 from evalstand.runner.workspace import Workspace
 
 
@@ -44,7 +44,7 @@ class Caller:
     # False for a caller that reads the Record itself. Its `BatchResult` then has no summaries, and no gate is applied.
     wants_results = True
 
-    def open_workspace(self, project: Project, request: Request) -> AbstractContextManager[Workspace]:
+    def open_workspace(self, project: Project, request: BatchRequest) -> AbstractContextManager[Workspace]:
         """Return the workspace that the user's code will be loaded into."""
         return closing(Workspace(project, request))
 
@@ -158,7 +158,7 @@ def recording_project(options: RunOptions) -> Iterator[Project]:
 
 
 @contextmanager
-def _working(caller: Caller, project: Project, request: Request) -> Iterator[tuple[Workspace, BatchListener]]:
+def _working(caller: Caller, project: Project, request: BatchRequest) -> Iterator[tuple[Workspace, BatchListener]]:
     """Open a workspace in which the user's code may run, with something listening to it."""
     with caller.open_workspace(project, request) as workspace, workspace.active(), caller.listen() as listener:
         yield workspace, listener

@@ -79,7 +79,7 @@ def _child_main() -> int:
 
     from evalstand.app import batch
     from evalstand.app.summary import PrintingCaller
-    from evalstand.report.jsonable import json_bytes
+    from evalstand.results.json_data import json_bytes
 
     console = Console(sys.stderr, sys.stderr)
     try:

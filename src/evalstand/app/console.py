@@ -61,7 +61,7 @@ class Console:
     def emit(self, document: object) -> None:
         """Print the operation's JSON, if that was asked for."""
         if self.as_json:
-            from evalstand.report.jsonable import json_bytes
+            from evalstand.results.json_data import json_bytes
 
             self.stdout.buffer.write(json_bytes(document) + b"\n")
             self.stdout.flush()
@@ -75,7 +75,7 @@ class Console:
         """Return a command to type next, with this one's `-C` and `--record`."""
         from shlex import join
 
-        from evalstand.base.project import shown
+        from evalstand.base.files import shown
 
         folder = ["-C", os.path.relpath(Path.cwd(), _STARTED_IN)] if Path.cwd() != _STARTED_IN else []
         record = ["--record", shown(self.named_record)] if self.named_record else []

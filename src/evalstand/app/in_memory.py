@@ -19,11 +19,11 @@ from evalstand.authoring.evals import Eval
 from evalstand.authoring.experiments import Experiment
 from evalstand.base.errors import UsageError
 from evalstand.base.project import Project
-from evalstand.report.jsonable import json_bytes
 from evalstand.results.documents import RunSummary
-from evalstand.runner.code import loaded_modules
+from evalstand.results.json_data import json_bytes
 from evalstand.runner.loading import Declared, add_declaration
-from evalstand.runner.plan import Request, RunPlan, pair_up
+from evalstand.runner.plan import BatchRequest, RunPlan, pair_up
+from evalstand.runner.user_code import user_module_files
 from evalstand.runner.workspace import Workspace
 from evalstand.terminal.progress import ProgressDisplay
 
@@ -56,7 +56,7 @@ class BatchInMemory(batch.Caller):
         if self._workspace:
             self._workspace.interrupts.request()
 
-    def open_workspace(self, project: Project, request: Request) -> closing[Workspace]:
+    def open_workspace(self, project: Project, request: BatchRequest) -> closing[Workspace]:
         self._workspace = Workspace(project, request, self._declared, _shared_loop(os.getpid()))
         return closing(self._workspace)
 
@@ -67,7 +67,7 @@ class BatchInMemory(batch.Caller):
         if self._is_interrupted:  # before there was a workspace to interrupt
             raise KeyboardInterrupt
         # The caller's modules are imported already, so the observer would never see their files being read.
-        workspace.observer.note_modules(loaded_modules(sys.modules.copy().values()))
+        workspace.observer.note_modules(user_module_files(sys.modules.copy().values()))
         return workspace.plan()
 
     def show(self, result: batch.BatchResult) -> None:

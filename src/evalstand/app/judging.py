@@ -5,24 +5,22 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from evalstand.app.options import RunOptions
-from evalstand.report.cases import is_failure
-from evalstand.report.gates import PASSED, Verdict, verdict_of
-from evalstand.report.projections import result_of
-from evalstand.runner.batch import Outcome
-from evalstand.site.summaries import shards_of, summarise
 
+from evalstand.app.options import RunOptions
 from evalstand.base.errors import UsageError
 from evalstand.base.project import Project
 from evalstand.record.catalog import Catalog
 from evalstand.record.slots import SlotReader
 from evalstand.record.stored import StoredRun
 from evalstand.report.baseline_gates import baseline_findings, ungated_findings
+from evalstand.report.cases import is_failure
 from evalstand.report.comparison import compare
-from evalstand.report.gates import Finding
-from evalstand.report.projections import Document
+from evalstand.report.gates import PASSED, Finding, Verdict, verdict_of
+from evalstand.report.projections import Document, result_of
 from evalstand.report.sides import Side
+from evalstand.runner.batch import FinishedBatch
 from evalstand.site.sides import named_side, runs_side
+from evalstand.site.summaries import shards_of, summarise
 
 _FAILURES_SHOWN = 3
 
@@ -131,7 +129,7 @@ def batch_reader(record: Path, run_ids: list[str]) -> SlotReader:
     return SlotReader(Catalog.read(record, [*run_ids, *origins]) if origins else catalog)
 
 
-def judge(reader: SlotReader, outcome: Outcome, ending: RunOptions, baselines: Baselines | None) -> Judged:
+def judge(reader: SlotReader, outcome: FinishedBatch, ending: RunOptions, baselines: Baselines | None) -> Judged:
     """Read a Batch back, apply its gates, and write its JUnit file."""
     runs = [reader.catalog.sealed[run_id] for run_id in outcome.run_ids]
     read = [summarise(reader, run, _FAILURES_SHOWN) for run in runs]
@@ -176,5 +174,3 @@ def _verdict(summaries: list[Document], against: dict[tuple[str, str], Finding],
     if not any(run["by_eval"] for run in gated):
         note = f"No selected case falls in shard {ending.shard}, so there was nothing to run."
     return Verdict([*verdict.findings, Finding(PASSED, note)])
-
-

@@ -19,8 +19,8 @@ from evalstand.base.project import Project
 if TYPE_CHECKING:  # all slow to import, and not needed by every caller
     import click
 
-    from evalstand.runner.plan import Request
-    from evalstand.runner.shards import Shard
+    from evalstand.runner.plan import BatchRequest
+    from evalstand.runner.request import Shard
 
 _Function = Callable[..., int]
 
@@ -82,7 +82,7 @@ class Flag:
 
 
 def _parse_shard(text: str) -> "Shard":
-    from evalstand.runner.shards import Shard
+    from evalstand.runner.request import Shard
 
     return Shard.parse(text)
 
@@ -325,11 +325,11 @@ class RunOptions:
                 parsed[name] = flag.parse(value) if flag.parse else value
         return cls(project=project, targets=tuple(targets), **parsed)
 
-    def request(self) -> "Request":
+    def request(self) -> "BatchRequest":
         """Return the part that concerns the runner."""
-        from evalstand.runner.plan import Request
+        from evalstand.runner.plan import BatchRequest
 
-        return Request(
+        return BatchRequest(
             targets=list(self.targets),
             experiments=list(self.experiments),
             evals=list(self.evals),

@@ -20,14 +20,14 @@ import pytest
 from evalstand.app import batch
 from evalstand.app.console import EXIT_INTERRUPTED, EXIT_USAGE, Console, error_text, resume_command
 from evalstand.app.judging import batch_reader
-from evalstand.app.options import FLAGS, Flag, RunOptions
+from evalstand.app.options import FLAGS, RunOptions
 from evalstand.app.summary import dry_run_lines, summary_lines
 from evalstand.base.errors import UsageError
 from evalstand.base.project import Project
 from evalstand.report.cases import failure_text, in_order
 from evalstand.report.formatting import visible
-from evalstand.runner.code import loaded_modules
-from evalstand.runner.plan import Request, RunPlan
+from evalstand.runner.plan import BatchRequest, RunPlan
+from evalstand.runner.user_code import user_module_files
 from evalstand.runner.workspace import Workspace
 from evalstand.site.summaries import shards_of
 from evalstand.terminal.progress import ProgressDisplay
@@ -273,7 +273,7 @@ class _CollectedCaller(batch.Caller):
         self._items = items
         self._display = display
 
-    def open_workspace(self, project: Project, request: Request) -> nullcontext[Workspace]:
+    def open_workspace(self, project: Project, request: BatchRequest) -> nullcontext[Workspace]:
         return nullcontext(self._workspace)
 
     def listen(self) -> ProgressDisplay:
@@ -355,4 +355,4 @@ def _already_imported() -> list[str]:
         loader = getattr(module, "__dict__", {}).get("__loader__")
         if name != "__main__" and type(loader).__name__ != "AssertionRewritingHook":
             modules.append(module)
-    return loaded_modules(modules)
+    return user_module_files(modules)

@@ -9,17 +9,17 @@ import reprlib
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future, wait
-from typing import Any, Protocol
+from typing import Protocol
 
+from evalstand.app.options import RunOptions, checked
 from evalstand.authoring.evals import Eval
 from evalstand.authoring.experiments import Experiment
 from evalstand.authoring.registry import is_collecting
 from evalstand.authoring.scope import current_scope
-from evalstand.app.options import RunOptions, checked
 from evalstand.base import options as checks
+from evalstand.base.errors import UsageError
 from evalstand.base.project import Project
 from evalstand.results.documents import RunSummary
-from evalstand.base.errors import UsageError
 
 Target = str | os.PathLike[str] | Eval | Experiment
 

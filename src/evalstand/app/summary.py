@@ -6,11 +6,12 @@ from contextlib import closing, contextmanager, suppress
 from evalstand.app.batch import BatchResult, Caller
 from evalstand.app.console import BatchOutput, Console
 from evalstand.app.options import RunOptions
-from evalstand.base.project import Project, shown
+from evalstand.base.files import shown
+from evalstand.base.project import Project
 from evalstand.report import formatting as fmt
 from evalstand.report.pages.batch import batch_blocks
 from evalstand.results.documents import PlannedEval
-from evalstand.runner.plan import Request
+from evalstand.runner.plan import BatchRequest
 from evalstand.runner.workspace import Workspace
 from evalstand.terminal.attempts import brief_lines
 from evalstand.terminal.pages import blocks_lines, page_lines
@@ -30,7 +31,7 @@ class PrintingCaller(Caller):
         self._how_to_resume = how_to_resume
 
     @contextmanager
-    def open_workspace(self, project: Project, request: Request) -> Iterator[Workspace]:
+    def open_workspace(self, project: Project, request: BatchRequest) -> Iterator[Workspace]:
         with closing(Workspace(project, request)) as workspace:
             self.console.warn(workspace.notes())
             yield workspace

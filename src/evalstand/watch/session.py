@@ -17,7 +17,8 @@ from typing import Protocol
 from evalstand.base.child import ChildExited
 from evalstand.base.errors import UsageError
 from evalstand.base.file_watcher import FolderWatch
-from evalstand.base.project import Project, shown
+from evalstand.base.files import shown
+from evalstand.base.project import Project
 from evalstand.record.following import WATCH, scratch_record
 from evalstand.record.locks import RunLock, live_folder
 from evalstand.record.upkeep import seal_crashed

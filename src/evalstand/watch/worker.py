@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 from evalstand.base.child import ChildExited, ChildProcess
-from evalstand.base.project import shown
+from evalstand.base.files import shown
 
 _OUTPUT_SHOWN = 600  # characters, of a worker that died
 _LINES_SHOWN = 4
