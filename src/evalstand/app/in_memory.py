@@ -14,7 +14,7 @@ from pathlib import Path
 from evalstand.app import batch
 from evalstand.app.console import Console
 from evalstand.app.options import RunOptions
-from evalstand.app.summary import summary_lines
+from evalstand.app.summary import ProgressDisplay, summary_lines
 from evalstand.authoring.evals import Eval
 from evalstand.authoring.experiments import Experiment
 from evalstand.base.errors import UsageError
@@ -25,7 +25,6 @@ from evalstand.runner.loading import Declared, add_declaration
 from evalstand.runner.plan import BatchRequest, RunPlan, pair_up
 from evalstand.runner.user_code import user_module_files
 from evalstand.runner.workspace import Workspace
-from evalstand.terminal.progress import ProgressDisplay
 
 _one_at_a_time = threading.Lock()  # a Batch takes over the process's streams, audit hook and model calls
 

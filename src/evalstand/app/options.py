@@ -69,7 +69,7 @@ class Flag:
         except click.ClickException as error:
             raise UsageError(error.format_message()) from None
 
-    def _click_type(self) -> "click.ParamType":
+    def _click_type(self) -> "click.ParamType[Any]":
         import click
 
         if self.choices:

@@ -21,7 +21,7 @@ from evalstand.app import batch
 from evalstand.app.console import EXIT_INTERRUPTED, EXIT_USAGE, Console, error_text, resume_command
 from evalstand.app.judging import batch_reader
 from evalstand.app.options import FLAGS, RunOptions
-from evalstand.app.summary import dry_run_lines, summary_lines
+from evalstand.app.summary import ProgressDisplay, dry_run_lines, summary_lines
 from evalstand.base.errors import UsageError
 from evalstand.base.project import Project
 from evalstand.report.cases import failure_text, in_order
@@ -30,7 +30,6 @@ from evalstand.runner.plan import BatchRequest, RunPlan
 from evalstand.runner.user_code import user_module_files
 from evalstand.runner.workspace import Workspace
 from evalstand.site.summaries import shards_of
-from evalstand.terminal.progress import ProgressDisplay
 
 _KEYWORD = "evalstand-slot"  # marks our items, so that their failures can be told from other tests'
 _REPORT_FILE = "report.json"  # in the folder that pytest-xdist's workers share

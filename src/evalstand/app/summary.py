@@ -7,18 +7,29 @@ from evalstand.app.batch import BatchResult, Caller
 from evalstand.app.console import BatchOutput, Console
 from evalstand.app.options import RunOptions
 from evalstand.base.files import shown
+from evalstand.base.progress import OpenedRun
 from evalstand.base.project import Project
 from evalstand.report import formatting as fmt
 from evalstand.report.pages.batch import batch_blocks
 from evalstand.results.documents import PlannedEval
 from evalstand.runner.plan import BatchRequest
 from evalstand.runner.workspace import Workspace
+from evalstand.terminal import progress
 from evalstand.terminal.attempts import brief_lines
 from evalstand.terminal.pages import blocks_lines, page_lines
-from evalstand.terminal.progress import ProgressDisplay
 from evalstand.terminal.text import wrapped
 
 _VERDICT_STYLES = ("pass", "fail", "error")  # by exit code
+
+
+class ProgressDisplay(progress.ProgressDisplay):  # FORWARD: until terminal.progress's own is a BatchListener
+    """The display under a BatchListener's names."""
+
+    run_started = progress.ProgressDisplay.follow
+    notify = progress.ProgressDisplay.tell
+
+    def run_opened(self, run: OpenedRun) -> None:
+        pass
 
 
 class PrintingCaller(Caller):
