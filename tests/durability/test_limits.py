@@ -19,7 +19,7 @@ from fuzz.targets import DATABASE, RELEASED, TESTS, workbook_parts, zipped
 
 from evalstand import dataset
 from evalstand.base.errors import UsageError
-from evalstand.record import frames
+from evalstand.record import segments
 from evalstand.record.stored import StoredRun
 from evalstand.record.values import Packer
 from evalstand.record.writer import RunWriter
@@ -183,9 +183,9 @@ def test_a_count_in_the_record_takes_no_more_memory_than_its_files(project, name
 
 
 def test_a_segment_of_false_markers_is_searched_in_linear_time(monkeypatch):
-    data, checked = (frames.MARKER + struct.pack("<II", 60_000, 0)) * 10_000, []
-    monkeypatch.setattr(frames, "crc32", lambda body, start: checked.append(len(body)))
-    assert list(frames.scan(data)) == [(0, None)]
+    data, checked = (segments.MARKER + struct.pack("<II", 60_000, 0)) * 10_000, []
+    monkeypatch.setattr(segments, "crc32", lambda body, start: checked.append(len(body)))
+    assert list(segments.scan(data)) == [(0, None)]
     assert 0 < sum(checked) <= 65 * len(data)
 
 

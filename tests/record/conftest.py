@@ -5,7 +5,7 @@ import shutil
 import pytest
 from harness import Project
 
-from evalstand.record.frames import HEAD_SIZE, scan
+from evalstand.record.segments import HEAD_SIZE, scan
 from evalstand.record.values import unpack
 
 

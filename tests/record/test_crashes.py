@@ -11,8 +11,7 @@ from harness import files_of, wait_until
 
 from evalstand.base.errors import UsageError
 from evalstand.record.catalog import Catalog
-from evalstand.record.frames import scan
-from evalstand.record.segments import SegmentStream
+from evalstand.record.segments import SegmentStream, scan
 from evalstand.record.upkeep import Verified, finished_attempts, remove_run, seal_crashed, verify
 
 posix = pytest.mark.skipif(os.name != "posix", reason="uses signals or resource limits")

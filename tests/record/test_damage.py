@@ -6,9 +6,8 @@ import pytest
 from harness import strict_json
 
 from evalstand.record.catalog import Catalog
-from evalstand.record.frames import frame, scan
-from evalstand.record.segments import write_whole
-from evalstand.record.slots import SlotReader
+from evalstand.record.reader import SlotReader
+from evalstand.record.segments import frame, scan, write_whole
 from evalstand.record.upkeep import verify
 from evalstand.record.values import Packer
 

@@ -10,7 +10,7 @@ import pytest
 from harness import files_of, strict_json
 
 from evalstand.record.catalog import Catalog
-from evalstand.record.slots import SlotReader
+from evalstand.record.reader import SlotReader
 from evalstand.record.upkeep import Verified, verify
 
 RELEASED = Path(__file__).parent / "released/format-1"

@@ -6,8 +6,8 @@ from urllib.parse import quote, quote_plus
 import pytest
 from harness import files_of
 
-from evalstand.record.frames import scan
 from evalstand.record.masking import keep_secret
+from evalstand.record.segments import scan
 from evalstand.record.values import Packer, unpack
 
 SECRET = "made-up-0123456789"

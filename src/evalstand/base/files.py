@@ -27,7 +27,8 @@ def write_atomically(
     partial = partial or path.with_name(f"{path.name}.partial")
     try:
         with partial.open("wb") as file:
-            file.writelines([data] if isinstance(data, bytes) else data)
+            for part in [data] if isinstance(data, bytes) else data:
+                file.write(part)
             if durable:
                 file.flush()
                 os.fsync(file.fileno())

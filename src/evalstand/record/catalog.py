@@ -1,23 +1,29 @@
-"""The Runs in a Record: which are published, cancelled, crashed or unreadable, and finding one by name."""
+"""The Runs in a Record: which are published, cancelled, running, incomplete or unreadable, and finding one by name.
 
-import os
-import re
+The Record has no index, so a Catalog is made by reading each Run's header and seal. It shows one moment.
+"""
+
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from evalstand.base.errors import UsageError
 from evalstand.record import schema
 from evalstand.record.names import RELATIVE_NAMES, RunListing, experiments_meant, resolve_run
-from evalstand.record.stored import StoredRun, UnreadableRun
+from evalstand.record.stored import StoredRun, UnreadableRun, is_sealed, run_folder
+from evalstand.record.stored import run_ids  # FORWARD
 
-_RUN_ID = re.compile(r"run-[0-9a-f]{12}")
+if TYPE_CHECKING:
+    from evalstand.record.locks import RunLock
 
 
 @dataclass
 class Catalog:
+    """Every Run of a Record, by its state. A sealed Run is published unless its Batch was cancelled."""
+
     record: Path
-    sealed: dict[str, StoredRun] = field(default_factory=dict)  # newest first
+    sealed: dict[str, StoredRun] = field(default_factory=dict)  # by id, newest first
     cancelled_batches: set[str] = field(default_factory=set)
     incomplete: list[str] = field(default_factory=list)  # no seal, and no living writer
     running: list[str] = field(default_factory=list)
@@ -25,49 +31,65 @@ class Catalog:
 
     @classmethod
     def read(cls, record: Path, only: list[str] | None = None) -> "Catalog":
-        """Read every header and seal, or those of the given Runs."""
-        catalog, runs = cls(record), []
-        for name in sorted(run_ids(record) if only is None else only):
-            folder = record / "runs" / name
-            if not (folder / schema.SEAL).exists():
-                from evalstand.record.locks import RunLock
-
-                if RunLock(record, name).is_held():
-                    catalog.running.append(name)
-                    continue
-                if not (folder / schema.SEAL).exists():  # it may have been sealed since the first look
-                    catalog.incomplete.append(name)
-                    continue
-            try:
-                runs.append(StoredRun.open(folder))
-            except UnreadableRun as error:
-                catalog.unreadable[name] = str(error)
-        runs = catalog._without_half_sealed(runs)
-        runs.sort(key=lambda run: (-run.header.started_at, run.header.batch_id, run.header.siblings.index(run.id)))
-        catalog.sealed = {run.id: run for run in runs}
-        catalog.cancelled_batches |= {
-            run.header.batch_id for run in runs if run.seal and run.seal.status != "completed"
-        }
+        """Read the header and the seal of every Run, or of `only` those with the given ids."""
+        catalog = cls(record)
+        runs = []
+        for run_id in sorted(run_ids(record) if only is None else only):
+            run = catalog._open(run_id)
+            if run is not None:
+                runs.append(run)
+        runs = catalog._settle_half_sealed_batches(runs)
+        runs.sort(key=_newest_first)
+        for run in runs:
+            catalog.sealed[run.id] = run
+            if run.seal and run.seal.status != "completed":
+                catalog.cancelled_batches.add(run.header.batch_id)
         return catalog
 
-    def _without_half_sealed(self, runs: list[StoredRun]) -> list[StoredRun]:
-        """A Batch is sealed Run by Run. Until its last seal it is running, or cancelled if its writer has died."""
-        if not self.running and not self.incomplete:
-            return runs
-        from evalstand.record.locks import RunLock
+    def _open(self, run_id: str) -> StoredRun | None:
+        """Open a sealed Run. List any other as running, incomplete or unreadable, and return None."""
+        folder = run_folder(self.record, run_id)
+        if not is_sealed(folder):
+            if self._lock(run_id).is_held():
+                self.running.append(run_id)
+                return None
+            if not is_sealed(folder):  # its writer may have sealed it and let go since the first look
+                self.incomplete.append(run_id)
+                return None
+        try:
+            return StoredRun.open(folder)
+        except UnreadableRun as error:
+            self.unreadable[run_id] = str(error)
+            return None
 
+    def _settle_half_sealed_batches(self, runs: list[StoredRun]) -> list[StoredRun]:
+        """Return those of the sealed Runs whose Batch has ended.
+
+        A Batch is sealed Run by Run. Until its last seal it counts as running, or as cancelled if its writer has died.
+        """
         running = set(self.running)
-        crashed = {name for name in self.incomplete if RunLock(self.record, name).was_started_here()}
-        self.cancelled_batches |= {run.header.batch_id for run in runs if crashed.intersection(run.header.siblings)}
-        self.running += [run.id for run in runs if running.intersection(run.header.siblings)]
-        return [run for run in runs if running.isdisjoint(run.header.siblings)]
+        crashed = {run_id for run_id in self.incomplete if self._lock(run_id).was_started_here()}
+        ended = []
+        for run in runs:
+            if crashed.intersection(run.header.siblings):
+                self.cancelled_batches.add(run.header.batch_id)
+            if running.intersection(run.header.siblings):
+                self.running.append(run.id)
+            else:
+                ended.append(run)
+        return ended
+
+    def _lock(self, run_id: str) -> "RunLock":
+        from evalstand.record.locks import RunLock  # slow to import, and needed only for a Run with no seal
+
+        return RunLock(self.record, run_id)
 
     def is_published(self, run: StoredRun) -> bool:
         return run.header.batch_id not in self.cancelled_batches
 
     @property
     def published(self) -> list[StoredRun]:
-        """Newest first."""
+        """The Runs that history and reports show, newest first."""
         return [run for run in self.sealed.values() if self.is_published(run)]
 
     def warnings(self) -> list[str]:
@@ -82,9 +104,8 @@ class Catalog:
 
     def _incomplete_warning(self, run_id: str) -> str:
         """Say why a Run has no seal, and what can be done with it."""
-        from evalstand.record.locks import RunLock
 
-        if RunLock(self.record, run_id).was_started_here():
+        if self._lock(run_id).was_started_here():
             why = "its writer stopped before sealing it. `evalstand run --resume` carries what it finished"
         else:
             why = (
@@ -120,9 +141,6 @@ class Catalog:
         ]
 
 
-def run_ids(record: Path) -> list[str]:
-    runs = record / "runs"
-    if not runs.is_dir():
-        return []
-    with os.scandir(runs) as entries:
-        return [entry.name for entry in entries if _RUN_ID.fullmatch(entry.name) and entry.is_dir()]
+def _newest_first(run: StoredRun) -> tuple[float, str, int]:
+    """Return a sort key that also keeps a Batch's Runs together, in their own order."""
+    return -run.header.started_at, run.header.batch_id, run.header.siblings.index(run.id)

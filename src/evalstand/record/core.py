@@ -1,87 +1,177 @@
-"""A Run's Core in memory: its cases and its Members, held so that a million take under 300 MB."""
+"""A Run's Core in memory: its cases, the slots that it expects, and the Member that fills each.
+
+A Member is an Attempt of the Run's own, or a reference to another Run's. The types here are compact, so that a Run of a
+million slots takes under 300 MB, and reading a frame is tuned, since it is done once for each slot.
+"""
 
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from itertools import compress, count
+from typing import Any, NamedTuple, TypeAlias
 
-from evalstand.record.schema import Reference, StoredAttempt
-from evalstand.record.values import HASH_SIZE, unpack
+from evalstand.record.schema import Header, Reference, StoredAttempt
+from evalstand.record.validate import MALFORMED, is_attempt, is_reference
+from evalstand.record.values import HASH_SIZE, hash_at, unpack
 
-_MOST_UNPACKED = 20_000
+Member: TypeAlias = StoredAttempt | Reference
+
+_MOST_UNPACKED = 20_000  # Members of one Run
+_ATTEMPT_FIELDS = len(StoredAttempt._fields)  # no frame has more that we know; a later release may append others
 
 
 class DeclaredCase(NamedTuple):
+    """A case as the Core lists it. Its content is in each Attempt's `case` Attachment."""
+
     id: str
     hash: bytes
 
 
 class CaseList:
-    """Those of one Eval. A case is None where the list is damaged."""
+    """The declared cases of one Eval, by position. A case is None where the list is damaged."""
 
     def __init__(self, count: int) -> None:
         self.ids: list[str | None] = [None] * count
-        self.hashes = bytearray(count * HASH_SIZE)
+        self.hashes = bytearray(count * HASH_SIZE)  # end to end
 
     def declare(self, start: int, ids: Sequence[str], hashes: bytes) -> None:
+        """Fill in a stretch of the list, from position `start`."""
         self.ids[start : start + len(ids)] = ids
         self.hashes[start * HASH_SIZE : start * HASH_SIZE + len(hashes)] = hashes
 
     def __len__(self) -> int:
         return len(self.ids)
 
-    def __getitem__(self, at: int) -> DeclaredCase | None:
-        if (case_id := self.ids[at]) is None:
-            return None
-        return DeclaredCase(case_id, bytes(self.hashes[at * HASH_SIZE : (at + 1) * HASH_SIZE]))
+    def __getitem__(self, position: int) -> DeclaredCase | None:
+        case_id = self.ids[position]
+        return None if case_id is None else DeclaredCase(case_id, hash_at(self.hashes, position))
 
 
 Cases = CaseList  # FORWARD
 
 
-class Members(Mapping[int, StoredAttempt | Reference]):
-    """By slot. Past the first few thousand, each stays as its frame's body, which is a fifth of the size."""
+class Members(Mapping[int, Member]):
+    """The Members of one Run, by slot, in the order that they were written.
+
+    Past the first few thousand, each is kept as its frame's body, which is a fifth of the size, and unpacked on demand.
+    """
 
     def __init__(self, run_id: str) -> None:
         self._run_id = run_id
-        self._held: dict[int, StoredAttempt | Reference | bytes] = {}
+        self._by_slot: dict[int, Member | bytes] = {}
         self.has_references = False
 
-    def add(self, slot: int, member: StoredAttempt | Reference, body: bytes) -> None:
-        self._held[slot] = member if len(self._held) < _MOST_UNPACKED else body
+    def add(self, slot: int, member: Member, body: bytes) -> None:
+        """Keep a Member, or else the body that it was unpacked from."""
+        self._by_slot[slot] = member if len(self._by_slot) < _MOST_UNPACKED else body
 
     def only(self, slots: Iterable[int]) -> "Members":
+        """Return the Members of some slots, so that the rest of the Core can be freed."""
         kept = Members(self._run_id)
-        kept._held = {slot: self._held[slot] for slot in slots if slot in self._held}
+        kept._by_slot = {slot: self._by_slot[slot] for slot in slots if slot in self._by_slot}
         return kept
 
-    def at(self, slot: int) -> StoredAttempt | Reference | None:
-        held = self._held.get(slot)
-        if not isinstance(held, bytes):
-            return held
-        fields: list[Any] = unpack(held)[:10]
-        kind, fields[0] = fields[0], self._run_id
-        return tuple.__new__(StoredAttempt, fields) if kind == "attempt" else Reference(*fields[2:5])
+    def at(self, slot: int) -> Member | None:
+        """Return a slot's Member or None. This is `get`, without the cost of an exception for each empty slot."""
+        kept = self._by_slot.get(slot)
+        if not isinstance(kept, bytes):
+            return kept
+        fields = unpack(kept)[:_ATTEMPT_FIELDS]
+        return _attempt(self._run_id, fields) if fields[0] == "attempt" else _reference(fields)
 
-    def __getitem__(self, slot: int) -> StoredAttempt | Reference:
-        if (member := self.at(slot)) is None:
+    def __getitem__(self, slot: int) -> Member:
+        member = self.at(slot)
+        if member is None:
             raise KeyError(slot)
         return member
 
     def __contains__(self, slot: object) -> bool:
-        return slot in self._held
+        return slot in self._by_slot
 
     def __iter__(self) -> Iterator[int]:
-        return iter(self._held)
+        return iter(self._by_slot)
 
     def __len__(self) -> int:
-        return len(self._held)
+        return len(self._by_slot)
+
+    def attempts(self) -> list[StoredAttempt]:
+        """Return the Attempts that the Run executed itself."""
+        return [member for member in self.values() if isinstance(member, StoredAttempt)]
 
 
-@dataclass
 class Core:
-    cases: list[CaseList]  # by Eval
-    expected: "list[array[int]]"  # slot numbers by Eval; short of the header's count where the list is damaged
-    members: Members
-    retried: dict[int, list[Reference]] = field(default_factory=dict)  # the failures that a slot's Attempt retries
-    damage: list[str] = field(default_factory=list)
+    """What has been read of a Run's `core` stream. It starts empty."""
+
+    def __init__(self, header: Header) -> None:
+        self._header = header
+        self.cases = [CaseList(each.cases) for each in header.evals]
+        # For each Eval, the numbers of its expected slots. They are fewer than the header says if the list is damaged.
+        self.expected = [array("I") for _ in header.evals]
+        self.members = Members(header.id)
+        self.retried: dict[int, list[Reference]] = {}  # by slot, the earlier failures that its Attempt retries
+        self.damage: list[str] = []  # a sentence for each fault
+
+    def read(self, frames: Iterable[tuple[str, bytes]]) -> None:
+        """Take in frames, each given as its segment's name and its body. One that is not sound is noted as damage."""
+        run_id, add_member = self._header.id, self.members.add
+        for segment, body in frames:
+            try:
+                fields = unpack(body)[:_ATTEMPT_FIELDS]
+                if type(fields) is not list:
+                    is_sound = False
+                elif fields[0] == "attempt":  # nearly every frame is one, so this branch is kept in line
+                    is_sound = is_attempt(fields)
+                    if is_sound:
+                        add_member(fields[1], _attempt(run_id, fields), body)
+                else:
+                    is_sound = self._read_other(fields, body)
+            except MALFORMED:
+                is_sound = False
+            if not is_sound:
+                self.damage.append(f"{run_id}/{segment} holds a frame that cannot be read")
+
+    def _read_other(self, fields: list[Any], body: bytes) -> bool:
+        """Take in a frame that is not an Attempt, and return whether it was sound. An unknown kind is skipped."""
+        kind = fields[0]
+        if kind == "reference":
+            if not is_reference(*fields[1:5]):
+                return False
+            self.members.add(fields[1], _reference(fields), body)
+            self.members.has_references = True
+        elif kind == "retried":
+            _, slot, run_id, origin_slot = fields[:4]
+            if not is_reference(slot, run_id, origin_slot):
+                return False
+            self.retried.setdefault(slot, []).append(Reference(run_id, origin_slot))
+        elif kind == "cases":
+            return self._read_cases(*fields[1:6])
+        return True
+
+    def _read_cases(self, eval_index: int, start: int, ids: list[str], hashes: bytes, marks: bytes) -> bool:
+        """Take in a `cases` frame, or return False if it disagrees with the header or with an earlier one."""
+        if (type(ids), type(hashes), type(marks)) != (list, bytes, bytes) or set(map(type, ids)) != {str}:
+            return False
+        if eval_index < 0 or start < 0:
+            return False
+        eval_header, cases, expected = self._header.evals[eval_index], self.cases[eval_index], self.expected[eval_index]
+        if len(hashes) != len(ids) * HASH_SIZE or len(marks) != len(ids) * eval_header.repeat:
+            return False
+        if cases.ids[start : start + len(ids)] != [None] * len(ids):  # past the end, or listed already
+            return False
+        first_slot = self._header.layout.number(eval_index, start * eval_header.repeat)
+        marked_slots = list(compress(count(first_slot), marks))
+        if len(expected) + len(marked_slots) > eval_header.expected:
+            return False
+        cases.declare(start, ids, hashes)
+        expected.extend(marked_slots)
+        return True
+
+
+def _attempt(run_id: str, fields: list[Any]) -> StoredAttempt:
+    """Turn the fields of an `attempt` frame into an Attempt, which has its Run's id in place of the frame's kind."""
+    fields[0] = run_id
+    return tuple.__new__(StoredAttempt, fields)  # quicker than the constructor, and the length has been checked
+
+
+def _reference(fields: list[Any]) -> Reference:
+    """Turn the fields of a `reference` frame into a Reference. They start with the kind and the slot that it fills."""
+    return Reference(*fields[2:5])

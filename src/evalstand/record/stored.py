@@ -1,61 +1,73 @@
-"""Reading one Run's folder. Damage is reported, never raised, and costs only what it touches."""
+"""Reading one Run's folder: its header and seal, its Core and its sources.
 
-from array import array
-from collections.abc import Iterable, Iterator
+Only a header or a seal that cannot be read raises. Other damage is reported, and costs only what it touches.
+"""
+
+import os
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import compress, count
 from pathlib import Path
 from typing import Any
 
 from evalstand.base.sources import Source
 from evalstand.record import schema, validate
-from evalstand.record.core import CaseList, Core, Members
-from evalstand.record.frames import body_at, scan
-from evalstand.record.schema import EvalHeader, Header, Reference, Seal, StoredAttempt, from_fields
-from evalstand.record.values import HASH_SIZE, unpack
+from evalstand.record.core import Core
+from evalstand.record.schema import EvalHeader, Header, Seal, from_fields
+from evalstand.record.segments import body_at, scan
+from evalstand.record.validate import MALFORMED  # FORWARD
+from evalstand.record.values import unpack
 
-# What unpacking, or reading the fields of, a frame raises when it passed its CRC but is not ours.
-MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError)
+RUN_ID = re.compile(r"run-[0-9a-f]{12}")
+
+
+def run_folder(record: Path, run_id: str) -> Path:
+    return record / "runs" / run_id
+
+
+def run_ids(record: Path) -> list[str]:
+    """Return the id of every Run in a Record, sealed or not, in no order. Folders of other names are ignored."""
+    runs = record / "runs"
+    if not runs.is_dir():
+        return []
+    with os.scandir(runs) as entries:
+        return [entry.name for entry in entries if RUN_ID.fullmatch(entry.name) and entry.is_dir()]
+
+
+def is_sealed(folder: Path) -> bool:
+    """Return whether the Run in a folder has a seal, readable or not."""
+    return (folder / schema.SEAL).exists()
 
 
 class UnreadableRun(Exception):
-    """The message names the file and what is wrong with it."""
+    """A Run cannot be opened. The message names the file and what is wrong with it."""
 
 
 @dataclass
-class Sources:
-    # By Eval. A source has several fingerprints if it changed while the Run was using it.
+class RunSources:
+    """The sources that a Run's results depend on."""
+
+    # For each Eval, the fingerprints of each source. There are several if it changed while the Run was using it.
     by_eval: list[dict[Source, set[str]]]
     damage: list[str] = field(default_factory=list)
 
 
+Sources = RunSources  # FORWARD
+
+
 @dataclass(frozen=True, eq=False)
 class StoredRun:
+    """A Run on disk, with its header and its seal read. The rest is read on request, and is not kept here."""
+
     folder: Path
     header: Header
-    seal: Seal | None
+    seal: Seal | None  # None while it is running, or after a crash
 
     @classmethod
     def open(cls, folder: Path) -> "StoredRun":
-        fields = _read_whole(folder / schema.HEADER)
-        if type(fields.get("format")) is not int or fields["format"].bit_length() > 64:
-            raise UnreadableRun(f"{folder.name}/{schema.HEADER} does not give its format")
-        if fields["format"] != schema.FORMAT:
-            raise UnreadableRun(
-                f"{folder.name} has Record format {fields['format']}, and this evalstand reads format "
-                f"{schema.FORMAT}. Upgrade evalstand to open it"
-            )
-        try:
-            name = schema.HEADER
-            header = from_fields(Header, fields | {"evals": [from_fields(EvalHeader, e) for e in fields["evals"]]})
-            fault, seal = validate.header_fault(header), None
-            if not fault and (folder / (name := schema.SEAL)).exists():
-                seal = from_fields(Seal, _read_whole(folder / name))
-                fault = validate.seal_fault(seal, header)
-        except MALFORMED:
-            raise UnreadableRun(f"{folder.name}/{name} lacks fields that every Run has") from None
-        if fault:
-            raise UnreadableRun(f"{folder.name}/{name} has a value of {fault!r} that no Run can have")
+        """Read and check a Run's header and seal, or raise UnreadableRun."""
+        header = _read_header(folder)
+        seal = _read_seal(folder, header) if is_sealed(folder) else None
         if header.id != folder.name:
             raise UnreadableRun(f"{folder.name}/{schema.HEADER} belongs to {header.id}. Give the folder that name")
         return cls(folder, header, seal)
@@ -65,107 +77,113 @@ class StoredRun:
         return self.folder.name
 
     def core(self) -> Core:
-        core = self.empty_core()
-        self.read_into(core, self.frames(schema.CORE, core.damage))
+        """Read the whole Core. `SlotReader.core` does the same, and keeps it for the next caller."""
+        core = Core(self.header)
+        core.read(self.frames(schema.CORE, core.damage))
         return core
 
-    def empty_core(self) -> Core:
-        evals = self.header.evals
-        return Core([CaseList(each.cases) for each in evals], [array("I") for _ in evals], Members(self.id))
-
-    def read_into(self, core: Core, frames: Iterable[tuple[str, bytes]]) -> None:
-        run_id, members, is_attempt = self.id, core.members, validate.is_attempt
-        for name, body in frames:
-            try:
-                fields = unpack(body)[:10]
-                kind, fields[0] = fields[0], run_id
-                if kind == "attempt":
-                    if is_sound := is_attempt(fields):
-                        members.add(fields[1], tuple.__new__(StoredAttempt, fields), body)
-                elif kind == "reference":
-                    if is_sound := validate.is_pointer(*fields[1:5]):
-                        members.add(fields[1], Reference(*fields[2:5]), body)
-                        members.has_references = True
-                elif kind == "retried":
-                    if is_sound := validate.is_pointer(*fields[1:4]):
-                        core.retried.setdefault(fields[1], []).append(Reference(*fields[2:4]))
-                else:
-                    is_sound = kind != "cases" or self._declare(core, *fields[1:6])
-            except MALFORMED:
-                is_sound = False
-            if not is_sound:
-                core.damage.append(f"{run_id}/{name} holds a frame that cannot be read")
-
-    def _declare(self, core: Core, index: int, start: int, ids: list[str], hashes: bytes, marks: bytes) -> bool:
-        """Add a `cases` frame to the Core, unless it disagrees with the header or with an earlier one."""
-        about, cases, expected = self.header.evals[index], core.cases[index], core.expected[index]
-        first = self.header.first_slots[index] + start * about.repeat
-        slots = list(compress(count(first), marks))
-        is_sound = (
-            (type(ids), type(hashes), type(marks), *set(map(type, ids))) == (list, bytes, bytes, str)
-            and (len(hashes), len(marks)) == (len(ids) * HASH_SIZE, len(ids) * about.repeat)
-            and min(index, start) >= 0
-            and cases.ids[start : start + len(ids)] == [None] * len(ids)
-            and len(expected) + len(slots) <= about.expected
-        )
-        if is_sound:
-            cases.declare(start, ids, hashes)
-            expected.extend(slots)
-        return is_sound
-
-    def sources(self) -> Sources:
-        sources = Sources([{} for _ in self.header.evals])
+    def sources(self) -> RunSources:
+        """Read what each Eval's results depend on. A file that the Run wrote itself is no source."""
+        sources = RunSources([{} for _ in self.header.evals])
+        every_eval = range(len(self.header.evals))
         written = set()
-        for name, body in self.frames(schema.SOURCES, sources.damage):
+        for segment, body in self.frames(schema.SOURCES, sources.damage):
             try:
-                _, kind, path, value, evals = unpack(body)[:5]
-                if not validate.is_source(kind, path, value):
-                    raise ValueError(path)
-                if value is None:
-                    written.add(Source(kind, path))
-                for index in range(len(sources.by_eval)) if evals is None else evals:
-                    sources.by_eval[index].setdefault(Source(kind, path), set()).add(value)
+                _, kind, name, fingerprint, evals = unpack(body)[:5]
+                if not validate.is_source(kind, name, fingerprint):
+                    raise ValueError(name)
+                source = Source(kind, name)
+                if fingerprint is None:
+                    written.add(source)
+                for eval_index in every_eval if evals is None else evals:
+                    sources.by_eval[eval_index].setdefault(source, set()).add(fingerprint)
             except MALFORMED:
-                sources.damage.append(f"{self.id}/{name} holds a frame that cannot be read")
+                sources.damage.append(f"{self.id}/{segment} holds a frame that cannot be read")
         for source in written:
             for used in sources.by_eval:
                 used.pop(source, None)
         return sources
 
     def segment_names(self, stream: str) -> list[str]:
+        """Return the file names of a stream, in order: those that the seal lists, or else those that are there."""
         names = self.seal.segments if self.seal else (path.name for path in self.folder.iterdir())
         return sorted(name for name in names if name.startswith(f"{stream}-"))
 
     def frames(self, stream: str, damage: list[str]) -> Iterator[tuple[str, bytes]]:
-        """Each sound frame of a stream, with its segment's name. What is wrong with the rest is added to `damage`."""
-        for name in self.segment_names(stream):
-            try:
-                found = (path := self.folder / name).stat().st_size
-                size = self.seal.segments[name] if self.seal else found
-                with path.open("rb") as file:
-                    data = file.read(min(size, found))
-            except OSError as error:
-                damage.append(f"{self.id}/{name} {_cannot_open(error)}")
-                continue
-            if self.seal and (found < size or (found > size and not self.seal.recovered)):
-                damage.append(f"{self.id}/{name} has {found:,} bytes, but had {size:,} when it was sealed")
-            for offset, body in scan(data):
+        """Yield the segment's name and the body of each sound frame of a stream. Add each fault to `damage`."""
+        for segment in self.segment_names(stream):
+            for offset, body in scan(self._read_segment(segment, damage)):
                 if body is None:
-                    damage.append(f"{self.id}/{name} is damaged at byte {offset:,}")
+                    damage.append(f"{self.id}/{segment} is damaged at byte {offset:,}")
                 else:
-                    yield name, body
+                    yield segment, body
+
+    def _read_segment(self, segment: str, damage: list[str]) -> bytes:
+        """Read a segment, up to the size that it had when it was sealed."""
+        path = self.folder / segment
+        try:
+            size = path.stat().st_size
+            sealed_size = self.seal.segments[segment] if self.seal else size
+            with path.open("rb") as file:
+                data = file.read(min(sealed_size, size))
+        except OSError as error:
+            damage.append(f"{self.id}/{segment} {_why_not_opened(error)}")
+            return b""
+        may_have_torn_tail = self.seal is not None and self.seal.recovered
+        if size < sealed_size or (size > sealed_size and not may_have_torn_tail):
+            damage.append(f"{self.id}/{segment} has {size:,} bytes, but had {sealed_size:,} when it was sealed")
+        return data
 
 
-def _read_whole(path: Path) -> dict[str, Any]:
-    name = f"{path.parent.name}/{path.name}"
+def _read_header(folder: Path) -> Header:
+    """Read and check a header. Its format comes first, since another format may have quite different fields."""
+    path = folder / schema.HEADER
+    fields = _read_map(path)
+    if type(fields.get("format")) is not int or fields["format"].bit_length() > 64:
+        raise _unreadable(path, "does not give its format")
+    if fields["format"] != schema.FORMAT:
+        raise UnreadableRun(
+            f"{folder.name} has Record format {fields['format']}, and this evalstand reads format "
+            f"{schema.FORMAT}. Upgrade evalstand to open it"
+        )
+    try:
+        evals = [from_fields(EvalHeader, each) for each in fields["evals"]]
+        header = from_fields(Header, fields | {"evals": evals})
+        wrong_field = validate.header_fault(header)
+    except MALFORMED:
+        raise _unreadable(path, "lacks fields that every Run has") from None
+    if wrong_field:
+        raise _unreadable(path, f"has a value of {wrong_field!r} that no Run can have")
+    return header
+
+
+def _read_seal(folder: Path, header: Header) -> Seal:
+    """Read a seal, and check it against its header."""
+    path = folder / schema.SEAL
+    try:
+        seal = from_fields(Seal, _read_map(path))
+        wrong_field = validate.seal_fault(seal, header)
+    except MALFORMED:
+        raise _unreadable(path, "lacks fields that every Run has") from None
+    if wrong_field:
+        raise _unreadable(path, f"has a value of {wrong_field!r} that no Run can have")
+    return seal
+
+
+def _read_map(path: Path) -> dict[str, Any]:
+    """Read a file of one frame whose body is a map."""
     try:
         body = body_at(path.read_bytes(), 0, 0)
         return dict(unpack(body or b""))
     except OSError as error:
-        raise UnreadableRun(f"{name} {_cannot_open(error)}") from None
+        raise _unreadable(path, _why_not_opened(error)) from None
     except MALFORMED:
-        raise UnreadableRun(f"{name} is damaged") from None
+        raise _unreadable(path, "is damaged") from None
 
 
-def _cannot_open(error: OSError) -> str:
+def _unreadable(path: Path, problem: str) -> UnreadableRun:
+    return UnreadableRun(f"{path.parent.name}/{path.name} {problem}")
+
+
+def _why_not_opened(error: OSError) -> str:
     return "is missing" if isinstance(error, FileNotFoundError) else f"cannot be read ({error.strerror})"

@@ -1,27 +1,29 @@
-"""Verifying a Record, and sealing or removing the Runs that crashed."""
+"""Looking after a Record: verifying it for `check`, sealing the Runs that crashed, and removing them for `clean`."""
 
 import shutil
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from evalstand.record import schema
-from evalstand.record.catalog import Catalog, run_ids
+from evalstand.record.catalog import Catalog
 from evalstand.record.core import Core
-from evalstand.record.frames import HEAD_SIZE, scan
 from evalstand.record.locks import RunLock, live_folder
+from evalstand.record.reader import SlotReader
 from evalstand.record.schema import Reference, Seal, StoredAttempt
-from evalstand.record.segments import write_whole
-from evalstand.record.slots import SlotReader
-from evalstand.record.stored import MALFORMED, StoredRun, UnreadableRun
+from evalstand.record.segments import HEAD_SIZE, scan
+from evalstand.record.stored import StoredRun, UnreadableRun, is_sealed, run_folder, run_ids
+from evalstand.record.validate import MALFORMED
 from evalstand.record.values import Packer, unpack
-from evalstand.record.writer import ranges
+from evalstand.record.writer import ranges, write_seal
 
 
 @dataclass(frozen=True)
 class Verified:
+    """How many Runs and Attempts were verified, with a sentence for each problem that was found."""
+
     runs: int
     attempts: int
     problems: list[str]
@@ -29,111 +31,131 @@ class Verified:
 
 def verify(catalog: Catalog) -> Verified:
     """Read every byte of every sealed Run, and follow every reference."""
-    problems, attempts = list(catalog.unreadable.values()), 0
+    problems = list(catalog.unreadable.values())
+    attempt_count = 0
     with SlotReader(catalog) as reader:
         for run in catalog.sealed.values():
             core = reader.core(run)
-            own = [member for member in core.members.values() if isinstance(member, StoredAttempt)]
-            attempts += len(own)
-            problems += core.damage + run.sources().damage + _attachment_damage(reader, run, own)
-            problems += _dangling(reader, run.id, core)
-    return Verified(len(catalog.sealed) + len(catalog.unreadable), attempts, problems)
+            attempts = core.members.attempts()
+            attempt_count += len(attempts)
+            problems += core.damage
+            problems += run.sources().damage
+            problems += _attachment_damage(reader, run, attempts)
+            problems += _lost_origins(reader, run, core)
+    return Verified(runs=len(catalog.sealed) + len(catalog.unreadable), attempts=attempt_count, problems=problems)
 
 
 def _attachment_damage(reader: SlotReader, run: StoredRun, attempts: list[StoredAttempt]) -> list[str]:
+    """Describe what is wrong with a Run's Attachments: with their frames, or else with what the frames hold."""
     damage: list[str] = []
     for _ in run.frames(schema.ATTACHMENTS, damage):
         pass
-    is_recovered = run.seal and run.seal.recovered
+    is_recovered = run.seal is not None and run.seal.recovered
     if damage and not is_recovered:
         return damage
-    lost = Counter(each.segment for each in attempts if reader.attachments(each).damaged)
-    if lost and is_recovered:  # its seal took the segments as it found them, so their sizes cannot show this
-        return [*damage, f"{run.id} lost Attachments of {lost.total():,} of its Attempts in a crash"]
-    return damage + [
-        f"{run.id}/{schema.segment_name(schema.ATTACHMENTS, number)} has Attachments that cannot be read, of "
-        f"{count:,} of its Attempts"
-        for number, count in lost.items()
-    ]
+    lost_by_segment = Counter(attempt.segment for attempt in attempts if reader.attachments(attempt).damaged)
+    if lost_by_segment and is_recovered:  # its seal took the segments as it found them, so their sizes cannot show this
+        return [*damage, f"{run.id} lost Attachments of {lost_by_segment.total():,} of its Attempts in a crash"]
+    for number, count in lost_by_segment.items():
+        segment = schema.segment_name(schema.ATTACHMENTS, number)
+        damage.append(f"{run.id}/{segment} has Attachments that cannot be read, of {count:,} of its Attempts")
+    return damage
 
 
-def _dangling(reader: SlotReader, run_id: str, core: Core) -> Iterator[str]:
-    needs = [(slot, member) for slot, member in core.members.items() if isinstance(member, Reference)]
-    needs += [(slot, each) for slot, failures in core.retried.items() if slot in core.members for each in failures]
-    origin_of = reader.follow(reference for _, reference in needs)
-    if gone := [(slot, reference.run_id) for slot, reference in needs if origin_of(reference) is None]:
-        slots, origins = {slot for slot, _ in gone}, ", ".join(sorted({origin for _, origin in gone}))
-        yield f"{run_id} has lost {len(slots):,} of its slots, which need Attempts from {origins}"
-
-
-def finished_attempts(record: Path, run_id: str) -> int:
-    """How many Attempts an unsealed Run holds, even if its header is damaged or of a newer format."""
-    count = 0
-    for path in (record / "runs" / run_id).glob(f"{schema.CORE}-*.seg"):
-        for _, body in scan(path.read_bytes()):
-            with suppress(*MALFORMED):
-                count += unpack(body or b"")[0] == "attempt"
-    return count
+def _lost_origins(reader: SlotReader, run: StoredRun, core: Core) -> list[str]:
+    """Describe, in at most one sentence, the slots of a Run whose references lead to no Attempt."""
+    needed = [(slot, member) for slot, member in core.members.items() if isinstance(member, Reference)]
+    for slot, failures in core.retried.items():
+        if slot in core.members:
+            needed += [(slot, failure) for failure in failures]
+    origin_of = reader.follow(reference for _, reference in needed)
+    lost = [(slot, reference) for slot, reference in needed if origin_of(reference) is None]
+    if not lost:
+        return []
+    slots = {slot for slot, _ in lost}
+    origins = ", ".join(sorted({reference.run_id for _, reference in lost}))
+    return [f"{run.id} has lost {len(slots):,} of its slots, which need Attempts from {origins}"]
 
 
 def crashed_runs(record: Path) -> Iterator[StoredRun]:
-    """Each Run that was started on this machine and lost its writer, with the seal that it should get.
+    """Yield each Run that was started on this machine and lost its writer, with the seal that it should get.
 
-    Its lock is held until the next one is asked for.
+    Nothing is written. The Run's lock is held until the next one is asked for.
     """
     for run_id in run_ids(record):
-        folder = record / "runs" / run_id
-        if (folder / schema.SEAL).exists():
+        folder = run_folder(record, run_id)
+        if is_sealed(folder):
             continue
         with RunLock(record, run_id).if_crashed() as crashed, suppress(UnreadableRun):
-            if crashed and (run := StoredRun.open(folder)).seal is None:
+            if not crashed:
+                continue
+            run = StoredRun.open(folder)
+            if run.seal is None:  # another command may have sealed it since the first look
                 yield replace(run, seal=_recovered_seal(run))
 
 
+def _recovered_seal(run: StoredRun) -> Seal:
+    """Work out the seal of a Run that crashed from what it had written."""
+    core = run.core()
+    ends = [attempt.started_at + (attempt.latency_ms or 0) / 1000 for attempt in core.members.attempts()]
+    origins = {member.run_id for member in core.members.values() if isinstance(member, Reference)}
+    origins |= {failure.run_id for failures in core.retried.values() for failure in failures}
+    return Seal(
+        status="cancelled",
+        finished_at=max(ends, default=run.header.started_at),
+        unfilled=ranges(slot for slots in core.expected for slot in slots if slot not in core.members),
+        segments={path.name: _sound_size(path) for path in sorted(run.folder.glob("*.seg"))},
+        origins=sorted(origins),
+        recovered=True,
+        retried=[slot for slot, failures in core.retried.items() for _ in failures],
+    )
+
+
+def _sound_size(segment: Path) -> int:
+    """Return where a segment's last whole frame ends."""
+    ends = (offset + HEAD_SIZE + len(body) for offset, body in scan(segment.read_bytes()) if body is not None)
+    return max(ends, default=0)
+
+
 def seal_crashed(record: Path) -> None:
+    """Seal every crashed Run as cancelled, so that its Attempts can be carried, and tidy up after dead writers."""
     for run in crashed_runs(record):
         assert run.seal
-        write_whole(run.folder / schema.SEAL, Packer().pack(asdict(run.seal)))
+        write_seal(run.folder, run.seal, Packer())
     for mark in live_folder(record).glob("run-" + "?" * 12):
-        _clear_away(record, mark.name)
+        _remove_stale_lock(record, mark.name)
 
 
-def _clear_away(record: Path, run_id: str) -> None:
-    """The lock of a dead writer whose Run is sealed, or was killed before its header and so holds nothing."""
-    folder, lock = record / "runs" / run_id, RunLock(record, run_id)
+def _remove_stale_lock(record: Path, run_id: str) -> None:
+    """Remove a dead writer's lock if its Run is sealed. Remove the Run too if it was killed before it had a header."""
+    folder, lock = run_folder(record, run_id), RunLock(record, run_id)
     with lock.if_crashed() as crashed:
-        is_empty = {path.name for path in folder.glob("*")} <= {f"{schema.HEADER}.partial"}
-        if not crashed or not (is_empty or (folder / schema.SEAL).exists()):
+        if not crashed:
             return
-        if is_empty:
+        if {path.name for path in folder.glob("*")} <= {f"{schema.HEADER}.partial"}:
             shutil.rmtree(folder, ignore_errors=True)
-        lock.remove()
+            lock.remove()
+        elif is_sealed(folder):
+            lock.remove()
 
 
-def _recovered_seal(run: StoredRun) -> Seal:
-    core = run.core()
-    attempts = [member for member in core.members.values() if isinstance(member, StoredAttempt)]
-    finished_at = max(
-        (each.started_at + (each.latency_ms or 0) / 1000 for each in attempts), default=run.header.started_at
-    )
-    unfilled = ranges(slot for slots in core.expected for slot in slots if slot not in core.members)
-    sizes = {path.name: _sound_size(path) for path in sorted(run.folder.glob("*.seg"))}
-    pointers = [*core.members.values(), *(each for failures in core.retried.values() for each in failures)]
-    origins = sorted({each.run_id for each in pointers if isinstance(each, Reference)})
-    retried = [slot for slot, failures in core.retried.items() for _ in failures]
-    return Seal("cancelled", finished_at, unfilled, sizes, origins, recovered=True, retried=retried)
-
-
-def _sound_size(path: Path) -> int:
-    """Where the last whole frame ends."""
-    return max((at + HEAD_SIZE + len(body) for at, body in scan(path.read_bytes()) if body is not None), default=0)
+def finished_attempts(record: Path, run_id: str) -> int:
+    """Count the Attempts of an unsealed Run, even if its header is damaged or of a newer format."""
+    count = 0
+    for path in run_folder(record, run_id).glob(f"{schema.CORE}-*.seg"):
+        for _, body in scan(path.read_bytes()):
+            with suppress(*MALFORMED):
+                if unpack(body or b"")[0] == "attempt":
+                    count += 1
+    return count
 
 
 def remove_run(record: Path, run_id: str) -> bool:
-    """Remove an unsealed Run, unless another command has sealed or removed it since it was listed."""
-    folder, lock = record / "runs" / run_id, RunLock(record, run_id)
+    """Remove an unsealed Run. Return False if it is running, or has been sealed or removed since it was listed."""
+    folder, lock = run_folder(record, run_id), RunLock(record, run_id)
     with lock.if_crashed() as crashed:
-        if (not crashed and lock.was_started_here()) or (folder / schema.SEAL).exists() or not folder.exists():
+        is_running = not crashed and lock.was_started_here()
+        if is_running or is_sealed(folder) or not folder.exists():
             return False
         shutil.rmtree(folder)
     lock.remove()

@@ -1,78 +1,96 @@
-"""Writing one Run: its header and expected slots, then each Member as it finishes, then its seal."""
+"""Writing one Run: its header and its expected slots, then each Attempt as it finishes, then its seal.
+
+Everything is appended at once, so a kill loses nothing that had finished. Until the seal is written, the writer holds
+the Run's lock, which is how a reader tells a running Run from one that crashed.
+"""
 
 import shutil
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from evalstand.base.errors import UsageError
 from evalstand.models import Status
 from evalstand.record import schema
-from evalstand.record.frames import HEAD_SIZE
 from evalstand.record.locks import RunLock, live_folder
-from evalstand.record.schema import EarlyStop, FinishedAttempt, Header, Reference, Reuse, Seal, SourceUse
-from evalstand.record.segments import SegmentStream, write_whole
-from evalstand.record.stored import StoredRun, UnreadableRun
+from evalstand.record.schema import EarlyStop, FinishedAttempt, Header, Reference, Reuse, Seal, SealStatus, SourceUse
+from evalstand.record.segments import HEAD_SIZE, SegmentStream, write_whole
+from evalstand.record.stored import StoredRun, UnreadableRun, run_folder
 from evalstand.record.values import HASH_SIZE, Packer
 
-GIT_ATTRIBUTES = "* -text\nruns/** binary\n"
-_CASES_PER_FRAME = 256
+GIT_ATTRIBUTES = "* -text\nruns/** binary\n"  # converting line endings would break every CRC
+_CASES_PER_FRAME = 256  # and so the most that one damaged frame can cost
 
 
 class RunWriter:
+    """The one writer of a Run. It starts the Run on disk when it is made, and ends with `seal` or `abandon`."""
+
     def __init__(self, record: Path, header: Header, packer: Packer) -> None:
-        if (slots := header.first_slots[-1]) > schema.MOST_SLOTS:
+        if header.layout.slot_count > schema.MOST_SLOTS:
             raise UsageError(
-                f"{header.name} has {slots:,} slots (cases times repeats), and a Run holds at most "
+                f"{header.name} has {header.layout.slot_count:,} slots (cases times repeats), and a Run holds at most "
                 f"{schema.MOST_SLOTS:,}. Declare fewer cases or repeats."
             )
         self.header = header
         self._packer = packer
-        self._folder = record / "runs" / header.id
+        self._folder = run_folder(record, header.id)
+        self._lock = RunLock(record, header.id)
+        self._start(record)
+        self._attachments = SegmentStream(self._folder, schema.ATTACHMENTS)
+        self._sources = SegmentStream(self._folder, schema.SOURCES)
+        self._core = SegmentStream(self._folder, schema.CORE)
+        # They are synced in this order, so that nothing in the Core is durable before what it depends on.
+        self._streams = (self._attachments, self._sources, self._core)
+        # What the seal will say.
         self._unfilled: set[int] = set()
         self._origins: set[str] = set()
         self._retried: list[int] = []
-        self._lock = RunLock(record, header.id)
+
+    def _start(self, record: Path) -> None:
+        """Take the lock and write the header, and read that back before anything is paid for."""
         self._lock.take()
         self._folder.mkdir(parents=True)
         try:
             prepare_record(record)
-            write_whole(self._folder / schema.HEADER, packer.pack(asdict(header)))
-            StoredRun.open(self._folder)  # before anything is paid for
-        except (OSError, UnreadableRun) as error:  # it could never be sealed, and would be warned about for ever
-            shutil.rmtree(self._folder, ignore_errors=True)
-            self._lock.remove()
-            if isinstance(error, OSError):
-                raise
-            raise UsageError(f"{header.name} cannot be recorded: {error}. Declare plain text or numbers.") from None
-        self._attachments = SegmentStream(self._folder, schema.ATTACHMENTS)
-        self._sources = SegmentStream(self._folder, schema.SOURCES)
-        self._core = SegmentStream(self._folder, schema.CORE)
-        # In this order, so that nothing in the Core is durable before what it depends on.
-        self._streams = (self._attachments, self._sources, self._core)
+            write_whole(self._folder / schema.HEADER, self._packer.pack(asdict(self.header)))
+            StoredRun.open(self._folder)
+        except OSError:
+            self._discard()
+            raise
+        except UnreadableRun as error:
+            self._discard()
+            raise UsageError(f"{self.header.name} cannot be recorded: {error}. Declare plain text or numbers.") from None
+
+    def _discard(self) -> None:
+        """Remove a Run that has no sound header. It could never be sealed, and would be warned about for ever."""
+        shutil.rmtree(self._folder, ignore_errors=True)
+        self._lock.remove()
 
     def declare_cases(self, index: int, ids: Sequence[str], hashes: bytes, slots: Iterable[int]) -> None:
-        """List an Eval's cases, and mark the slots, numbered within the Eval, that this Run is expected to fill."""
-        repeat, first = self.header.evals[index].repeat, self.header.first_slots[index]
+        """List the cases of the Eval at `index`, and the slots, numbered within it, that this Run is to fill."""
+        repeat = self.header.evals[index].repeat
         marks = bytearray(len(ids) * repeat)
         for slot in slots:
             marks[slot] = 1
-        self._unfilled.update(slot for slot, mark in enumerate(marks, first) if mark)
+        first_slot = self.header.layout.slots_of(index).start
+        self._unfilled.update(slot for slot, mark in enumerate(marks, first_slot) if mark)
         for start in range(0, len(ids), _CASES_PER_FRAME):
             stop = start + _CASES_PER_FRAME
-            digests, expected = hashes[start * HASH_SIZE : stop * HASH_SIZE], marks[start * repeat : stop * repeat]
-            self._core.append([self._packer.pack(["cases", index, start, list(ids[start:stop]), digests, expected])])
+            some_ids = list(ids[start:stop])
+            their_hashes = hashes[start * HASH_SIZE : stop * HASH_SIZE]
+            their_marks = marks[start * repeat : stop * repeat]
+            self._core.append([self._packer.pack(["cases", index, start, some_ids, their_hashes, their_marks])])
 
-    def add_sources(self, seen: Iterable[SourceUse]) -> None:
-        """Each source with its fingerprint (None: the Run wrote it) and the Evals it counts for (None: all)."""
-        if bodies := [self._packer.pack(["source", *source, value, evals]) for source, value, evals in seen]:
+    def add_sources(self, uses: Iterable[SourceUse]) -> None:
+        """Append sources. Add them before an Attempt that depends on them, or a crash could leave it without."""
+        bodies = [
+            self._packer.pack(["source", source.kind, source.name, fingerprint, evals])
+            for source, fingerprint, evals in uses
+        ]
+        if bodies:
             self._sources.append(bodies)
-
-    def pack(self, slot: int, name: str, payload: Any) -> bytes:  # FORWARD: use AttachmentEncoder
-        """An Attachment's body. Packing early keeps a value as it was before other code could change it."""
-        return attachment_body(self._packer, slot, name, payload)
 
     def add_finished(self, attempt: FinishedAttempt) -> None:
         """Append an Attempt: its Attachments first, so that its frame in the Core never points at nothing."""
@@ -83,60 +101,93 @@ class RunWriter:
         self._core.append([self._packer.pack(fields)])
         self._unfilled.remove(slot)
 
+    def pack(self, slot: int, name: str, payload: Any) -> bytes:  # FORWARD: use AttachmentEncoder
+        return attachment_body(self._packer, slot, name, payload)
+
     def add_attempt(  # FORWARD: use add_finished
         self, slot: int, core: tuple[Status, int, float, float | None, Reuse], bodies: dict[str, bytes]
     ) -> None:
         self.add_finished(FinishedAttempt(slot, *core, bodies))
 
     def add_references(self, origins: dict[int, Reference], retried: dict[int, list[Reference]]) -> None:
-        """`retried` has, by slot, the failures that its Attempt is or will be a retry of."""
-        earlier = [(slot, each) for slot, failures in retried.items() for each in failures]
-        entries = [["retried", slot, each.run_id, each.slot] for slot, each in earlier]
-        entries += [["reference", slot, *origin] for slot, origin in origins.items()]
-        if entries:
-            self._core.append([self._packer.pack(entry) for entry in entries])
+        """Fill slots with other Runs' Attempts, and note for slots the failures that their Attempts retry.
+
+        Both are by slot. A retry is noted first, and may be noted before its Attempt has been executed.
+        """
+        failures = [(slot, failure) for slot, of_slot in retried.items() for failure in of_slot]
+        frames = [["retried", slot, failure.run_id, failure.slot] for slot, failure in failures]
+        frames += [["reference", slot, origin.run_id, origin.slot, origin.reason] for slot, origin in origins.items()]
+        if frames:
+            self._core.append([self._packer.pack(fields) for fields in frames])
         self._unfilled.difference_update(origins)
-        self._retried += [slot for slot, _ in earlier]
-        self._origins.update(each.run_id for each in [*origins.values(), *(each for _, each in earlier)])
+        self._retried += [slot for slot, _ in failures]
+        self._origins.update(origin.run_id for origin in origins.values())
+        self._origins.update(failure.run_id for _, failure in failures)
 
     def sync_in_background(self) -> None:
+        """Make what has been appended durable. This method alone may be called from another thread."""
         for stream in self._streams:
             stream.sync_in_background()
 
     def seal(
         self,
-        status: Literal["completed", "cancelled"],
+        status: SealStatus,
         finished_at: float | None = None,
         stopped: EarlyStop | None = None,
         warnings: Sequence[str] = (),
         other_calls: Sequence[float | None] = (),
     ) -> None:
-        segments = {name: size for stream in self._streams for name, size in stream.close().items()}
-        unfilled, (kind, because) = ranges(self._unfilled), stopped or (None, None)
+        """Make the Run durable, write its seal, and give up its lock. `finished_at` defaults to now."""
+        segments: dict[str, int] = {}
+        for stream in self._streams:
+            segments |= stream.close()
+        stop_kind, stop_message = stopped or (None, None)
         seal = Seal(
-            status,
-            finished_at or time.time(),
-            unfilled,
-            segments,
-            sorted(self._origins),
-            kind,
-            because,
-            [*warnings],
-            [*other_calls],
+            status=status,
+            finished_at=finished_at or time.time(),
+            unfilled=ranges(self._unfilled),
+            segments=segments,
+            origins=sorted(self._origins),
+            stopped=stop_kind,
+            stopped_because=stop_message,
+            warnings=list(warnings),
+            other_calls=list(other_calls),
             retried=self._retried,
         )
-        write_whole(self._folder / schema.SEAL, self._packer.pack(asdict(seal)))
+        write_seal(self._folder, seal, self._packer)
         self._lock.remove()
 
     def abandon(self) -> None:
-        """Leave the Run as a crash would, for a later run to seal and carry from."""
+        """Leave the Run as a crash would, for a later run to seal and carry from. After `seal`, this does nothing."""
         for stream in self._streams:
             stream.abandon()
         self._lock.release()
 
 
-def attachment_body(packer: Packer, slot: int, name: str, payload: Any) -> bytes:
+def attachment_body(packer: Packer, slot: int, name: str, payload: Any) -> bytes:  # FORWARD: use AttachmentEncoder
     return packer.pack([name, schema.ATTACHMENT_VERSIONS[name], slot, payload])
+
+
+def write_seal(folder: Path, seal: Seal, packer: Packer) -> None:
+    write_whole(folder / schema.SEAL, packer.pack(asdict(seal)))
+
+
+def reseal(folder: Path, status: SealStatus) -> None:
+    """Change a sealed Run's status. This one rename hides or publishes its whole Batch."""
+    seal = StoredRun.open(folder).seal
+    assert seal
+    write_seal(folder, replace(seal, status=status), Packer())
+
+
+def ranges(numbers: Iterable[int]) -> list[list[int]]:
+    """Return numbers as the fewest [start, stop) ranges, in order."""
+    found: list[list[int]] = []
+    for number in sorted(numbers):
+        if found and found[-1][1] == number:
+            found[-1][1] += 1
+        else:
+            found.append([number, number + 1])
+    return found
 
 
 def prepare_record(record: Path) -> None:
@@ -147,24 +198,8 @@ def prepare_record(record: Path) -> None:
     _write_once(live_folder(record) / ".gitignore", "*\n")
 
 
-def reseal(folder: Path, status: Literal["completed", "cancelled"]) -> None:
-    """Change a sealed Run's status. This one rename hides or publishes its whole Batch."""
-    seal = StoredRun.open(folder).seal
-    assert seal
-    write_whole(folder / schema.SEAL, Packer().pack(asdict(replace(seal, status=status))))
-
-
-def ranges(numbers: Iterable[int]) -> list[list[int]]:
-    found: list[list[int]] = []
-    for number in sorted(numbers):
-        if found and found[-1][1] == number:
-            found[-1][1] += 1
-        else:
-            found.append([number, number + 1])
-    return found
-
-
 def _write_once(path: Path, text: str) -> None:
+    """Write a small file unless it is there. This needs no partial file, which a kill could leave in the Record."""
     if not path.exists() or not path.stat().st_size:  # a kill may have left it empty
         try:
             path.write_bytes(text.encode())
