@@ -1,4 +1,8 @@
-"""The values that eval files make and receive: Case, Score, Trace and Result."""
+"""The values that eval files make and receive: Case, Score, Trace and Result.
+
+They are dataclasses with slots, since a large Run makes millions. Case and Score check what they are given, and turn it
+into plain types, so that a mistake is reported at the user's own line and the Record can hold them exactly.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
@@ -10,17 +14,20 @@ from evalstand.base.errors import UsageError
 
 __all__ = ["Case", "Result", "Score", "Trace"]
 
+# How an Attempt ended. `status_of` gives the rule.
 Status = Literal["pass", "fail", "error", "unmeasured", "scored"]
 
 
 @dataclass(slots=True)
 class _Model:
+    """Gives each value the two pydantic methods that eval files use, without the cost of importing pydantic."""
+
     def model_copy(self, *, update: Mapping[str, Any] | None = None) -> Self:
-        """A copy with some fields replaced, checked like a new value."""
+        """Return a copy with some fields replaced, checked like a new value."""
         return replace(self, **(update or {}))
 
     def model_dump(self) -> dict[str, Any]:
-        """The fields as a dict."""
+        """Return the fields as a dict. Scores and traces in a list become dicts too."""
         return {each.name: _dump(getattr(self, each.name)) for each in fields(self)}
 
 
@@ -52,9 +59,7 @@ class Case(_Model):
         files: Any = None,
     ) -> None:
         if type(id) is not str:
-            if isinstance(id, bool) or not (isinstance(id, str) or hasattr(id, "__index__")):
-                raise UsageError(f"A case id must be text or an integer, not {id!r}.")
-            id = str.__str__(id) if isinstance(id, str) else str(id.__index__())
+            id = _id_as_text(id)
         if not id.strip():
             raise UsageError("A case id cannot be empty.")
         if metadata is not None and not isinstance(metadata, Mapping):
@@ -66,8 +71,17 @@ class Case(_Model):
         self.files = files
 
 
+def _id_as_text(case_id: object) -> str:
+    """Return a case's id as a plain str, given a subclass of str or any kind of integer, such as NumPy's."""
+    if isinstance(case_id, str):
+        return str.__str__(case_id)
+    if isinstance(case_id, bool) or not hasattr(case_id, "__index__"):
+        raise UsageError(f"A case id must be text or an integer, not {case_id!r}.")
+    return str(case_id.__index__())
+
+
 def generated_id(position: int) -> str:
-    """The id of a case that was given none, by its position counted from 1."""
+    """Return the id of a case that was given none, by its position counted from 1."""
     return f"case_{position:04d}"
 
 
@@ -82,6 +96,7 @@ class Score(_Model):
     metadata: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        """Check the fields and make them plain types. A score with an error has no verdict."""
         if not isinstance(self.scorer_name, str) or not self.scorer_name:
             raise UsageError(f"A Score's scorer_name must be text, not {self.scorer_name!r}.")
         if type(self.scorer_name) is not str:
@@ -103,12 +118,12 @@ class Score(_Model):
 
     @classmethod
     def from_error(cls, scorer_name: str, error: str | BaseException) -> Self:
-        """A score that could not be measured."""
+        """Return a score that could not be measured."""
         return cls(scorer_name, error=describe_error(error) if isinstance(error, BaseException) else error)
 
 
 def describe_error(error: BaseException) -> str:
-    """`Type: message`, also for an exception whose own `__str__` raises."""
+    """Return `Type: message`, also for an exception whose own `__str__` raises."""
     try:
         message = str(error)
     except Exception:
@@ -167,11 +182,16 @@ class Result(_Model):
 
     @property
     def status(self) -> Status:
+        """One of "pass", "fail", "scored", "unmeasured" and "error"."""
         return status_of(self.error, self.scores)
 
 
 def status_of(error: str | None, scores: list[Score]) -> Status:
-    """The first status that applies to an Attempt."""
+    """Return an Attempt's status, which is the first of these that applies.
+
+    "error": the task raised or timed out. "fail": a scorer failed it. "pass": a scorer passed it. "scored": a scorer
+    gave a value with no verdict. "unmeasured": no scorer gave a value.
+    """
     if error is not None:
         return "error"
     status: Status = "unmeasured"

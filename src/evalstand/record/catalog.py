@@ -11,8 +11,13 @@ from typing import TYPE_CHECKING
 from evalstand.base.errors import UsageError
 from evalstand.record import schema
 from evalstand.record.names import RELATIVE_NAMES, RunListing, experiments_meant, resolve_run
-from evalstand.record.stored import StoredRun, UnreadableRun, is_sealed, run_folder
-from evalstand.record.stored import run_ids  # FORWARD
+from evalstand.record.stored import (
+    StoredRun,
+    UnreadableRun,
+    is_sealed,
+    run_folder,
+    run_ids,  # FORWARD
+)
 
 if TYPE_CHECKING:
     from evalstand.record.locks import RunLock

@@ -61,7 +61,10 @@ class UsagePayload(TypedDict, total=False):
 
 
 class TraceNodePayload(TypedDict):
-    """The fields of one `Trace`. The user's code can set most of them to anything, so those are typed `Any`."""
+    """The fields of one `Trace`. The user's code can set most of them to anything, so those are typed `Any`.
+
+    A node that lacks a required key counts as damaged, so a field that is added later must be `NotRequired`.
+    """
 
     id: str
     parent_id: str | None

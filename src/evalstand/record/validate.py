@@ -85,7 +85,9 @@ def _by_name(check: _Check) -> _Check:
 
 def _map_with(**checks: _Check) -> _Check:
     """Return a check for a map that has each of these keys. It may have others, from a later release."""
-    return lambda value: type(value) is dict and all(key in value and check(value[key]) for key, check in checks.items())
+    return lambda value: (
+        type(value) is dict and all(key in value and check(value[key]) for key, check in checks.items())
+    )
 
 
 _texts = _list_of(_text)

@@ -1,4 +1,9 @@
-"""Any Python value to msgpack and back. Nothing that is read is ever imported or executed."""
+"""Any Python value to msgpack and back, and its hash. Nothing that is read is ever imported or executed.
+
+Plain data is packed by msgpack alone, which is the fast path. A few more types round-trip as extension types. Any other
+object is recorded as a stand-in, its type's name with its fields or its repr, and is read back as `Opaque`. Packing
+never raises, whatever a value's own methods do.
+"""
 
 import dataclasses
 import re
@@ -16,11 +21,12 @@ from msgpack import ExtType
 from evalstand.record.masking import Masker
 
 _MAX_DEPTH = 100
-_SMALL_GRAPH = 100
+_SMALL_GRAPH = 100  # objects on cycles. A graph up to this size is recorded whole each time that it is reached
 HASH_SIZE = 16
 NO_HASH = bytes(HASH_SIZE)  # of a case that is not known
-_ADDRESS = re.compile(" at 0x[0-9a-fA-F]+")
+_ADDRESS = re.compile(" at 0x[0-9a-fA-F]+")  # in a repr; it would differ in every run
 
+# The codes of the extension types, as docs/record-format.md gives them.
 _TUPLE, _SET, _FROZENSET, _INTEGER, _TEXT, _DECIMAL, _DATETIME, _DATE, _TIME, _OPAQUE = range(1, 11)
 _COLLECTIONS: dict[type, int] = {tuple: _TUPLE, set: _SET, frozenset: _FROZENSET}
 _MOMENTS: dict[type, int] = {datetime: _DATETIME, date: _DATE, time: _TIME}
@@ -35,7 +41,7 @@ class Opaque:
 
 
 class _StandIn(ExtType):  # type: ignore[misc]
-    """Equal only to itself, so that two keys of a dict stay two even where what is recorded of them is the same."""
+    """An extension that equals only itself, so that two keys of a dict stay two even if they are recorded alike."""
 
     __eq__ = object.__eq__
     __hash__ = object.__hash__
@@ -49,6 +55,7 @@ class Packer:
         self._pack = msgpack.Packer(strict_types=True, default=_moment).pack
 
     def pack(self, value: Any) -> bytes:
+        """Pack a value. It is walked in Python only if it is not plain data, or has a secret in it."""
         try:
             data: bytes = self._pack([value])[1:]  # msgpack packs one level deeper than it can unpack
         except Exception:
@@ -59,7 +66,7 @@ class Packer:
         return _pack_plain(_Encoder(self.masker).encode(value, 0))
 
     def hash(self, *values: Any) -> bytes:
-        """A digest of the values that ignores the order of dict keys. Its last byte says whether it is exact."""
+        """Return a digest of values that ignores the order of dict keys. Its last byte is for `is_exact`."""
         encoder = _Encoder(None)
         data = self._pack([encoder.encode(value, 0) for value in values])
         return blake2b(data, digest_size=HASH_SIZE - 1).digest() + (b"\1" if encoder.exact else b"\0")
@@ -71,12 +78,12 @@ def hash_at(hashes: bytes | bytearray, position: int) -> bytes:
 
 
 def is_exact(value_hash: bytes) -> bool:
-    """Whether equal hashes prove equal values. They do not where an object was hashed by its fields or its repr."""
+    """Return whether an equal hash proves an equal value. It does not if an object needed a stand-in."""
     return value_hash[-1] == 1
 
 
 def _moment(value: Any) -> ExtType:
-    """Every trace holds a time, and is otherwise plain data. It raises for any other type."""
+    """Encode a date or a time, and raise for any other type. This keeps traces, which hold times, on the fast path."""
     return ExtType(_MOMENTS[type(value)], value.isoformat().encode())
 
 
@@ -86,17 +93,22 @@ def _pack_plain(value: Any) -> bytes:
 
 
 class _Encoder:
-    """Rewrites a value as what msgpack can hold. With no masker it is for hashing, and sorts dicts."""
+    """Rewrites one value as what msgpack can hold, and notes in `exact` whether it needed no stand-in.
+
+    With a masker the result is for storing. With none it is for hashing, and dicts are sorted.
+    """
 
     __slots__ = ("_cyclic", "_masker", "_parents", "exact")
 
     def __init__(self, masker: Masker | None) -> None:
         self._masker = masker
-        self._parents: list[Any] = []
-        self._cyclic: dict[int, Any] = {}  # by id. Following every path through a graph takes factorial time
+        self._parents: list[Any] = []  # the objects that are being encoded, outermost first
+        # By id, the objects found on a cycle. Each is recorded once, as following every path takes factorial time.
+        self._cyclic: dict[int, Any] = {}
         self.exact = True
 
     def encode(self, value: Any, depth: int) -> Any:
+        """Encode any value. Scalars come first and in line, since every case is hashed through here."""
         kind = type(value)
         if kind is str:
             return self._text(value)
@@ -123,10 +135,16 @@ class _Encoder:
             return self._opaque(kind, self._text(_safe_repr(value)))
         finally:
             self._parents.pop()
-            if 0 < len(self._cyclic) <= _SMALL_GRAPH and not any(id(each) in self._cyclic for each in self._parents):
-                self._cyclic.clear()  # so that another field that holds it gets it whole too
+            if self._cyclic:
+                self._forget_small_graph()
+
+    def _forget_small_graph(self) -> None:
+        """Forget a small cyclic graph on leaving it, so that another field that holds it gets it whole too."""
+        if len(self._cyclic) <= _SMALL_GRAPH and not any(id(parent) in self._cyclic for parent in self._parents):
+            self._cyclic.clear()
 
     def _text(self, text: str) -> Any:
+        """Mask text. If it has a lone surrogate, which UTF-8 cannot hold, make it an extension."""
         if self._masker:
             text = self._masker.text(text)
         if not text.isascii():
@@ -137,6 +155,7 @@ class _Encoder:
         return text
 
     def _compound(self, value: Any, kind: type, depth: int) -> Any:
+        """Encode a value that is not a scalar of msgpack's. decimal and numpy are known by name, to save importing."""
         if kind is dict:
             pairs = [(self.encode(key, depth), self.encode(item, depth)) for key, item in value.items()]
             if len(pairs) > 1 and not self._masker:
@@ -151,26 +170,33 @@ class _Encoder:
             return _moment(value)
         if (kind.__module__, kind.__name__) == ("decimal", "Decimal"):
             return ExtType(_DECIMAL, str(value).encode())
-        if kind.__module__ == "numpy" and value.ndim == 0 and type(item := value.item()) is not kind:
-            return self.encode(item, depth)
+        if kind.__module__ == "numpy" and value.ndim == 0:
+            scalar = value.item()
+            if type(scalar) is not kind:  # a long double has no Python type, and gives itself
+                return self.encode(scalar, depth)
         return self._opaque(kind, self.encode(_contents(value), depth))
 
     def _opaque(self, kind: type, contents: Any) -> ExtType:
+        """Return a stand-in, given contents that are already encoded."""
         self.exact = False
         return self._extension(_OPAQUE, [self._text(kind.__name__), contents])
 
     def _extension(self, code: int, items: list[Any]) -> ExtType:
-        return (_StandIn if self._masker and not self.exact else ExtType)(code, _pack_plain(items))
+        if self._masker and not self.exact:
+            return _StandIn(code, _pack_plain(items))
+        return ExtType(code, _pack_plain(items))
 
 
 def _contents(value: Any) -> Any:
-    """The plain data inside an object, where it has a usual way of giving it; else its repr."""
+    """Return the plain data inside an object, if it has a usual way of giving that, or else its repr."""
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, str):
         return str.__str__(value)
-    if isinstance(value, int | float):
-        return int.__int__(value) if isinstance(value, int) else float.__float__(value)
+    if isinstance(value, int):
+        return int.__int__(value)
+    if isinstance(value, float):
+        return float.__float__(value)
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, tuple) and hasattr(value, "_asdict"):
@@ -186,6 +212,7 @@ def _contents(value: Any) -> Any:
 
 
 def _safe_repr(value: Any) -> str:
+    """Return a repr without memory addresses, even if the value's `__repr__` raises."""
     try:
         return _ADDRESS.sub("", repr(value))
     except (Exception, SystemExit) as error:
@@ -193,11 +220,15 @@ def _safe_repr(value: Any) -> str:
 
 
 def unpack(data: bytes) -> Any:
+    """Return the value that `Packer.pack` packed."""
     return msgpack.unpackb(data, strict_map_key=False, ext_hook=_decode)
 
 
 def _unpack_nested(data: bytes) -> Any:
-    """`unpackb` takes 40 KB of the C stack for each level, which would overflow a thread's. An Unpacker takes none."""
+    """Unpack the data of an extension, which may hold others in turn.
+
+    `unpackb` takes 40 KB of the C stack for each such level, which would overflow a thread's. An Unpacker takes none.
+    """
     unpacker = msgpack.Unpacker(strict_map_key=False, ext_hook=_decode, max_buffer_size=len(data))
     unpacker.feed(data)
     return unpacker.unpack()
@@ -224,6 +255,7 @@ _DECODERS: dict[int, Callable[[bytes], Any]] = {
 
 
 def _decode(code: int, data: bytes) -> Any:
+    """Return the value of an extension, or a stand-in if it is not one of ours."""
     with suppress(Exception):  # a later release's code, or an ExtType that was itself the value
         return _DECODERS[code](data)
     return Opaque(f"extension {code}", data)

@@ -61,7 +61,9 @@ class RunWriter:
             raise
         except UnreadableRun as error:
             self._discard()
-            raise UsageError(f"{self.header.name} cannot be recorded: {error}. Declare plain text or numbers.") from None
+            raise UsageError(
+                f"{self.header.name} cannot be recorded: {error}. Declare plain text or numbers."
+            ) from None
 
     def _discard(self) -> None:
         """Remove a Run that has no sound header. It could never be sealed, and would be warned about for ever."""
