@@ -138,8 +138,7 @@ def test_a_huge_file_is_refused_without_being_held(project, name, start, message
     [("t.json", '[{"input": 1},\n{"input": "#"}]'), ("t.jsonl", '{"input": 1}\n{"input": "#"}'), ("t.csv", "input\n#")],
 )
 def test_a_row_is_read_up_to_the_limit_and_refused_past_it(tmp_path, monkeypatch, name, text):
-    for module in ("limits", "json_lists"):
-        monkeypatch.setattr(f"evalstand.tables.{module}.LONGEST_ROW", 200_000)
+    monkeypatch.setattr("evalstand.tables.limits.LONGEST_ROW", 200_000)
     (path := tmp_path / name).write_text(text.replace("#", "x" * 199_980))
     assert len(list(dataset(path))[-1].input) == 199_980
     path.write_text(text.replace("#", "x" * 200_001))
