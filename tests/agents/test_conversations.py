@@ -75,7 +75,7 @@ def test_an_agent_that_raises_hangs_or_returns_the_wrong_type_is_an_error_with_t
         first, second = each["evidence"]["conversation"]
         assert (first["text"], first["error"], second["message"], second["text"]) == ("fine", None, name, None)
         assert second["error"]
-        assert [row[:3] for row in each["evidence"]["checks"]] == [["greets", 1.0, True]]
+        assert [list(row[:3]) for row in each["evidence"]["checks"]] == [["greets", 1.0, True]]
 
 
 def test_what_the_experiment_lacks_is_named(project):

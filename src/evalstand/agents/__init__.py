@@ -1,9 +1,12 @@
-"""Agents for `experiment(agent=...)`. Any function of a message and a Conversation that gives text or a Turn is one."""
+"""Agents for `experiment(agent=...)`.
 
-from evalstand.agents.conversation import Conversation
-from evalstand.agents.programs import command
-from evalstand.agents.services import http
+Any function of a message and a Conversation that returns text or a Turn is an agent. Three are built in: `chat`
+(tool_loop.py), and `http` and `command` (external.py).
+"""
+
+from evalstand.agents.external import command, http
 from evalstand.agents.tool_loop import chat
-from evalstand.agents.turns import ToolCall, Turn
+from evalstand.authoring.conversation import Conversation, Turn
+from evalstand.authoring.tool_calls import ToolCall
 
 __all__ = ["Conversation", "ToolCall", "Turn", "chat", "command", "http"]

@@ -1,4 +1,8 @@
-"""`Context`: the conditions of the Attempt in progress, and what its task and scorers can do with it."""
+"""`Context`: the conditions of the Attempt in progress, and what its task and scorers can do with it.
+
+Every run imports this module, and one Context is made for each Attempt that wants it. So the modules behind `send`,
+`check` and `attach` are imported, and their objects made, only on first use.
+"""
 
 import sys
 from collections.abc import Callable, Mapping
@@ -10,19 +14,25 @@ from evalstand.base.errors import UsageError, choices
 from evalstand.models import Case
 
 if TYPE_CHECKING:
-    from evalstand.agents.conversation import Conversation
-    from evalstand.agents.turns import Turn
+    from evalstand.authoring.conversation import Conversation, Turn
     from evalstand.authoring.evidence import Evidence
-    from evalstand.sandboxes.watched import WatchedSandbox
+    from evalstand.authoring.sandbox import RecordingSandbox
+    from evalstand.record.payloads import ActivityPayload
 
 
-class _Entered(dict[str, Any]):
+class _FixtureValues(dict[str, Any]):
+    """The type of `ctx.fixtures`: a dict that answers a wrong name with the right ones."""
+
     def __missing__(self, name: str) -> Any:
         raise UsageError(f"evaluate(fixtures=) has no context manager {name!r}. {choices(str(name), self, 'names')}")
 
 
 class Context:
-    """Given to a task, a scorer, a tool or a fixture that has a parameter named `ctx`."""
+    """The Attempt in progress. It is given to a task, a scorer, a tool or a fixture that has a parameter named `ctx`.
+
+    Members with an underscore are hidden from users, and are for the runner. It sets `_sandbox` and fills `_fixtures`
+    before the task starts.
+    """
 
     __slots__ = (
         "_agent",
@@ -48,23 +58,26 @@ class Context:
         _agent: Callable[..., Any] | None = None,
         _scope: Scope | None = None,
     ) -> None:
-        self._model, self._on_model_read = model, _on_model_read
-        self._agent, self._scope = _agent, _scope or Scope(repeat)
-        self._conversation: Conversation | None = None
-        self._sandbox: WatchedSandbox | None = None
-        self._fixtures = _Entered()
         self.params = params
         self.case = case
         self.repeat = repeat  # counts from 0
+        self._model = model
+        self._on_model_read = _on_model_read  # lets the runner warn of an Experiment whose model nothing used
+        self._agent = _agent
+        self._scope = _scope or Scope(repeat)  # a user may make a Context to test a task on its own
+        self._conversation: Conversation | None = None
+        self._sandbox: RecordingSandbox | None = None
+        self._fixtures = _FixtureValues()
 
     @property
     def model(self) -> str | None:
+        """The Experiment's model."""
         if self._on_model_read:
             self._on_model_read()
         return self._model
 
     @property
-    def sandbox(self) -> "WatchedSandbox":
+    def sandbox(self) -> "RecordingSandbox":
         """This Attempt's own sandbox."""
         if self._sandbox is None:
             raise UsageError(
@@ -82,9 +95,9 @@ class Context:
     def conversation(self) -> "Conversation":
         """What has been sent to the agent in this Attempt, and its Turns."""
         if self._conversation is None:
-            from evalstand.agents.conversation import Conversation
+            from evalstand.authoring.conversation import Conversation
 
-            self._conversation = Conversation(self)
+            self._conversation = Conversation(self, self._scope)
         return self._conversation
 
     async def send(self, message: Any) -> "Turn":
@@ -94,13 +107,18 @@ class Context:
                 "ctx.send needs an agent, and this Experiment has none. "
                 "Declare one with experiment(name=..., agent=agents.chat(), model=...)."
             )
-        return await self.conversation._send(self._agent, message)
+        changes = self._sandbox._changes if self._sandbox else None
+        return await self.conversation._send(self._agent, message, changes)
 
     def check(self, condition: Any, name: str, gate: bool = True) -> bool:
-        """Record a Score and go on. With `gate=False` it has a value and no verdict. Gives whether it held in full."""
+        """Record a Score and go on. Return whether the condition held in full.
+
+        With `gate=False` the Score has a value and no verdict.
+        """
         from evalstand.authoring.checks import make_check
 
-        name, gate = options.text(name, "The name of a check, its second argument,"), options.switch(gate, "gate")
+        name = options.text(name, "The name of a check, its second argument,")
+        gate = options.switch(gate, "gate")
         score = make_check(self._scope, sys._getframe(1), condition, name, gate)
         self._scope.checks += (score,)
         return score.value == 1 if score.passed is None else score.passed
@@ -111,11 +129,12 @@ class Context:
 
     @property
     def _evidence(self) -> "Evidence":
-        if self._scope.evidence is None:
-            from evalstand.authoring.evidence import Evidence
+        return self._scope.open_evidence()
 
-            self._scope.evidence = Evidence(self._scope)
-        return self._scope.evidence
+    def _restore(self, stored: "ActivityPayload") -> None:
+        """Bring back the task's recorded evidence and conversation, for scorers that are run again."""
+        self._evidence.restore(stored)
+        self.conversation._restore([exchange.payload() for exchange in self._evidence.exchanges])
 
     def __repr__(self) -> str:
         return f"Context(model={self._model!r}, params={self.params!r}, case={self.case.id!r}, repeat={self.repeat})"

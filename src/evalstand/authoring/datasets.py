@@ -1,4 +1,8 @@
-"""`dataset()`: the rows of a file as Cases."""
+"""`dataset`: read the rows of a file as Cases.
+
+`evalstand.tables` parses the formats. This module decides which part of a row is the input, the expected value and the
+id. Every column that none of them used becomes metadata.
+"""
 
 import os
 import re
@@ -9,12 +13,15 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from evalstand.authoring.places import calling_place
+from evalstand.authoring.declarations import calling_place
 from evalstand.base.errors import UsageError, choices
 from evalstand.models import Case, describe_error, generated_id
 from evalstand.tables.rows import Row, column_key, excerpt
 
+# Where one part of a Case comes from: the name of a column, or a function of the row.
 Field = str | Callable[[dict[str, Any]], Any]
+
+_TOTALS_LABEL = r"(Grand )?(Totals?|TOTALS?):?"
 
 
 class _IfPresent(Enum):
@@ -37,7 +44,7 @@ def dataset(
     limit: int | None = None,
     encoding: str | None = None,
 ) -> "Dataset":
-    """Cases from a CSV, TSV, JSON, JSON Lines, YAML or xlsx file, which is read each time that they are iterated.
+    """Return the cases of a CSV, TSV, JSON, JSON Lines, YAML or xlsx file. It is read each time they are iterated.
 
     A field is a column name or a function of the row; `input` may be a list of columns. Other columns become
     metadata. `records` is the key or the sheet that holds the rows. `path` is relative to the calling file.
@@ -45,27 +52,39 @@ def dataset(
     if not isinstance(path, str | os.PathLike):
         raise UsageError(f"dataset() takes a file's path, not {excerpt(path)}. Give cases in memory to cases= as is.")
 
-    def require(is_valid: bool, argument: str, value: object, wanted: str) -> None:
-        if not is_valid:
-            raise UsageError(f"dataset({os.fspath(path)!r}): {argument}= must be {wanted}, not {excerpt(value)}.")
+    def invalid(argument: str, value: object, wanted: str) -> UsageError:
+        return UsageError(f"dataset({os.fspath(path)!r}): {argument}= must be {wanted}, not {excerpt(value)}.")
 
-    is_list = isinstance(input, list | tuple) and len(input) > 0 and all(isinstance(each, str) for each in input)
-    is_field = isinstance(input, str) or callable(input)
-    require(is_list or is_field, "input", input, "a column name, a list of them or a function of the row")
+    if not (isinstance(input, str) or callable(input) or _is_list_of_columns(input)):
+        raise invalid("input", input, "a column name, a list of them or a function of the row")
     for argument, field in (("expected", expected), ("id", id)):
-        is_field = isinstance(field, str | _IfPresent | None) or callable(field)
-        require(is_field, argument, field, "a column name, a function of the row or None")
-    require(isinstance(records, str | None), "records", records, "the name of a key or a sheet")
-    require(limit is None or (type(limit) is int and limit > 0), "limit", limit, "a whole number from 1 up")
-    require(isinstance(encoding, str | None), "encoding", encoding, "a name such as 'windows-1252'")
-    file = Path(os.path.normpath(calling_place().folder / Path(path).expanduser()))
-    fixed = input if isinstance(input, str) or callable(input) else tuple(input)
-    return Dataset(file, fixed, expected, id, records, limit, encoding)
+        if not (isinstance(field, str | _IfPresent | None) or callable(field)):
+            raise invalid(argument, field, "a column name, a function of the row or None")
+    if not isinstance(records, str | None):
+        raise invalid("records", records, "the name of a key or a sheet")
+    if limit is not None and (type(limit) is not int or limit < 1):
+        raise invalid("limit", limit, "a whole number from 1 up")
+    if not isinstance(encoding, str | None):
+        raise invalid("encoding", encoding, "a name such as 'windows-1252'")
+
+    return Dataset(
+        path=Path(os.path.normpath(calling_place().folder / Path(path).expanduser())),
+        input=input if isinstance(input, str) or callable(input) else tuple(input),
+        expected=expected,
+        id=id,
+        records=records,
+        limit=limit,
+        encoding=encoding,
+    )
+
+
+def _is_list_of_columns(value: object) -> bool:
+    return isinstance(value, list | tuple) and len(value) > 0 and all(isinstance(name, str) for name in value)
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """What `dataset()` returns: an iterable of Cases that keeps none of them."""
+    """What `dataset()` returns: an iterable of Cases that keeps none of them in memory."""
 
     path: Path
     input: Field | tuple[str, ...]
@@ -76,65 +95,86 @@ class Dataset:
     encoding: str | None
 
     def __iter__(self) -> Iterator[Case]:
-        from evalstand.tables.formats import read_rows
+        """Read the file, and yield a Case for each row. Raise at the first row that cannot be one."""
+        from evalstand.tables.formats import read_rows  # only a command that reads a file pays for the parsers
 
-        rows = read_rows(self.path, columns=self._columns(), records=self.records, encoding=self.encoding)
-        places: dict[str, str] = {}
+        rows = read_rows(self.path, columns=self._named_columns(), records=self.records, encoding=self.encoding)
+        place_by_id: dict[str, str] = {}
         for position, row in enumerate(islice(rows, self.limit), 1):
-            case = self._case(row, position)
-            if case.id in places:
+            case = self._case_of(row, position)
+            if case.id in place_by_id:
                 raise UsageError(
-                    f"{row.place} repeats the id {excerpt(case.id)} of {places[case.id]}. "
+                    f"{row.place} repeats the id {excerpt(case.id)} of {place_by_id[case.id]}. "
                     "Change one of them, or pass id=None to number the cases."
                 )
-            places[case.id] = row.place
+            place_by_id[case.id] = row.place
             yield case
 
-    def _columns(self) -> list[str]:
-        fields = [*(self.input if isinstance(self.input, tuple) else [self.input]), self.expected, self.id]
-        return [each.value if isinstance(each, _IfPresent) else each for each in fields if each and not callable(each)]
+    def _named_columns(self) -> list[str]:
+        """Return the columns that the fields name. They help the reader to find the table's header."""
+        inputs = self.input if isinstance(self.input, tuple) else (self.input,)
+        names = []
+        for field in (*inputs, self.expected, self.id):
+            if isinstance(field, _IfPresent):
+                names.append(field.value)
+            elif isinstance(field, str) and field:
+                names.append(field)
+        return names
 
-    def _case(self, row: Row, position: int) -> Case:
+    def _case_of(self, row: Row, position: int) -> Case:
+        """Make a Case of one row. `position` counts from 1, and numbers a case that has no id."""
         used: set[str] = set()
         if isinstance(self.input, tuple):
-            input = {name: _read(row, "input", name, used) for name in self.input}
+            input = {name: _read_field(row, "input", name, used) for name in self.input}
         else:
-            input = _read(row, "input", self.input, used)
-        expected, id = _read(row, "expected", self.expected, used), _read(row, "id", self.id, used)
+            input = _read_field(row, "input", self.input, used)
+        expected = _read_field(row, "expected", self.expected, used)
+        id = _read_field(row, "id", self.id, used)
         if row.is_cells and _is_annotation(row, input, expected, id):
             raise UsageError(
                 f"{row.place} looks like totals, units or a note, not a case: {excerpt(list(row.values.values()))}. "
                 "Delete the row, or make it a case: fill its empty cells or give it an id."
             )
-        id = str(id).strip() if isinstance(id, str | float) else id
-        if id is None or (isinstance(id, str) and not id):
+
+        if isinstance(id, str | float):
+            id = str(id).strip()
+        if id is None or _is_blank(id):
             if not isinstance(self.id, _IfPresent | None):
                 raise UsageError(f"{row.place} has an empty id. Fill it in, or pass id=None to number the cases.")
             id = generated_id(position)
+        metadata = {name: value for name, value in row.values.items() if name not in used}
         try:
-            return Case(id, input, expected, {name: value for name, value in row.values.items() if name not in used})
+            return Case(id, input, expected, metadata)
         except UsageError as error:
             raise UsageError(f"{row.place}: {error} Name another column with id=, or pass id=None.") from None
 
 
+def _is_blank(value: object) -> bool:
+    """Return whether this is an empty cell. The type comes first, since a field may give an array."""
+    return isinstance(value, str) and not value
+
+
 def _is_annotation(row: Row, input: object, expected: object, id: object) -> bool:
-    """Whether a row is of the kind that people add around a table, and would be sent to a model by mistake."""
-    no_input, no_expected, no_id = (isinstance(each, str) and not each for each in (input, expected, id))
-    if not (no_input or no_expected):
+    """Return whether a row is of the kind that people add around a table, and that no model should be sent."""
+    no_input, no_expected = _is_blank(input), _is_blank(expected)
+    if not no_input and not no_expected:
         return False
-    if re.fullmatch(r"(Grand )?(Totals?|TOTALS?):?", next(iter(row.values.values()))):
+    first_cell = next(iter(row.values.values()))
+    if re.fullmatch(_TOTALS_LABEL, first_cell):
         return True
-    return no_input and (no_id or (no_expected and id is None))
+    # An empty input makes a fair case if the row has an id or, in a file without ids, an expected value.
+    return no_input and (no_expected if id is None else _is_blank(id))
 
 
-def _read(row: Row, argument: str, field: Field | _IfPresent | None, used: set[str]) -> Any:
-    """One field's value in a row. The columns that it came from are added to `used`."""
+def _read_field(row: Row, argument: str, field: Field | _IfPresent | None, used: set[str]) -> Any:
+    """Return one field's value in a row, and add the columns that it came from to `used`."""
     if field is None:
         return None
     if callable(field):
-        return _call(row, argument, field, used)
+        return _call_field(row, argument, field, used)
     name = field.value if isinstance(field, _IfPresent) else field
-    if (column := _find(row, name)) is not None:
+    column = _find_column(row, name)
+    if column is not None:
         used.add(column)
         return row.values[column]
     if isinstance(field, _IfPresent):
@@ -145,8 +185,8 @@ def _read(row: Row, argument: str, field: Field | _IfPresent | None, used: set[s
     )
 
 
-def _find(row: Row, name: str) -> str | None:
-    """The row's own spelling of a column's name."""
+def _find_column(row: Row, name: str) -> str | None:
+    """Return the row's own spelling of a column's name, or None if it has no such column."""
     if name in row.values:
         return name
     key = column_key(name)
@@ -156,30 +196,36 @@ def _find(row: Row, name: str) -> str | None:
     return found[0] if found else None
 
 
-def _call(row: Row, argument: str, function: Callable[[dict[str, Any]], Any], used: set[str]) -> Any:
+def _call_field(row: Row, argument: str, function: Callable[[dict[str, Any]], Any], used: set[str]) -> Any:
+    """Return what the user's function makes of a row, and add the columns that it looked at to `used`."""
     try:
-        return _plain(function(_WatchedRow(row, used)), used)
+        return _without_tracking(function(_TrackedRow(row, used)), used)
     except Exception as error:
-        remedy = "Mend the function or the row."
         if isinstance(error, KeyError):
             remedy = f"The columns are {', '.join(map(excerpt, row.values))}."
+        else:
+            remedy = "Mend the function or the row."
         raise UsageError(
             f"{row.place}: the function for {argument}= raised {describe_error(error)}. {remedy}"
         ) from error
 
 
-class _WatchedRow(dict[str, Any]):
-    """The row as a function sees it: names match as those of fields do, and each one looked up is noted."""
+class _TrackedRow(dict[str, Any]):
+    """The row as a field's function sees it. Names match as loosely as those of fields, and each look-up is noted."""
 
     def __init__(self, row: Row, used: set[str]) -> None:
         super().__init__(row.values)
-        self._row, self._used = row, used
+        self._row = row
+        self._used = used
 
     def _spelling(self, name: Any) -> Any:
-        return name if super().__contains__(name) or not isinstance(name, str) else _find(self._row, name) or name
+        if super().__contains__(name) or not isinstance(name, str):
+            return name
+        return _find_column(self._row, name) or name
 
     def _use(self, name: str) -> Any:
-        self._used.add(column := self._spelling(name))
+        column = self._spelling(name)
+        self._used.add(column)
         return column
 
     def __contains__(self, name: object) -> bool:
@@ -195,13 +241,13 @@ class _WatchedRow(dict[str, Any]):
         return super().pop(self._use(name), *default)
 
 
-def _plain(value: Any, used: set[str]) -> Any:
-    """A function's result, with the row itself, wherever it was put, as an ordinary dict."""
-    if isinstance(value, _WatchedRow):
+def _without_tracking(value: Any, used: set[str]) -> Any:
+    """Return a function's result with the row itself, wherever it was put, as a plain dict. That uses every column."""
+    if isinstance(value, _TrackedRow):
         used.update(value)
         return dict(value.items())
     if type(value) is dict:
-        return {key: _plain(each, used) for key, each in value.items()}
+        return {key: _without_tracking(item, used) for key, item in value.items()}
     if type(value) in (list, tuple):
-        return type(value)(_plain(each, used) for each in value)
+        return type(value)(_without_tracking(item, used) for item in value)
     return value

@@ -1,4 +1,4 @@
-"""What `fixtures=` and `Case(files=)` declare: files for the sandbox, and context managers."""
+"""What `fixtures=` and `Case(files=)` declare: files to copy into the sandbox, and context managers to enter."""
 
 import inspect
 import os
@@ -14,23 +14,32 @@ from evalstand.base.errors import UsageError
 
 
 class Copy(NamedTuple):
+    """A file or a folder to copy into each Attempt's sandbox."""
+
     source: str | bytes  # a path from the eval file's folder, or the content itself
-    target: str | None  # None: a file keeps its name, and a folder's contents go to the top
+    target: str | None  # with None, a file keeps its name, and a folder's contents go to the top
 
 
 class Fixtures(NamedTuple):
+    """An Eval's `fixtures=`, sorted into its two kinds."""
+
     copies: tuple[Copy, ...]
-    managers: dict[str, Any]
+    managers: dict[str, Any]  # by name: a context manager, or a function that gives one
 
 
 def fixtures_of(given: Any) -> Fixtures:
-    copies, managers = [], {}
+    """Check `evaluate(fixtures=)`, and separate the files from the context managers."""
+    copies: list[Copy] = []
+    managers: dict[str, Any] = {}
     for key, value in _entries(given):
         # Until Python 3.13, a Path is a context manager too.
-        if isinstance(value, os.PathLike) or not (callable(value) or is_context_manager(value)):
-            copies.append(_copy(key, value, "fixtures", ", a context manager or a function that gives one"))
+        is_manager = not isinstance(value, os.PathLike) and (callable(value) or is_context_manager(value))
+        if not is_manager:
+            wanted = "a path, a context manager or a function that gives one"
+            copies.append(_checked_copy(value, key, label="fixtures", wanted=wanted))
             continue
-        name = name_of(getattr(value, "func", value)) if key is None else options.text(key, "The name of a fixture")
+        function = getattr(value, "func", value)  # what a @contextmanager function returns has that function as `func`
+        name = name_of(function) if key is None else options.text(key, "The name of a fixture")
         if name in managers or name == "<lambda>":
             raise UsageError(f'A fixture needs a name of its own, not {name!r}. Write fixtures={{"db": ...}}.')
         managers[name] = value
@@ -38,35 +47,50 @@ def fixtures_of(given: Any) -> Fixtures:
 
 
 def copies_of(given: Any) -> tuple[Copy, ...]:
-    return tuple(_copy(key, value, "files") for key, value in _entries(given))
+    """Check `Case(files=)`, and return what it asks to copy."""
+    return tuple(_checked_copy(value, key, label="files", wanted="a path") for key, value in _entries(given))
 
 
 def _entries(given: Any) -> list[tuple[Any, Any]]:
+    """Return a dict, a list or a single value as (key, value) pairs. Only a dict has keys that are not None."""
     if isinstance(given, Mapping):
         return list(given.items())
-    return [(None, each) for each in (given if isinstance(given, list | tuple) else [given])]
+    values = given if isinstance(given, list | tuple) else [given]
+    return [(None, value) for value in values]
 
 
-def _copy(target: Any, source: Any, label: str, others: str = "") -> Copy:
-    is_path = isinstance(source, str | os.PathLike) and os.fspath(source)
-    if not is_path and (target is None or not isinstance(source, bytes)):
+def _checked_copy(source: Any, target: Any, *, label: str, wanted: str) -> Copy:
+    """Return a Copy of a path, or of bytes that have a name. `label` and `wanted` are words for the error message."""
+    is_path = isinstance(source, str | os.PathLike) and bool(os.fspath(source))
+    is_named_content = isinstance(source, bytes) and target is not None
+    if not is_path and not is_named_content:
         raise UsageError(
-            f"Each of {label} must be a path{others}, not {reprlib.repr(source)}. "
+            f"Each of {label} must be {wanted}, not {reprlib.repr(source)}. "
             f'To give a file\'s content, write {label}={{"name.txt": b"..."}}.'
         )
     if target is not None:
-        place = PurePosixPath(target) if isinstance(target, str | os.PathLike) else None
-        if place is None or place.is_absolute() or ".." in place.parts or not (is_path or place.parts):
+        if not _is_in_sandbox(target, may_be_top=is_path):
             raise UsageError(f"{label} has the name {target!r}. Give a path inside the sandbox, such as 'data/a.csv'.")
-        target = str(place)
-    return Copy(source if isinstance(source, bytes) else os.fspath(source), target)
+        target = str(PurePosixPath(target))
+    return Copy(source if is_named_content else os.fspath(source), target)
+
+
+def _is_in_sandbox(target: Any, *, may_be_top: bool) -> bool:
+    if not isinstance(target, str | os.PathLike):
+        return False
+    path = PurePosixPath(target)
+    if path.is_absolute() or ".." in path.parts:
+        return False
+    return may_be_top or bool(path.parts)
 
 
 def is_context_manager(value: Any) -> bool:
+    """Return whether the value is a context manager, sync or async."""
     return hasattr(type(value), "__enter__") or hasattr(type(value), "__aenter__")
 
 
 def takes_ctx(function: Any) -> bool:
+    """Return whether a function that makes a fixture wants the Context."""
     try:
         return "ctx" in inspect.signature(function).parameters
     except ValueError:  # a built-in that publishes no signature
@@ -74,8 +98,13 @@ def takes_ctx(function: Any) -> bool:
 
 
 async def enter(stack: AsyncExitStack, manager: Any, label: str) -> Any:
+    """Enter a sync or async context manager on the stack, and return its value. `label` names it in an error."""
     if not is_context_manager(manager):
         raise TypeError(f"{label} gave no context manager. Decorate it with @contextlib.contextmanager")
-    # What @contextmanager makes can be entered once, and this one may be shared.
-    manager = manager._recreate_cm() if hasattr(type(manager), "_recreate_cm") else manager
-    return await stack.enter_async_context(manager) if hasattr(manager, "__aenter__") else stack.enter_context(manager)
+    # What @contextmanager makes can be entered only once, and many Attempts may share this one. So take a new one,
+    # in the way that contextlib does when it is used as a decorator.
+    if hasattr(type(manager), "_recreate_cm"):
+        manager = manager._recreate_cm()
+    if hasattr(manager, "__aenter__"):
+        return await stack.enter_async_context(manager)
+    return stack.enter_context(manager)

@@ -1,7 +1,10 @@
-"""Undoing what sandboxes leave behind, also after `kill -9`.
+"""Clean up the processes, containers and folders of sandboxes, even after `kill -9`.
 
-Run as a script, it is a process of its own that hears of each chore through a pipe, and does those that are still
-open when the pipe closes. So it imports only the standard library.
+Each `Cleanup` is announced through a pipe to the janitor, a separate process that runs this file as a script. If the
+pipe closes while some are still pending, evalstand has died, and the janitor does them. The script runs without
+site-packages, so this file may import only the standard library.
+
+Each line on the pipe is JSON: `[id, action, argument]` announces a cleanup, and `[id]` withdraws it.
 """
 
 import json
@@ -11,77 +14,97 @@ import signal
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import IO, Any, ClassVar
+from typing import IO, Any, ClassVar, TypeVar
 
-MARK = "EVALSTAND_COMMAND"  # a variable that a command's descendants inherit, even those that leave its group
-_PATIENCE_SECONDS = 60
+# Each command is given a random mark in this variable. Its descendants inherit it, even those that leave its group.
+MARK_VARIABLE = "EVALSTAND_COMMAND"
+_TIMEOUT_SECONDS = 60
+
+_Argument = TypeVar("_Argument", int, str, list[str])
+
+
+def new_mark() -> str:
+    """Return a value for `MARK_VARIABLE` that no other command has."""
+    return os.urandom(8).hex()
 
 
 def kill_group(group: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):  # macOS says the latter of a group of zombies
+    """Kill a process group, if it still exists."""
+    with suppress(ProcessLookupError, PermissionError):  # macOS raises the latter for a group of zombies
         os.killpg(group, signal.SIGKILL)
 
 
 def kill_marked(mark: str) -> None:
-    entry, killed = f"{MARK}={mark}".encode(), set[str]()
-    while fresh := {each.name for each in Path("/proc").glob("[0-9]*") if _has(each, entry)} - killed:
-        killed |= fresh
-        for process in fresh:
+    """Kill every process that has this mark, until no new one turns up. Without /proc, as on macOS, it finds none."""
+    entry = f"{MARK_VARIABLE}={mark}".encode()
+    killed: set[int] = set()
+    while found := _processes_with(entry) - killed:
+        killed |= found
+        for process in found:
             with suppress(OSError):
-                os.kill(int(process), signal.SIGKILL)
+                os.kill(process, signal.SIGKILL)
 
 
-def _has(process: Path, entry: bytes) -> bool:
-    try:
-        return entry in (process / "environ").read_bytes()
-    except OSError:
-        return False
+def _processes_with(entry: bytes) -> set[int]:
+    """Return the ids of the processes whose environment holds this entry."""
+    found = set()
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):  # it has exited, or is another user's
+            if entry in (process / "environ").read_bytes():
+                found.add(int(process.name))
+    return found
 
 
 def run_quietly(argv: list[str]) -> None:
-    nothing = subprocess.DEVNULL
-    subprocess.run(
-        argv, stdin=nothing, stdout=nothing, stderr=nothing, timeout=_PATIENCE_SECONDS, start_new_session=True
-    )
+    """Run a command out of the reach of Ctrl-C, and ignore its output and its exit code."""
+    null = subprocess.DEVNULL
+    subprocess.run(argv, stdin=null, stdout=null, stderr=null, timeout=_TIMEOUT_SECONDS, start_new_session=True)
 
 
 def remove_folder(path: str) -> None:
+    """Remove a folder, even if a command has taken away permissions or nested folders deeper than Python follows."""
     with suppress(OSError, RecursionError):
-        return shutil.rmtree(path)
-    # A command has taken away permissions, or nested folders deeper than Python follows.
+        shutil.rmtree(path)
+        return
     run_quietly(["chmod", "-R", "u+rwX", path])
     run_quietly(["rm", "-rf", path])
     if os.path.lexists(path):
         raise OSError(f"{path} cannot be removed")
-    return None
 
 
-_ACTIONS = (kill_group, kill_marked, run_quietly, remove_folder)  # in the order that they must be done in
+# On the pipe, an action is its index here. The janitor keeps to this order: processes, then containers, then folders.
+_ACTIONS: tuple[Callable[[Any], None], ...] = (kill_group, kill_marked, run_quietly, remove_folder)
 
 
-class Chore:
-    """One of the functions above with its argument. If this process dies before `do`, the janitor does it."""
+class Cleanup:
+    """An action above, with its argument. If this process dies before `run` or `cancel`, the janitor runs it."""
 
-    _numbers: ClassVar = count()
+    _ids: ClassVar = count()
     _lock: ClassVar = threading.Lock()
     _janitor: ClassVar["subprocess.Popen[bytes] | None"] = None
 
-    def __init__(self, action: Any, argument: Any) -> None:
-        self._number, self._action, self._argument = next(self._numbers), action, argument
-        self._tell([self._number, _ACTIONS.index(action), argument])
+    def __init__(self, action: Callable[[_Argument], None], argument: _Argument) -> None:
+        self._id = next(self._ids)
+        self._action: Callable[[], None] = partial(action, argument)
+        self._send([self._id, _ACTIONS.index(action), argument])
 
-    def do(self) -> None:
-        self._action(self._argument)
-        self.drop()
+    def run(self) -> None:
+        """Clean up now. If that raises, the janitor tries again when this process ends."""
+        self._action()
+        self.cancel()
 
-    def drop(self) -> None:
-        self._tell([self._number])
+    def cancel(self) -> None:
+        """Withdraw the cleanup from the janitor."""
+        self._send([self._id])
 
     @classmethod
-    def _tell(cls, news: list[Any]) -> None:
+    def _send(cls, message: list[object]) -> None:
+        """Write one line to the janitor, and first start it if it is not running."""
         with cls._lock:
             if cls._janitor is None or cls._janitor.poll() is not None:
                 cls._janitor = subprocess.Popen(
@@ -89,23 +112,24 @@ class Chore:
                     stdin=subprocess.PIPE,
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
-                    start_new_session=True,  # out of reach of Ctrl-C
+                    start_new_session=True,  # out of the reach of Ctrl-C
                 )
             assert cls._janitor.stdin
-            cls._janitor.stdin.write(json.dumps(news).encode() + b"\n")
+            cls._janitor.stdin.write(json.dumps(message).encode() + b"\n")
             cls._janitor.stdin.flush()
 
 
 def _serve(pipe: IO[str]) -> None:
-    chores = {}
+    """Be the janitor: follow the pipe until it closes, and then run the cleanups that are still pending."""
+    pending = {}
     for line in pipe:
         with suppress(ValueError):  # the writer died within the line
-            number, *chore = json.loads(line)
-            if chore:
-                chores[number] = chore
+            cleanup_id, *cleanup = json.loads(line)
+            if cleanup:
+                pending[cleanup_id] = cleanup
             else:
-                chores.pop(number, None)
-    for action, argument in sorted(chores.values(), key=lambda chore: chore[0]):
+                pending.pop(cleanup_id, None)
+    for action, argument in sorted(pending.values(), key=lambda cleanup: cleanup[0]):
         with suppress(OSError, subprocess.SubprocessError):
             _ACTIONS[action](argument)
 
