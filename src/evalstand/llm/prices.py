@@ -1,4 +1,8 @@
-"""A call's tokens, and its cost: the provider's own figure, else the user's price, else a listed one, else unknown."""
+"""A call's tokens and its cost.
+
+The cost is the first of these that exists: the provider's own figure, the user's price, and the price that genai-prices
+lists. Otherwise it is unknown, which is None and never 0.
+"""
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -9,15 +13,22 @@ from functools import lru_cache
 from math import isfinite
 from typing import Any, NamedTuple
 
+from evalstand.base.options import Prices
+from evalstand.llm.request import ModelRequest
+from evalstand.llm.response import Reply
+
 
 class Tokens(NamedTuple):
+    """What a provider says that a call used. A count that it did not give is None."""
+
     input: int | None = None  # cached ones included
     output: int | None = None  # reasoning included
     parts: Mapping[str, int] = {}  # of those two, and other billed units, by the names that genai-prices gives them
-    stated_cost_usd: float | None = None
+    stated_cost_usd: float | None = None  # the provider's own figure, as OpenRouter gives
 
 
-_PARTS = {
+# Where in OpenAI's `usage` each of `Tokens.parts` is found: the inner object, and its key.
+_PART_PATHS = {
     "cache_read_tokens": ("prompt_tokens_details", "cached_tokens"),
     "cache_write_tokens": ("prompt_tokens_details", "cache_write_tokens"),
     "cache_write_1h_tokens": ("prompt_tokens_details", "cache_write_1h_tokens"),
@@ -28,60 +39,88 @@ _PARTS = {
 }
 
 
-def amount(value: Any) -> float | None:
+def as_amount(value: Any) -> float | None:
+    """Return a figure that someone else reported if it is a finite number from 0 up, and otherwise None."""
     return value if type(value) in (int, float) and isfinite(value) and value >= 0 else None
 
 
-def count(value: Any) -> int | None:
-    return None if amount(value) is None else int(value)
+def as_count(value: Any) -> int | None:
+    return None if as_amount(value) is None else int(value)
 
 
 def tokens_in(usage: Any) -> Tokens:
-    """From OpenAI's `usage`."""
+    """Read the `usage` of a reply in OpenAI's format."""
     if not isinstance(usage, dict):
         return Tokens()
-    given, made, total = (count(usage.get(f"{name}_tokens")) for name in ("prompt", "completion", "total"))
-    if not given and not made:  # no request has no tokens: the server did not count them
-        return Tokens(stated_cost_usd=amount(usage.get("cost")))
-    if given is not None and total is not None and total - given > (made or 0):
-        made = total - given  # Gemini counts thinking in the total alone, and bills it as output
-    parts = {
-        name: number
-        for name, (group, key) in _PARTS.items()
-        if isinstance(usage.get(group), dict) and (number := count(usage[group].get(key)))
-    }
-    return Tokens(given, made, parts, amount(usage.get("cost")))
+    input_tokens = as_count(usage.get("prompt_tokens"))
+    output_tokens = as_count(usage.get("completion_tokens"))
+    total_tokens = as_count(usage.get("total_tokens"))
+    stated_cost = as_amount(usage.get("cost"))
+    if not input_tokens and not output_tokens:  # every request has some tokens, so the server did not count them
+        return Tokens(stated_cost_usd=stated_cost)
+    if input_tokens is not None and total_tokens is not None and total_tokens - input_tokens > (output_tokens or 0):
+        output_tokens = total_tokens - input_tokens  # Gemini counts thinking in the total alone, and bills it as output
+    parts = {}
+    for name, (group, key) in _PART_PATHS.items():
+        details = usage.get(group)
+        if isinstance(details, dict) and (number := as_count(details.get(key))):
+            parts[name] = number
+    return Tokens(input=input_tokens, output=output_tokens, parts=parts, stated_cost_usd=stated_cost)
 
 
-def settled_cost(tokens: Tokens, names: Iterable[str], prices: Mapping[str, Mapping[str, float]]) -> float | None:
-    """By the provider's figure or the user's prices, which both outrank a listed price."""
+def reply_cost(request: ModelRequest, reply: Reply, tokens: Tokens, prices: Prices) -> float | None:
+    """Return what a reply cost when it was made. The user's current prices also apply to one that was stored."""
+    name = request.body["model"]
+    names = [request.model, f"{request.provider.name}/{name}", name, str(reply.body.get("model"))]
+    cost = stated_or_user_cost(tokens, names, prices)
+    return reply.listed_cost_usd if cost is None else cost
+
+
+def with_listed_cost(request: ModelRequest, reply: Reply) -> Reply:
+    """Add the listed price to a new reply. It is stored with the reply, so that reusing one needs no price list."""
+    names = [str(reply.body.get("model")), request.body["model"]]
+    cost = listed_cost(tokens_in(reply.body.get("usage")), names, request.provider.price_id)
+    return reply._replace(listed_cost_usd=cost)
+
+
+def stated_or_user_cost(tokens: Tokens, names: Iterable[str], prices: Prices) -> float | None:
+    """Return the provider's own figure, or else the cost at the user's price for the first name that has one."""
     if tokens.stated_cost_usd is not None:
         return float(tokens.stated_cost_usd)
     price = next((prices[name] for name in names if name in prices), None)
     if price is None or tokens.input is None or tokens.output is None:
         return None
     cached = min(tokens.parts.get("cache_read_tokens", 0), tokens.input)
-    cost = (tokens.input - cached) * price["input"] + cached * price.get("cached_input", price["input"])
-    return (cost + tokens.output * price["output"]) / 1e6
+    input_cost = (tokens.input - cached) * price["input"] + cached * price.get("cached_input", price["input"])
+    return (input_cost + tokens.output * price["output"]) / 1e6
+
+
+def load_price_list() -> None:
+    """Import genai-prices' list ahead of its first use, since that is slow."""
+    import genai_prices.data  # noqa: F401
 
 
 def listed_cost(tokens: Tokens, names: Iterable[str], provider_id: str | None) -> float | None:
-    """Always for one provider, or a model on the user's own machine would get its maker's price."""
+    """Return the cost at the price that genai-prices lists for the first of these names that it knows.
+
+    The look-up is always for one provider, or a model on the user's own machine would get its maker's price.
+    """
     if provider_id is None or tokens.input is None or tokens.output is None:
         return None
     for name in dict.fromkeys(names):
-        if model := _listed_model(name, provider_id):
-            with suppress(ValueError):  # parts that exceed their whole
-                # A model that is listed without prices comes to 0.
-                return (
-                    float(_total(model.get_prices(datetime.now(UTC)), tokens.input, tokens.output, tokens.parts))
-                    or None
-                )
+        model = _listed_model(name, provider_id)
+        if not model:
+            continue
+        with suppress(ValueError):  # the parts exceed their whole
+            rates = model.get_prices(datetime.now(UTC))
+            cost = _cost_at(rates, tokens.input, tokens.output, tokens.parts)
+            return cost or None  # a model that is listed without prices comes to 0
     return None
 
 
 @lru_cache(maxsize=1024)
 def _listed_model(name: str, provider_id: str) -> Any:
+    """Return genai-prices' entry for a model, or None."""
     import genai_prices
 
     with suppress(LookupError):
@@ -89,11 +128,16 @@ def _listed_model(name: str, provider_id: str) -> Any:
     return None
 
 
-def _total(listed: Any, given: int, made: int, parts: Mapping[str, int]) -> Any:
-    """genai-prices checks its whole price list at each call, which two flat rates do not need."""
-    rates = listed.input_mtok, listed.output_mtok
-    if not parts and listed.requests_kcount is None and all(type(rate) is Decimal for rate in rates):
-        return (Fraction(rates[0]) * given + Fraction(rates[1]) * made) / 1_000_000
+def _cost_at(rates: Any, input_tokens: int, output_tokens: int, parts: Mapping[str, int]) -> float:
+    """Return the cost of these tokens at a listed model's rates.
+
+    Tuned: genai-prices checks its whole list at each call, so two flat rates are applied here, with the same result.
+    """
+    has_flat_rates = type(rates.input_mtok) is Decimal and type(rates.output_mtok) is Decimal
+    if has_flat_rates and not parts and rates.requests_kcount is None:
+        millionths = Fraction(rates.input_mtok) * input_tokens + Fraction(rates.output_mtok) * output_tokens
+        return float(millionths / 1_000_000)
     import genai_prices
 
-    return listed.calc_price(genai_prices.Usage(input_tokens=given, output_tokens=made, **parts))["total_price"]
+    usage = genai_prices.Usage(input_tokens=input_tokens, output_tokens=output_tokens, **parts)
+    return float(rates.calc_price(usage)["total_price"])

@@ -1,59 +1,102 @@
 """Which provider a model's name means: its address, its key variables, and the format that it speaks."""
 
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
+
+ProviderApi: TypeAlias = Literal["openai", "anthropic", "litellm"]
 
 
 class Provider(NamedTuple):
-    name: str
-    base_url: str | None
-    url_variables: tuple[str, ...]
-    key_variables: tuple[str, ...]
-    price_id: str | None  # in genai-prices. None for a server of the user's own, which has no price and needs no key
-    api: Literal["openai", "anthropic", "litellm"] = "openai"
-    suffix: str = ""  # added to an address that has no path
+    """A company's service, or a kind of server that users run themselves."""
+
+    name: str  # the prefix of its models' names. It is part of every cache key
+    base_url: str | None  # unless one of `url_variables` is set
+    url_variables: tuple[str, ...]  # the first that is set wins, and messages name the first
+    key_variables: tuple[str, ...]  # likewise
+    price_id: str | None  # its id in genai-prices, or None for a server of the user's own
+    api: ProviderApi = "openai"
+    default_path: str = ""  # added to an address that has no path
+
+    @property
+    def is_hosted(self) -> bool:
+        """Whether it is a paid service. A server of the user's own has no listed price, and needs no key."""
+        return bool(self.price_id)
 
 
-def _usual(name: str, base_url: str, price_id: str | None, *other_keys: str, suffix: str = "") -> Provider:
+def _provider(
+    name: str,
+    base_url: str,
+    *,
+    price_id: str | None,
+    api: ProviderApi = "openai",
+    default_path: str = "",
+    other_url_variables: tuple[str, ...] = (),
+    other_key_variables: tuple[str, ...] = (),
+) -> Provider:
+    """Describe a provider whose variables have the usual names: NAME_BASE_URL, NAME_API_BASE and NAME_API_KEY."""
     stem = name.upper()
-    addresses = (f"{stem}_BASE_URL", f"{stem}_API_BASE")
-    return Provider(name, base_url, addresses, (f"{stem}_API_KEY", *other_keys), price_id, suffix=suffix)
-
-
-PROVIDERS = {
-    provider.name: provider
-    for provider in (
-        _usual("openai", "https://api.openai.com/v1", "openai"),
-        _usual("anthropic", "https://api.anthropic.com", "anthropic")._replace(api="anthropic"),
-        _usual("gemini", "https://generativelanguage.googleapis.com/v1beta/openai", "google", "GOOGLE_API_KEY"),
-        Provider(
-            "azure",
-            None,
-            ("AZURE_OPENAI_ENDPOINT", "AZURE_API_BASE"),
-            ("AZURE_OPENAI_API_KEY", "AZURE_API_KEY"),
-            "azure",
-            suffix="/openai/v1",
-        ),
-        _usual("openrouter", "https://openrouter.ai/api/v1", "openrouter"),
-        _usual("groq", "https://api.groq.com/openai/v1", "groq"),
-        _usual("together", "https://api.together.ai/v1", "together", "TOGETHERAI_API_KEY"),
-        _usual("deepseek", "https://api.deepseek.com", "deepseek"),
-        _usual("mistral", "https://api.mistral.ai/v1", "mistral"),
-        _usual("ollama", "http://localhost:11434", None, suffix="/v1"),
-        _usual("vllm", "http://localhost:8000", None, "HOSTED_VLLM_API_KEY", suffix="/v1")._replace(
-            url_variables=("VLLM_BASE_URL", "VLLM_API_BASE", "HOSTED_VLLM_API_BASE")
-        ),
-        _usual("llamacpp", "http://localhost:8080", None, suffix="/v1"),
+    return Provider(
+        name=name,
+        base_url=base_url,
+        url_variables=(f"{stem}_BASE_URL", f"{stem}_API_BASE", *other_url_variables),
+        key_variables=(f"{stem}_API_KEY", *other_key_variables),
+        price_id=price_id,
+        api=api,
+        default_path=default_path,
     )
-}
-_OTHER_PREFIXES = {"together_ai": "together", "ollama_chat": "ollama", "hosted_vllm": "vllm", "llama.cpp": "llamacpp"}
-_FAMILIES = {"claude": "anthropic", "gemini": "gemini"}
+
+
+_BUILT_IN = (
+    _provider("openai", "https://api.openai.com/v1", price_id="openai"),
+    _provider("anthropic", "https://api.anthropic.com", price_id="anthropic", api="anthropic"),
+    _provider(
+        "gemini",
+        "https://generativelanguage.googleapis.com/v1beta/openai",
+        price_id="google",
+        other_key_variables=("GOOGLE_API_KEY",),
+    ),
+    Provider(
+        name="azure",
+        base_url=None,
+        url_variables=("AZURE_OPENAI_ENDPOINT", "AZURE_API_BASE"),
+        key_variables=("AZURE_OPENAI_API_KEY", "AZURE_API_KEY"),
+        price_id="azure",
+        default_path="/openai/v1",
+    ),
+    _provider("openrouter", "https://openrouter.ai/api/v1", price_id="openrouter"),
+    _provider("groq", "https://api.groq.com/openai/v1", price_id="groq"),
+    _provider(
+        "together", "https://api.together.ai/v1", price_id="together", other_key_variables=("TOGETHERAI_API_KEY",)
+    ),
+    _provider("deepseek", "https://api.deepseek.com", price_id="deepseek"),
+    _provider("mistral", "https://api.mistral.ai/v1", price_id="mistral"),
+    _provider("ollama", "http://localhost:11434", price_id=None, default_path="/v1"),
+    _provider(
+        "vllm",
+        "http://localhost:8000",
+        price_id=None,
+        default_path="/v1",
+        other_url_variables=("HOSTED_VLLM_API_BASE",),
+        other_key_variables=("HOSTED_VLLM_API_KEY",),
+    ),
+    _provider("llamacpp", "http://localhost:8080", price_id=None, default_path="/v1"),
+)
+PROVIDERS = {provider.name: provider for provider in _BUILT_IN}
+
+_PREFIX_ALIASES = {"together_ai": "together", "ollama_chat": "ollama", "hosted_vllm": "vllm", "llama.cpp": "llamacpp"}
+_PROVIDER_OF_FAMILY = {"claude": "anthropic", "gemini": "gemini"}
 
 
 def provider_of(model: str) -> tuple[Provider, str]:
-    """The provider, and the name that it knows the model by."""
+    """Return the provider of a model that is named `PREFIX/NAME`, and the name that the provider knows it by.
+
+    With no prefix, the first word of the name decides, and the default is OpenAI. An unknown prefix goes to litellm.
+    """
     prefix, slash, name = model.partition("/")
     if not slash:
-        return PROVIDERS[_FAMILIES.get(model.partition("-")[0], "openai")], model
-    if provider := PROVIDERS.get(_OTHER_PREFIXES.get(prefix.lower(), prefix.lower())):
-        return provider, name
-    return Provider(prefix, None, (), (), prefix, "litellm"), name
+        family = model.partition("-")[0]
+        return PROVIDERS[_PROVIDER_OF_FAMILY.get(family, "openai")], model
+    built_in_name = _PREFIX_ALIASES.get(prefix.lower(), prefix.lower())
+    if built_in_name in PROVIDERS:
+        return PROVIDERS[built_in_name], name
+    provider = Provider(name=prefix, base_url=None, url_variables=(), key_variables=(), price_id=prefix, api="litellm")
+    return provider, name

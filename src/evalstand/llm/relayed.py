@@ -1,99 +1,141 @@
-"""Model calls on a cluster's worker. The cache and the cassette stay with the client, which alone writes them."""
+"""Model calls on a cluster's worker. The cache and the cassette stay with the client, which alone writes them.
+
+A worker's `RelayedSession` sends these messages, and the client's `StoreServer` carries them out:
+
+    cache_get, number, key                          answered with a `CacheAnswer`
+    cache_put, {key: reply} as JSON
+    cassette_put, [key, request, reply] as JSON
+"""
 
 import asyncio
+import itertools
 import json
 from collections.abc import Callable
 from concurrent.futures import Future
-from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 from evalstand.authoring.calls import CallPolicy
 from evalstand.base.project import Project
-from evalstand.llm.cache import Cache
-from evalstand.llm.cassette import Cassette
-from evalstand.llm.faults import Fatal
-from evalstand.llm.request import with_texts
+from evalstand.llm.errors import Fatal
+from evalstand.llm.request import KeyedRequest, map_strings
 from evalstand.llm.response import Reply
-from evalstand.llm.session import Ask, Session, storing
+from evalstand.llm.session import CallSession
+from evalstand.llm.stores import Cassette, RecordedRequest, ReplyCache, ReplyStores, warn_if_not_stored
 from evalstand.record.masking import Masker
 
-Say = Callable[..., None]
+# Sends one message to the client: its kind, then its details.
+SendToClient: TypeAlias = Callable[..., None]
 
 
-class _RelayedCache(Cache):
-    def __init__(self, project: Project, say: Say) -> None:
+class CacheAnswer(NamedTuple):
+    """The client's answer to a `cache_get`. Its fields are the arguments of `RelayedSession.receive`."""
+
+    number: int  # of the question
+    reply_json: str | None = None  # None if the cache has no such reply
+    error: str | None = None  # why the cache cannot be read
+
+
+class _RelayedCache(ReplyCache):
+    """A cache whose writes go to the client."""
+
+    def __init__(self, project: Project, send: SendToClient) -> None:
         super().__init__(project)
-        self._say = say
+        self._send = send
 
     def put(self, replies: dict[str, Reply]) -> None:
-        self._say("cache_put", json.dumps(replies))
+        self._send("cache_put", json.dumps(replies))
 
 
 class _RelayedCassette(Cassette):
-    """It is read from the worker's copy."""
+    """A cassette that is read from the worker's copy of the file, and whose writes go to the client."""
 
-    def __init__(self, path: Path, project: Project, say: Say) -> None:
+    def __init__(self, path: Path, project: Project, send: SendToClient) -> None:
         super().__init__(path, project)
-        self._say = say
+        self._send = send
 
-    def put(self, key: str, about: dict[str, Any], reply: Reply) -> None:
-        self._remember(key, about, reply)
-        self._say("cassette_put", json.dumps([key, about, reply]))
+    def put(self, key: str, request: RecordedRequest, reply: Reply) -> None:
+        self._remember(key, request, reply)
+        self._send("cassette_put", json.dumps([key, request, reply]))
 
 
-class RelayedSession(Session):
-    """The worker's side."""
+class _RelayedStores(ReplyStores):
+    """Stores that ask the client for each cached reply."""
 
-    _is_cache_far = True
+    is_remote = True
 
-    def __init__(self, policy: CallPolicy, say: Say) -> None:
-        super().__init__(policy, is_batch=True)
-        self._say, self._numbers = say, count()
-        self._asked: dict[int, Future[str | None]] = {}
-        self._cache = _RelayedCache(policy.project, say)
-        self._cassette = policy.cassette and _RelayedCassette(policy.cassette, policy.project, say)
+    def __init__(self, policy: CallPolicy, send: SendToClient) -> None:
+        cassette = _RelayedCassette(policy.cassette, policy.project, send) if policy.cassette else None
+        super().__init__(policy, _RelayedCache(policy.project, send), cassette)
+        self.unanswered: dict[int, Future[str | None]] = {}  # by the question's number
+        self._numbers = itertools.count()
+        self._send = send
 
-    async def _cached_later(self, ask: Ask, key: str) -> Reply | None:
-        answer = self._asked[number := next(self._numbers)] = Future()
+    async def fetch_from_cache(self, keyed: KeyedRequest) -> Reply | None:
+        """Ask the client for the cached reply, and wait for its answer."""
+        number = next(self._numbers)
+        answer = self.unanswered[number] = Future()
         answer.set_running_or_notify_cancel()  # so that it can still be answered after its caller has been cancelled
-        self._say("cache_get", number, key)
-        text = await asyncio.wrap_future(answer)
-        return self._replayed(ask, Reply(*json.loads(text))) if text else None
+        self._send("cache_get", number, keyed.cache_key)
+        reply_json = await asyncio.wrap_future(answer)
+        if not reply_json:
+            return None
+        return self._reuse(keyed, Reply.from_stored(json.loads(reply_json)))
 
-    def hear(self, number: int, text: str | None, fault: str | None) -> None:
-        if fault:
-            self._asked.pop(number).set_exception(Fatal(fault))
+
+class RelayedSession(CallSession):
+    """The worker's side: a session that calls providers itself, and uses the client's stores."""
+
+    def __init__(self, policy: CallPolicy, send: SendToClient) -> None:
+        self._relayed_stores = _RelayedStores(policy, send)
+        super().__init__(policy, self._relayed_stores, is_batch=True)
+
+    def receive(self, number: int, reply_json: str | None, error: str | None) -> None:
+        """Give the client's `CacheAnswer` to the call that is waiting for it."""
+        answer = self._relayed_stores.unanswered.pop(number)
+        if error:
+            answer.set_exception(Fatal(error))
         else:
-            self._asked.pop(number).set_result(text)
+            answer.set_result(reply_json)
+
+    hear = receive  # FORWARD
 
 
-class Keeper:
-    """The client's side."""
+class StoreServer:
+    """The client's side: reads and writes the cache and the cassette for every worker."""
 
     def __init__(self, policy: CallPolicy) -> None:
-        self._policy, self._masker = policy, Masker()
-        self._cache = Cache(policy.project)
-        self._cassette = policy.cassette and Cassette(policy.cassette, policy.project)
+        self._policy = policy
+        self._masker = Masker()
+        self._cache = ReplyCache(policy.project)
+        self._cassette = Cassette(policy.cassette, policy.project) if policy.cassette else None
 
-    def serve(self, word: str, details: list[Any]) -> tuple[int, str | None, str | None] | None:
-        """Do what a RelayedSession said. What this gives is for its `hear`."""
-        if word == "cache_get":
+    def serve(self, kind: str, details: list[Any]) -> CacheAnswer | None:
+        """Carry out a worker's message, and return the answer to send back, if it needs one."""
+        if kind == "cache_get":
             number, key = details
-            try:
-                reply = self._cache.get(key)
-            except Fatal as fault:
-                return number, None, str(fault)
-            return number, json.dumps(reply) if reply else None, None
-        given = with_texts(json.loads(details[0]), self._masker.text)
-        with storing(self._policy):
-            if word == "cache_put":
-                self._cache.put({key: Reply(*fields) for key, fields in given.items()})
+            return self._look_up(number, key)
+        # It is masked again, since the client may know secrets that the worker does not.
+        payload = map_strings(json.loads(details[0]), self._masker.text)
+        with warn_if_not_stored(self._policy):
+            if kind == "cache_put":
+                self._cache.put({key: Reply.from_stored(stored) for key, stored in payload.items()})
             elif self._cassette:
-                self._cassette.put(given[0], given[1], Reply(*given[2]))
+                key, request, stored = payload
+                self._cassette.put(key, request, Reply.from_stored(stored))
         return None
+
+    def _look_up(self, number: int, key: str) -> CacheAnswer:
+        try:
+            reply = self._cache.get(key)
+        except Fatal as error:
+            return CacheAnswer(number, error=str(error))
+        return CacheAnswer(number, reply_json=json.dumps(reply) if reply else None)
 
     def close(self) -> None:
         self._cache.close()
         if self._cassette:
             self._cassette.close()
+
+
+Keeper = StoreServer  # FORWARD

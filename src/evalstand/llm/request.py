@@ -1,6 +1,11 @@
-"""A call's arguments, checked and split into what is asked and how it is sent."""
+"""A call's arguments, checked and split into what is asked and how it is sent, and the keys of its stored reply.
+
+Users' caches and cassettes are found by `ModelRequest.digest` and the keys of `KeyedRequest`. A change to what either
+one hashes would make them pay for every call again.
+"""
 
 import json
+import math
 import os
 import re
 import reprlib
@@ -11,45 +16,57 @@ from hashlib import sha256
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from evalstand.llm.faults import Fatal
+from evalstand.llm.errors import Fatal
 from evalstand.llm.providers import Provider, provider_of
+from evalstand.llm.response import JsonObject
 
-_TIMEOUT_SECONDS = 600.0
-_RETRIES = 6
+_DEFAULT_TIMEOUT_SECONDS = 600.0
+_LONGEST_CONNECT_SECONDS = 10
+_DEFAULT_RETRIES = 6
+_LONGEST_KEPT_DATA_URL = 200  # characters
+_CREDENTIALS_IN_URL = re.compile(r"(?<=//)[^/]*@")
 
 
 @dataclass(frozen=True)
-class Request:
-    model: str  # as the user named it
+class ModelRequest:
+    """Everything that is needed to send one call."""
+
+    model: str  # as the user named it, with any prefix
     provider: Provider
-    body: dict[str, Any]  # in OpenAI's format, as plain data of our own
+    body: JsonObject  # in OpenAI's format; a copy, so that the caller may go on to change its messages
     headers: dict[str, str]
     query: dict[str, Any]
     base_url: str  # empty where litellm chooses it, or none is set
     url_query: str  # what followed a ? in the address. It is in `query` too, but not in `digest`
-    names_address: bool  # `api_base=` was given, so the address is part of the request and not of the machine
+    has_explicit_address: bool  # `api_base=` was given, so the address belongs to the request and not to the machine
     api_key: str
-    timeout: float
+    timeout: float  # seconds, for each try
     retries: int
     digest: str  # of all that can change the reply, apart from the address
 
     @property
     def endpoint(self) -> str:
-        """The address, without a password."""
-        return re.sub(r"//[^/]*@|\?.*", lambda found: "//" if found[0][0] == "/" else "", self.base_url)
+        """The address without any password or query, so that it can be shown and stored."""
+        return _CREDENTIALS_IN_URL.sub("", self.base_url).partition("?")[0]
 
     @property
     def host(self) -> str:
+        """What messages call the server."""
         return urlsplit(self.endpoint).netloc or self.provider.name
 
+    @property
+    def connect_timeout(self) -> float:
+        return min(self.timeout, _LONGEST_CONNECT_SECONDS)
+
     def require_access(self) -> None:
+        """Raise `Fatal` unless there is a usable address and key. A stored reply needs neither, so this comes late."""
         provider = self.provider
-        if provider.api == "litellm":
+        if provider.api == "litellm":  # it finds its own
             return
         if not _is_url(self.base_url):
             found = f"is {self.endpoint!r}, which is not like https://host:port/path" if self.base_url else "is not set"
             raise Fatal(f"The address of {self.model} {found}. Set {provider.url_variables[0]}, or pass api_base=.")
-        if not self.api_key and provider.price_id and not self.names_address:
+        if not self.api_key and provider.is_hosted and not self.has_explicit_address:
             raise Fatal(
                 f"{provider.key_variables[0]} is not set, and {self.model} needs it. "
                 "Set it in the environment, or, for a Run, in a file .env at the project's root."
@@ -61,44 +78,77 @@ class Request:
             )
 
 
-def _is_url(text: str) -> bool:
-    with suppress(ValueError):
-        parts = urlsplit(text)
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    return False
+class KeyedRequest:
+    """A request, with the keys under which its reply is stored.
+
+    The keys include the Attempt's `repeat`, so that each repeat has its own reply, and the `occurrence`: how often the
+    Attempt has made this request before, so that asking twice gives two replies.
+    """
+
+    __slots__ = ("bypasses_cache", "cache_key", "occurrence", "repeat", "request")
+
+    def __init__(self, request: ModelRequest, repeat: int, occurrence: int, *, bypasses_cache: bool) -> None:
+        self.request = request
+        self.repeat = repeat
+        self.occurrence = occurrence
+        self.bypasses_cache = bypasses_cache
+        self.cache_key = self._key(request.endpoint + request.url_query)
+
+    @property
+    def cassette_key(self) -> str:
+        """A cassette moves between machines, so its key leaves out an address that came from the environment."""
+        return self.cache_key if self.request.has_explicit_address else self._key(address="")
+
+    def _key(self, address: str) -> str:
+        return sha256(f"{self.request.digest} {self.repeat} {self.occurrence} {address}".encode()).hexdigest()[:32]
 
 
-def make_request(model: Any, messages: Any, params: dict[str, Any]) -> Request:
+def make_request(model: Any, messages: Any, params: dict[str, Any]) -> ModelRequest:
+    """Build a request from a call's arguments and the environment. Raise `TypeError` for a wrong argument."""
     params = {name: value for name, value in params.items() if value is not None}
-    _check(model, messages, params)
+    _check_arguments(model, messages, params)
+    model = model.strip()
+    provider, name = provider_of(model)
+
+    # Take out the params that say how to send the request. Those that remain go to the provider.
     params.pop("stream", None)
-    provider, name = provider_of(model := model.strip())
-    address = params.pop("api_base", params.pop("base_url", ""))
-    base_url, url_query = _split(
-        str(address or _first_set(provider.url_variables) or provider.base_url or ""), provider
-    )
     if provider.name == "azure":
         params.pop("api_version", None)  # its /openai/v1 has none
-    key = params.pop("api_key", "") or _first_set(provider.key_variables)
-    api_key = str(key.get_secret_value() if hasattr(key, "get_secret_value") else key).strip()
-    timeout = _number("timeout", params.pop("timeout", _TIMEOUT_SECONDS))
-    retries = int(_number("max_retries", params.pop("max_retries", params.pop("num_retries", _RETRIES))))
-    headers, query = dict(params.pop("extra_headers", {})), dict(params.pop("extra_query", {}))
+    explicit_address = params.pop("api_base", params.pop("base_url", ""))
+    address = explicit_address or _first_set(provider.url_variables) or provider.base_url or ""
+    base_url, url_query = _split_address(str(address), provider)
+    api_key = _secret_text(params.pop("api_key", "") or _first_set(provider.key_variables))
+    timeout = _non_negative("timeout", params.pop("timeout", _DEFAULT_TIMEOUT_SECONDS))
+    retries = _non_negative("max_retries", params.pop("max_retries", params.pop("num_retries", _DEFAULT_RETRIES)))
+    headers = dict(params.pop("extra_headers", {}))
+    query = dict(params.pop("extra_query", {}))
+
     params.update(params.pop("extra_body", {}))
     if isinstance(params.get("response_format"), type):
-        params["response_format"] = _format_of(params["response_format"])
-    # Only the top level is sorted: a model fills a schema's properties in the order given.
-    text = json.dumps({"model": name, "messages": messages, **dict(sorted(params.items()))}, default=_plain)
-    digest = sha256(json.dumps([provider.name, headers, query], sort_keys=True).encode() + text.encode()).hexdigest()
+        params["response_format"] = _response_format_of(params["response_format"])
+    # Only the top level is sorted, since a model fills a schema's properties in the order given.
+    body_json = json.dumps({"model": name, "messages": messages, **dict(sorted(params.items()))}, default=_as_json)
+    envelope_json = json.dumps([provider.name, headers, query], sort_keys=True)
     if url_query:
         query = dict(parse_qsl(url_query)) | query
-    body, names_address = json.loads(text), bool(address)
-    return Request(
-        model, provider, body, headers, query, base_url, url_query, names_address, api_key, timeout, retries, digest
+    return ModelRequest(
+        model=model,
+        provider=provider,
+        body=json.loads(body_json),
+        headers=headers,
+        query=query,
+        base_url=base_url,
+        url_query=url_query,
+        has_explicit_address=bool(explicit_address),
+        api_key=api_key,
+        timeout=timeout,
+        retries=int(retries),
+        digest=sha256((envelope_json + body_json).encode()).hexdigest(),
     )
 
 
-def _check(model: Any, messages: Any, params: dict[str, Any]) -> None:
+def _check_arguments(model: Any, messages: Any, params: dict[str, Any]) -> None:
+    """Raise a `TypeError` that says what to write instead, for the usual mistakes."""
     if not isinstance(model, str) or not model.strip() or model.endswith("/"):
         hint = " ctx.model is None unless an experiment(model=...) selects this eval." if model is None else ""
         raise TypeError(f"The model must be a name such as 'gpt-4o-mini', not {reprlib.repr(model)}.{hint}")
@@ -116,72 +166,104 @@ def _has_role(message: Any) -> bool:
     return "role" in message if isinstance(message, Mapping) else hasattr(message, "role")
 
 
-def _split(address: str, provider: Provider) -> tuple[str, str]:
-    """The base URL and the query of an address, which may have been pasted whole from a provider's example."""
-    if provider.api == "litellm":
-        return address.strip().rstrip("/"), ""
-    base_url, _, query = address.strip().partition("?")
-    base_url = base_url.rstrip("/")
-    if base_url.count("/") == 2:
-        base_url += provider.suffix
-    return base_url.removesuffix("/chat/completions"), query
-
-
-def _number(name: str, value: Any) -> float:
+def _non_negative(name: str, value: Any) -> float:
     with suppress(TypeError, ValueError):
-        if 0 <= (number := float(value)) < float("inf"):
+        number = float(value)
+        if 0 <= number < math.inf:
             return number
     raise TypeError(f"{name} must be a number from 0 up, not {reprlib.repr(value)}.")
 
 
 def _first_set(variables: tuple[str, ...]) -> str:
-    return next((value for name in variables if (value := os.environ.get(name, "").strip())), "")
+    """Return the value of the first of these environment variables that is not blank."""
+    for name in variables:
+        if value := os.environ.get(name, "").strip():
+            return value
+    return ""
 
 
-def _plain(value: Any) -> Any:
+def _secret_text(key: Any) -> str:
+    """Return a key as text. It may have been given as pydantic's `SecretStr`."""
+    if hasattr(key, "get_secret_value"):
+        key = key.get_secret_value()
+    return str(key).strip()
+
+
+def _split_address(address: str, provider: Provider) -> tuple[str, str]:
+    """Return the base URL and the query of an address, which may have been pasted whole from a provider's example."""
+    if provider.api == "litellm":
+        return address.strip().rstrip("/"), ""
+    base_url, _, query = address.strip().partition("?")
+    base_url = base_url.rstrip("/")
+    has_no_path = base_url.count("/") == 2
+    if has_no_path:
+        base_url += provider.default_path
+    return base_url.removesuffix("/chat/completions"), query
+
+
+def _is_url(text: str) -> bool:
+    with suppress(ValueError):  # reading `port` raises for one that is not a number
+        parts = urlsplit(text)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    return False
+
+
+def _as_json(value: Any) -> Any:
+    """Convert what `json` cannot: any mapping, or a pydantic object such as a message from an SDK's reply."""
     if isinstance(value, Mapping):
         return dict(value)
-    if hasattr(value, "model_dump") and not isinstance(value, type):  # a message from an SDK's reply
+    if hasattr(value, "model_dump") and not isinstance(value, type):
         return value.model_dump(mode="json", exclude_none=True)
     raise TypeError(f"A request must be JSON data, and {reprlib.repr(value)} is a {type(value).__name__}.")
 
 
-def _format_of(kind: Any) -> dict[str, Any]:
-    if not hasattr(kind, "model_json_schema"):
-        raise TypeError(f"response_format must be a dict or a pydantic model, not {kind.__name__}.")
-    schema = _closed(kind.model_json_schema())
-    name = re.sub(r"[^\w-]", "_", kind.__name__, flags=re.ASCII)
+def _response_format_of(model_class: Any) -> JsonObject:
+    """Return the `response_format` that asks for an instance of a pydantic model."""
+    if not hasattr(model_class, "model_json_schema"):
+        raise TypeError(f"response_format must be a dict or a pydantic model, not {model_class.__name__}.")
+    schema = _strict_schema(model_class.model_json_schema())
+    name = re.sub(r"[^\w-]", "_", model_class.__name__, flags=re.ASCII)
     return {"type": "json_schema", "json_schema": {"name": name, "strict": True, "schema": schema}}
 
 
-def _closed(schema: Any) -> Any:
-    """Strict mode wants every property required, no other allowed, and no defaults."""
+def _strict_schema(schema: Any) -> Any:
+    """Return a JSON schema as strict mode wants it: every property required, no other allowed, and no defaults."""
+    if isinstance(schema, list):
+        return [_strict_schema(item) for item in schema]
     if not isinstance(schema, dict):
-        return [_closed(each) for each in schema] if isinstance(schema, list) else schema
-    closed = {
-        key: {name: _closed(each) for name, each in value.items()} if key in ("properties", "$defs") else _closed(value)
-        for key, value in schema.items()
-        if key != "default"
-    }
-    if "properties" in closed:
-        closed |= {"required": list(closed["properties"]), "additionalProperties": False}
-    return closed
+        return schema
+    strict: JsonObject = {}
+    for keyword, value in schema.items():
+        if keyword in ("properties", "$defs"):  # their keys are the user's names, and one may be "default"
+            strict[keyword] = {name: _strict_schema(inner) for name, inner in value.items()}
+        elif keyword != "default":
+            strict[keyword] = _strict_schema(value)
+    if "properties" in strict:
+        strict["required"] = list(strict["properties"])
+        strict["additionalProperties"] = False
+    return strict
 
 
 def without_media(data: Any) -> Any:
-    """An inline image or file stands as its type and size, in a trace and in a cassette."""
+    """Return a copy of JSON data with each inline image or file cut to its type and size, for a trace or a cassette."""
+    return map_strings(data, _summarise_media)
 
-    def shortened(text: str) -> str:
-        if len(text) > 200 and text.startswith("data:") and (end := text.find(";base64,", 0, 200)) > 0:
-            return f"[{text[5:end]}, {len(text[end + 8 :].rstrip('=')) * 3 // 4:,} bytes]"
+
+def _summarise_media(text: str) -> str:
+    """Return `[image/png, 1,234 bytes]` for a long base64 data URL, and any other text as it is."""
+    if len(text) <= _LONGEST_KEPT_DATA_URL or not text.startswith("data:"):
         return text
+    if ";base64," not in text[:_LONGEST_KEPT_DATA_URL]:
+        return text
+    head, _, encoded = text.partition(";base64,")
+    size = len(encoded.rstrip("=")) * 3 // 4
+    return f"[{head.removeprefix('data:')}, {size:,} bytes]"
 
-    return with_texts(data, shortened)
 
-
-def with_texts(data: Any, change: Callable[[str], str]) -> Any:
+def map_strings(data: Any, change: Callable[[str], str]) -> Any:
+    """Return a copy of JSON data with `change` applied to each string. Keys are left alone."""
     if isinstance(data, dict):
-        return {key: with_texts(value, change) for key, value in data.items()}
+        return {key: map_strings(value, change) for key, value in data.items()}
     if isinstance(data, list):
-        return [with_texts(value, change) for value in data]
+        return [map_strings(value, change) for value in data]
     return change(data) if isinstance(data, str) else data

@@ -1,300 +1,209 @@
-"""The model calls of one Batch: where each reply comes from, and where it is kept."""
+"""`CallSession`: the model calls of one Batch, and which of them need a request to the provider.
+
+A call gets a stored reply if there is one, else joins an identical call in flight, else starts a request. A reply is
+stored before any caller gets it, so that nothing that was paid for is lost.
+"""
 
 import asyncio
-import json
+import concurrent.futures
 import os
 import threading
-import time
-from collections.abc import Iterator
-from concurrent.futures import wait
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
-from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from evalstand.authoring.calls import CallPolicy
-from evalstand.base.project import Project, shown
-from evalstand.llm import background, collector
-from evalstand.llm.cache import Cache
-from evalstand.llm.cassette import Cassette
-from evalstand.llm.endpoints import Endpoint, OnText
-from evalstand.llm.faults import Fatal, LLMError
-from evalstand.llm.flights import Flight, Witness
-from evalstand.llm.prices import listed_cost, settled_cost, tokens_in
-from evalstand.llm.request import Request, with_texts, without_media
-from evalstand.llm.response import Reply
-from evalstand.llm.throttle import Throttle
-from evalstand.record.masking import Masker
+from evalstand.base.project import Project
+from evalstand.llm.background import call_in_background
+from evalstand.llm.endpoints import EndpointPool
+from evalstand.llm.errors import Fatal, LLMError
+from evalstand.llm.prices import with_listed_cost
+from evalstand.llm.request import KeyedRequest
+from evalstand.llm.response import OnText, Reply
+from evalstand.llm.retries import PendingCall, RetryListener
+from evalstand.llm.stores import ReplyStores
 
 _opening = threading.Lock()
+_sessions_outside_batch: "dict[int, CallSession]" = {}  # by process id
 
 
-class Ask(NamedTuple):
-    """A request, and which asking of it this is."""
+class _FinishedCall(NamedTuple):
+    """A call whose reply or error has come, and has not yet been stored or given to its callers."""
 
-    request: Request
-    repeat: int
-    occurrence: int
-    bypasses_cache: bool
-
-    def key(self, *, with_address: bool) -> str:
-        address = self.request.endpoint + self.request.url_query if with_address else ""
-        return sha256(f"{self.request.digest} {self.repeat} {self.occurrence} {address}".encode()).hexdigest()[:32]
-
-    @property
-    def cassette_key(self) -> str:
-        return self.key(with_address=self.request.names_address)
-
-
-class _Arrival(NamedTuple):
-    flight: Flight
-    ask: Ask
-    key: str
+    pending: PendingCall
     outcome: Reply | Exception
 
 
-@contextmanager
-def storing(policy: CallPolicy) -> Iterator[None]:
-    """A reply that cannot be stored is still given to its caller."""
-    try:
-        yield
-    except (OSError, Fatal) as error:
-        policy.warn(f"Model replies cannot be stored, so they will be paid for again: {error}.")
+class CallSession:
+    """The calls that one process makes under one `CallPolicy`.
 
+    The public methods may be called from any thread. The private ones run in the background thread.
+    """
 
-class Session:
-    _outside: "dict[int, Session]" = {}  # noqa: RUF012 - by process, for calls made with no Batch
-    _is_cache_far = False  # on another machine, so that no caller's loop may wait for it
-
-    def __init__(self, policy: CallPolicy, *, is_batch: bool) -> None:
-        self.policy, self._is_batch = policy, is_batch
-        self.occurrences: dict[str, int] = {}  # of the requests made outside any Attempt
-        self._cache = Cache(policy.project)
-        self._cassette = policy.cassette and Cassette(policy.cassette, policy.project)
-        self._masker = Masker()
+    def __init__(self, policy: CallPolicy, stores: ReplyStores, *, is_batch: bool) -> None:
+        self.policy = policy
+        self.occurrences: dict[str, int] = {}  # the last occurrence of each request made outside any Attempt
+        self.occurrence_lock = threading.Lock()  # held while any request is given its occurrence
+        self._stores = stores
+        self._endpoints = EndpointPool(policy, is_batch=is_batch)
+        # Held from a look-up until the call is in flight, and from storing a reply until its call no longer is.
+        # So a caller finds either the reply or the call, and never pays for it again in between.
         self._lock = threading.RLock()
-        self.counting = threading.Lock()  # held while a request is given its occurrence
-        self._flights: set[Flight] = set()
-        self._joinable: dict[str, Flight] = {}
-        self._undo = ExitStack()
-        self._arrivals: list[_Arrival] = []
-        self._endpoints: dict[tuple[str, str, str], Endpoint] = {}
-        self._throttles: dict[str, Throttle] = {}
-        self._refusals: dict[tuple[str, str, str], Fatal] = {}
+        self._in_flight: set[PendingCall] = set()
+        self._joinable: dict[str, PendingCall] = {}  # those that an identical call may share, by cache key
+        self._finished: list[_FinishedCall] = []
 
-    @classmethod
-    def of(cls, policy: CallPolicy | None) -> "Session":
+    @staticmethod
+    def of(policy: CallPolicy | None) -> "CallSession":
+        """Return this process's session for a Batch's policy, or for calls outside any Batch. Open it if need be."""
+        process_id = os.getpid()
         with _opening:
             if policy is None:
-                if os.getpid() not in cls._outside:  # an application's own calls are priced, but never replayed
-                    project = Project.find()
-                    plain = CallPolicy(project, False, False, prices=project.settings().get("prices", {}))
-                    cls._outside[os.getpid()] = cls(plain, is_batch=False)
-                return cls._outside[os.getpid()]
-            if policy.sessions.get(os.getpid()) is None:
-                policy.sessions[os.getpid()] = cls(policy, is_batch=True)
-            session: Session = policy.sessions[os.getpid()]
+                if process_id not in _sessions_outside_batch:
+                    _sessions_outside_batch[process_id] = _open_outside_batch()
+                return _sessions_outside_batch[process_id]
+            session = policy.sessions.get(process_id)
+            if not isinstance(session, CallSession):
+                session = policy.sessions[process_id] = CallSession(policy, ReplyStores.local(policy), is_batch=True)
             return session
 
-    def obtain(self, ask: Ask, witness: Witness, on_text: OnText | None) -> tuple[Reply | Flight, Flight | None]:
-        """A stored reply or a flight that will bring one, and that flight again if this caller started it."""
-        policy, key = self.policy, ask.key(with_address=True)
-        reads = policy.reads_cache and not ask.bypasses_cache
-        with self._lock:
-            if policy.is_over:
-                raise LLMError("The Run has ended, so no more calls are made.")
-            # Each step of SQLite's hands the interpreter to the other thread. While that one is busy, it looks instead.
-            looks_later = reads and (self.is_busy or self._is_cache_far)
-            if reply := self._recorded(ask, reads) or (reads and not looks_later and self._cached(ask, key)):
-                return reply, None
-            if policy.offline and not looks_later:
-                raise LLMError(self._offline_message(ask))
-            if reads and (flight := self._joinable.get(key)):
-                flight.callers += 1
-                return flight, None
-            flight = Flight(ask.request, witness, on_text, policy.waiting)
-            self._flights.add(flight)
-            if reads:
-                self._joinable[key] = flight
-        background.soon(
-            lambda: setattr(flight, "task", asyncio.ensure_future(self._fly(flight, ask, key, looks_later)))
-        )
-        return flight, flight
-
-    def leave(self, flight: Flight) -> None:
-        """A caller has stopped waiting. What was sent is paid for, so it lands; what was not is dropped."""
-        with self._lock:
-            flight.callers -= 1
-        background.soon(lambda: self._drop_if_unwanted(flight))
-
-    def cost_of(self, request: Request, reply: Reply) -> float | None:
-        tokens, name, answered = tokens_in(reply.body.get("usage")), request.body["model"], reply.body.get("model")
-        names = [request.model, f"{request.provider.name}/{name}", name, str(answered)]
-        if (settled := settled_cost(tokens, names, self.policy.prices)) is not None:
-            return settled
-        return reply.listed_cost_usd
-
-    def close(self, patience: float | None) -> None:
-        """Wait, for so many seconds at most, until the calls in flight have landed where they can be kept."""
-        with self._lock:
-            flights = list(self._flights)
-        if flights:
-            for flight in flights:
-                background.soon(partial(self._drop_if_unwanted, flight))
-            wait([flight.landed for flight in flights], patience if self.policy.writes_cache or self._cassette else 0)
-        self._undo.close()
-        with self._lock:
-            self._cache.close()
-            if self._cassette:
-                self._cassette.close()
+    @property
+    def has_calls_in_flight(self) -> bool:
+        return bool(self._in_flight)
 
     @property
-    def is_busy(self) -> bool:
-        return bool(self._flights)
-
-    @property
-    def flying(self) -> list[str]:
+    def keys_in_flight(self) -> list[str]:
         with self._lock:
             return list(self._joinable)
 
-    def _recorded(self, ask: Ask, reads: bool) -> Reply | None:
-        offline, cassette = self.policy.offline, self._cassette
-        # An address from the environment describes the machine, and offline there is no server for it to name.
-        reply = cassette and cassette.get(ask.cassette_key, None if offline else ask.request.endpoint)
-        return self._unmasked(reply) if reply and (reads or offline) else None
+    def obtain(self, keyed: KeyedRequest, listener: RetryListener, on_text: OnText | None) -> Reply | PendingCall:
+        """Return a stored reply, or the pending call that will bring one.
 
-    def _cached(self, ask: Ask, key: str) -> Reply | None:
+        A call that is joined keeps the `listener` and `on_text` of the caller that started it.
+        """
+        policy, stores = self.policy, self._stores
+        may_reuse = stores.may_reuse(keyed)
         with self._lock:
-            reply = self._cache.get(key)
-            return None if reply is None else self._replayed(ask, reply)
+            if policy.is_over:
+                raise LLMError("The Run has ended, so no more calls are made.")
+            # Tuned: each step in SQLite hands the interpreter to the background thread, so while that thread is busy,
+            # it is quicker to let it read the cache. It also does so when the cache is on another machine.
+            defers_cache = may_reuse and (self.has_calls_in_flight or stores.is_remote)
+            reply = stores.from_cassette(keyed)
+            if reply is None and may_reuse and not defers_cache:
+                reply = stores.from_cache(keyed)
+            if reply is not None:
+                return reply
+            if policy.offline and not defers_cache:
+                raise stores.offline_error(keyed)
+            if may_reuse and keyed.cache_key in self._joinable:
+                pending = self._joinable[keyed.cache_key]
+                pending.callers += 1
+                return pending
+            pending = PendingCall(keyed, policy, listener, on_text)
+            self._in_flight.add(pending)
+            if may_reuse:
+                self._joinable[keyed.cache_key] = pending
+        call_in_background(partial(self._start, pending, defers_cache))
+        return pending
 
-    async def _cached_later(self, ask: Ask, key: str) -> Reply | None:
-        return self._cached(ask, key)
-
-    def _replayed(self, ask: Ask, reply: Reply) -> Reply:
+    def leave(self, pending: PendingCall) -> None:
+        """Note that a caller has stopped waiting. A request that was sent is paid for, so only an unsent one stops."""
         with self._lock:
-            self._record(ask, reply)
-            return self._unmasked(reply)
+            pending.callers -= 1
+        call_in_background(partial(self._cancel_if_unwanted, pending))
 
-    def _offline_message(self, ask: Ask) -> str:
-        if not self._cassette and (ask.bypasses_cache or not self.policy.reads_cache):
-            return (
-                f"Offline, and this request to {ask.request.model} skips the cache, so it can have no reply. "
-                "Pass --online, or leave out --no-cache, --rerun and bypass_cache=True."
-            )
-        where = "the cache"
-        if self._cassette:
-            where = f"{shown(self._cassette.path)}{'' if self._cassette.path.exists() else ', which does not exist'}"
-        return (
-            f"Offline, and the reply to this request to {ask.request.model} is not in {where}. "
-            "Record it by running with --online."
-        )
-
-    def _drop_if_unwanted(self, flight: Flight) -> None:
+    def close(self, wait_seconds: float | None) -> None:
+        """Wait for the calls in flight if their replies can be stored, then close the cache and the cassette."""
         with self._lock:
-            if flight.task and not flight.is_sending and (not flight.callers or self.policy.is_over):
-                self._joinable = {key: each for key, each in self._joinable.items() if each is not flight}
-                flight.task.get_loop().call_soon(flight.task.cancel)  # after its first step, so that it can land
+            in_flight = list(self._in_flight)
+        if in_flight:
+            for pending in in_flight:
+                call_in_background(partial(self._cancel_if_unwanted, pending))
+            timeout = wait_seconds if self._stores.keeps_replies else 0
+            concurrent.futures.wait([pending.future for pending in in_flight], timeout)
+        self._endpoints.close()
+        with self._lock:
+            self._stores.close()
 
-    async def _fly(self, flight: Flight, ask: Ask, key: str, looks_first: bool) -> None:
+    def _start(self, pending: PendingCall, reads_cache: bool) -> None:
+        """Start the call's task. With `reads_cache`, it first makes the look-up that `obtain` deferred."""
+        pending.task = asyncio.ensure_future(self._run(pending, reads_cache))
+
+    def _cancel_if_unwanted(self, pending: PendingCall) -> None:
+        """Cancel a call that nobody waits for, unless its request is being sent and so must be paid for."""
+        with self._lock:
+            if pending.task and not pending.is_sending and not pending.is_wanted:
+                self._stop_joining(pending)
+                # Cancelled before its first step, a task would not run at all, and its future would never be resolved.
+                pending.task.get_loop().call_soon(pending.task.cancel)
+
+    def _is_joinable(self, pending: PendingCall) -> bool:
+        return self._joinable.get(pending.keyed.cache_key) is pending
+
+    def _stop_joining(self, pending: PendingCall) -> None:
+        if self._is_joinable(pending):
+            del self._joinable[pending.keyed.cache_key]
+
+    async def _run(self, pending: PendingCall, reads_cache: bool) -> None:
+        """Get the call's reply or its error, and queue that for `_store_and_resolve`."""
+        keyed, stores = pending.keyed, self._stores
         outcome: Reply | Exception
         try:
-            cached = await self._cached_later(ask, key) if looks_first else None
-            if not cached and self.policy.offline:
-                raise LLMError(self._offline_message(ask))
-            if not cached and self._joinable.get(key) is flight and key in self.policy.flying_elsewhere:
-                cached = await self._landed_elsewhere(ask, key)
-            flight.was_cached = cached is not None
-            outcome = cached or await self._bought(flight)
+            cached = await stores.fetch_from_cache(keyed) if reads_cache else None
+            if cached is None and self.policy.offline:
+                raise stores.offline_error(keyed)
+            if cached is None and keyed.cache_key in self.policy.in_flight_elsewhere and self._is_joinable(pending):
+                cached = await stores.wait_for_other_process(keyed)
+            pending.was_cached = cached is not None
+            outcome = cached or await self._send_to_provider(pending)
         except asyncio.CancelledError:
             outcome = LLMError("The call was given up before it was sent.")
-        except Exception as raised:
-            outcome = raised
-        if not self._arrivals:
-            asyncio.get_running_loop().call_soon(self._land)
-        self._arrivals.append(_Arrival(flight, ask, key, outcome))
+        except Exception as error:
+            outcome = error
+        if not self._finished:
+            asyncio.get_running_loop().call_soon(self._store_and_resolve)
+        self._finished.append(_FinishedCall(pending, outcome))
 
-    async def _landed_elsewhere(self, ask: Ask, key: str) -> Reply | None:
-        """A cycle of `watch` that was cut short has paid for this reply. None if its process ends without it."""
-        with suppress(OSError):
-            while (reply := self._cached(ask, key)) is None:
-                os.kill(self.policy.flying_elsewhere[key], 0)
-                await asyncio.sleep(0.02)
-            return reply
-        return self._cached(ask, key)
+    async def _send_to_provider(self, pending: PendingCall) -> Reply:
+        """Send the request, with retries, and return the reply with its listed price."""
+        request = pending.keyed.request
 
-    async def _bought(self, flight: Flight) -> Reply:
-        request = flight.request
-        access = (request.base_url, request.api_key, request.model)
-
-        def check() -> None:
-            if refusal := self._refusals.get(access):
-                raise Fatal(str(refusal), refusal.status_code)
-            if not flight.callers or self.policy.is_over:
+        def raise_if_stopped() -> None:
+            self._endpoints.raise_if_refused(request)
+            if not pending.is_wanted:
                 raise asyncio.CancelledError
 
         request.require_access()
         try:
-            check()
-            reply = await flight.fly(self._endpoint(request), check)
+            raise_if_stopped()  # before the endpoint is opened, which may import an SDK
+            reply = await pending.send(self._endpoints.get(request), raise_if_stopped)
         except Fatal as refusal:
-            if self._is_batch:
-                self._refusals[access] = refusal
+            self._endpoints.remember_refusal(request, refusal)
             raise
-        names = [str(reply.body.get("model")), request.body["model"]]
-        cost = listed_cost(tokens_in(reply.body.get("usage")), names, request.provider.price_id)
-        return reply._replace(listed_cost_usd=cost)
+        return with_listed_cost(request, reply)
 
-    def _land(self) -> None:
-        """The replies of one turn of the loop are stored in one commit, before any caller has its own."""
-        arrivals, self._arrivals = self._arrivals, []
+    def _store_and_resolve(self) -> None:
+        """Store the replies that came in one turn of the loop, in one commit, and then wake their callers."""
+        finished, self._finished = self._finished, []
+        new_replies = [
+            (pending.keyed, outcome)
+            for pending, outcome in finished
+            if isinstance(outcome, Reply) and not pending.was_cached
+        ]
         with self._lock:
-            for_cache = {}
-            for flight, ask, key, outcome in arrivals:
-                if isinstance(outcome, Reply) and not flight.was_cached:
-                    self._record(ask, outcome)
-                    if self.policy.writes_cache and not ask.bypasses_cache:
-                        for_cache[key] = outcome._replace(body=self._masked(outcome.body))
-                self._flights.discard(flight)
-                if self._joinable.get(key) is flight:
-                    del self._joinable[key]
-            if for_cache:
-                with storing(self.policy):
-                    self._cache.put(for_cache)
-        for flight, _, _, outcome in arrivals:
+            self._stores.save(new_replies)
+            for pending, _ in finished:
+                self._in_flight.discard(pending)
+                self._stop_joining(pending)
+        for pending, outcome in finished:
             if isinstance(outcome, Reply):
-                flight.landed.set_result(outcome)
+                pending.future.set_result(outcome)
             else:
-                flight.landed.set_exception(outcome)
+                pending.future.set_exception(outcome)
 
-    def _endpoint(self, request: Request) -> Endpoint:
-        key = (request.provider.name, request.base_url, request.api_key)
-        if key not in self._endpoints:
-            throttle = self._throttles.setdefault(request.base_url or request.provider.name, Throttle(self.policy))
-            self.policy.loading.append(loading := [time.perf_counter(), float("inf")])
-            try:
-                with collector.setting_aside(self._undo) if self._is_batch else nullcontext():
-                    self._endpoints[key] = Endpoint(request, throttle)
-            finally:
-                loading[1] = time.perf_counter()
-        return self._endpoints[key]
 
-    def _record(self, ask: Ask, reply: Reply) -> None:
-        if self._cassette:
-            request = ask.request
-            asked = {name: value for name, value in without_media(request.body).items() if name != "model"}
-            about = {"model": request.model, "request": asked, "repeat": ask.repeat, "occurrence": ask.occurrence}
-            about = self._masked(about | {"endpoint": request.endpoint})
-            with storing(self.policy):
-                self._cassette.put(ask.cassette_key, about, reply._replace(body=self._masked(reply.body)))
-
-    def _masked(self, data: Any) -> Any:
-        self._masker.refresh()
-        if not self._masker.finds_any(json.dumps(data).encode()):
-            return data
-        return with_texts(data, self._masker.text)
-
-    def _unmasked(self, reply: Reply) -> Reply:
-        """A scorer must get the text that it got the first time."""
-        self._masker.refresh()
-        return reply._replace(body=with_texts(reply.body, self._masker.restored))
+def _open_outside_batch() -> CallSession:
+    """Open the session for an application's own calls, which are priced but never stored or replayed."""
+    project = Project.find()
+    policy = CallPolicy(project, reads_cache=False, writes_cache=False, prices=project.settings().get("prices", {}))
+    return CallSession(policy, ReplyStores.local(policy), is_batch=False)

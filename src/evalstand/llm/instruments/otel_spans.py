@@ -1,0 +1,168 @@
+"""OpenTelemetry's spans as trace nodes, with their attributes read by the GenAI and OpenInference conventions."""
+
+import json
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any, NamedTuple, TypeAlias
+
+from opentelemetry import trace
+from opentelemetry.sdk.trace import SpanProcessor
+
+from evalstand.authoring.scope import Scope, current_scope
+from evalstand.base.options import Prices
+from evalstand.llm.prices import Tokens, as_amount, as_count, listed_cost, stated_or_user_cost
+from evalstand.llm.request import without_media
+from evalstand.models import Trace
+from evalstand.tracing import innermost, new_node, other_parents
+
+_Attributes: TypeAlias = dict[str, Any]
+
+# The attributes that may hold each fact, in order of preference.
+_MODEL = ("gen_ai.response.model", "llm.model_name", "embedding.model_name", "gen_ai.request.model")
+_PROVIDER = ("gen_ai.provider.name", "llm.provider", "gen_ai.system", "llm.system")
+_OPERATION = ("gen_ai.operation.name", "openinference.span.kind")
+_INPUT = ("gen_ai.input.messages", "gen_ai.tool.call.arguments", "input.value")
+_OUTPUT = ("gen_ai.output.messages", "gen_ai.tool.call.result", "output.value")
+_INPUT_TOKENS = ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt")
+_OUTPUT_TOKENS = ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion")
+_TOKEN_PARTS = {
+    "cache_read_tokens": ("gen_ai.usage.cache_read.input_tokens", "llm.token_count.prompt_details.cache_read"),
+    "cache_write_tokens": ("gen_ai.usage.cache_creation.input_tokens", "llm.token_count.prompt_details.cache_write"),
+}
+_COST = ("llm.cost.total", "gen_ai.usage.cost")
+
+_MODEL_OPERATIONS = ("chat", "text_completion", "generate_content", "llm", "embeddings", "embedding")
+# The providers that genai-prices knows by another name.
+_PRICE_IDS = {"gcp": "google", "mistral_ai": "mistral", "mistralai": "mistral", "x_ai": "x-ai", "xai": "x-ai"}
+
+
+class _OpenSpan(NamedTuple):
+    """The node of a span that has not ended, and the Attempt that it belongs to."""
+
+    node: Trace
+    scope: Scope
+
+
+class SpanRecorder(SpanProcessor):
+    """Adds a node to the Attempt's trace for each span that starts in it, and fills the node in when the span ends."""
+
+    def __init__(self) -> None:
+        self._open_spans: dict[int, _OpenSpan] = {}  # by span id
+        other_parents.append(self._current_node)
+
+    def _current_node(self) -> Trace | None:
+        """Return the node of OpenTelemetry's current span, so that our own nodes can nest under it."""
+        current = self._open_spans.get(trace.get_current_span().get_span_context().span_id)
+        return current.node if current and current.scope is current_scope.get() else None
+
+    def on_start(self, span: Any, parent_context: Any = None) -> None:
+        """Add the span's node. One that starts outside any Attempt belongs to its parent's Attempt, if there is one."""
+        parent = self._open_spans.get(span.parent.span_id) if span.parent else None
+        scope = current_scope.get()
+        if scope is None and parent:
+            scope = parent.scope
+        if scope is None:
+            return
+        parent_node = parent.node if parent and parent.scope is scope else None
+        node = new_node(
+            innermost(parent_node),
+            name=span.name,
+            started_at=datetime.fromtimestamp(span.start_time / 1e9, UTC),
+            scorer=scope.scorer,
+            metadata={"source": "opentelemetry"},
+        )
+        scope.nodes.append(node)
+        self._open_spans[span.context.span_id] = _OpenSpan(node, scope)
+
+    def on_end(self, span: Any) -> None:
+        """Fill in the span's node. Most attributes are set only by now, and the name may have changed."""
+        ended = self._open_spans.pop(span.context.span_id, None)
+        if ended is None:
+            return
+        node, scope = ended.node, ended.scope
+        node.name = span.name
+        node.duration_ms = round((span.end_time - span.start_time) / 1e6, 3)
+        if span.status.status_code is trace.StatusCode.ERROR:
+            node.error = span.status.description or "The span ended with an error."
+        attributes = dict(span.attributes or {})
+        node.input = _content(attributes, "llm.input_messages.", _INPUT)
+        node.output = _content(attributes, "llm.output_messages.", _OUTPUT)
+        tokens = _tokens_if_model_call(attributes, has_failed=bool(node.error))
+        if tokens is not None:
+            _mark_as_call(node, attributes, tokens, scope.policy.prices if scope.policy else {})
+        if node.kind == "call":
+            _count_call_once(node, list(scope.nodes))
+
+
+def _first_of(attributes: _Attributes, names: tuple[str, ...]) -> Any:
+    return next((attributes[name] for name in names if name in attributes), None)
+
+
+def _content(attributes: _Attributes, messages_prefix: str, names: tuple[str, ...]) -> Any:
+    """Return a span's input or output: its flattened messages, or else the first of these attributes."""
+    content = _flattened_messages(attributes, messages_prefix) or _first_of(attributes, names)
+    if isinstance(content, str) and content.startswith(("{", "[")):
+        with suppress(ValueError):
+            content = json.loads(content)
+    return without_media(content)
+
+
+def _flattened_messages(attributes: _Attributes, prefix: str) -> list[dict[str, Any]]:
+    """Rebuild the messages that OpenInference flattens into attributes such as `llm.input_messages.0.message.role`."""
+    messages: dict[int, dict[str, Any]] = {}
+    for name, value in attributes.items():
+        index, _, field = name.removeprefix(prefix).partition(".message.")
+        if name.startswith(prefix) and index.isdecimal():
+            messages.setdefault(int(index), {})[field] = value
+    return [messages[index] for index in sorted(messages)]
+
+
+def _tokens_if_model_call(attributes: _Attributes, *, has_failed: bool) -> Tokens | None:
+    """Return the tokens of a span that is a billed model call, and None for any other span.
+
+    With no counts, it is such a call only if its operation says so and it succeeded: a refused call is not billed.
+    """
+    operation = str(_first_of(attributes, _OPERATION)).lower()
+    input_tokens = as_count(_first_of(attributes, _INPUT_TOKENS))
+    output_tokens = as_count(_first_of(attributes, _OUTPUT_TOKENS))
+    if input_tokens is None and output_tokens is None and (operation not in _MODEL_OPERATIONS or has_failed):
+        return None
+    if output_tokens is None and operation.startswith("embedding"):
+        output_tokens = 0
+    parts = {}
+    for part, names in _TOKEN_PARTS.items():
+        if number := as_count(_first_of(attributes, names)):
+            parts[part] = number
+    stated_cost = as_amount(_first_of(attributes, _COST))
+    return Tokens(input=input_tokens, output=output_tokens, parts=parts, stated_cost_usd=stated_cost)
+
+
+def _mark_as_call(node: Trace, attributes: _Attributes, tokens: Tokens, prices: Prices) -> None:
+    """Make a node a model call, with its model, tokens and cost."""
+    models = [str(attributes[name]) for name in _MODEL if name in attributes]
+    provider = str(_first_of(attributes, _PROVIDER) or "").lower().partition(".")[0]  # "gcp" of "gcp.vertex_ai"
+    prefixed_models = [f"{provider}/{model}" for model in models]
+    node.kind = "call"
+    node.model = models[0] if models else None
+    node.input_tokens = tokens.input
+    node.output_tokens = tokens.output
+    node.cost_usd = stated_or_user_cost(tokens, prefixed_models + models, prices)
+    if node.cost_usd is None:
+        node.cost_usd = listed_cost(tokens, models, _PRICE_IDS.get(provider, provider) or None)
+
+
+def _count_call_once(ended: Trace, nodes: list[Trace]) -> None:
+    """Where a call that has just ended lies inside or around another, leave only the inner one as a call.
+
+    An agent, a framework and an SDK may each report the same call. Only nodes from OpenTelemetry are changed.
+    """
+    nodes_by_id = {node.id: node for node in nodes}
+    calls = [node for node in nodes if node.kind == "call"]
+    for inner in calls:
+        outer = nodes_by_id.get(inner.parent_id or "")
+        while outer:
+            if ended in (inner, outer) and outer.kind == "call" and outer.metadata.get("source") == "opentelemetry":
+                outer.kind = "span"
+                outer.model = None
+                outer.input_tokens = outer.output_tokens = outer.cost_usd = None
+            outer = nodes_by_id.get(outer.parent_id or "")
