@@ -1,4 +1,8 @@
-"""The project: its root folder, the folders that evalstand keeps in it, and its settings."""
+"""The project: its root folder, the folders that evalstand keeps in it, and its settings.
+
+The root is the nearest folder, from the current one upwards, that has `.evalstand`, `pyproject.toml` or `.git`, or else
+the current folder. Stored paths start from it, so that a Record means the same in every clone.
+"""
 
 import os
 from collections.abc import Callable
@@ -76,10 +80,12 @@ class Project:
 
     @property
     def cache(self) -> Path:
+        """The folder of model replies and other things that can be made again."""
         return self.home / "cache"
 
     @property
     def site(self) -> Path:
+        """The folder that the report is built in, unless another is named."""
         return self.home / "site"
 
     def make_home(self) -> None:

@@ -11,13 +11,7 @@ from typing import TYPE_CHECKING
 from evalstand.base.errors import UsageError
 from evalstand.record import schema
 from evalstand.record.names import RELATIVE_NAMES, RunListing, experiments_meant, resolve_run
-from evalstand.record.stored import (
-    StoredRun,
-    UnreadableRun,
-    is_sealed,
-    run_folder,
-    run_ids,  # FORWARD
-)
+from evalstand.record.stored import StoredRun, UnreadableRun, is_sealed, run_folder, run_ids
 
 if TYPE_CHECKING:
     from evalstand.record.locks import RunLock
@@ -90,6 +84,7 @@ class Catalog:
         return RunLock(self.record, run_id)
 
     def is_published(self, run: StoredRun) -> bool:
+        """Return whether a sealed Run counts. One Run that was cancelled hides its whole Batch."""
         return run.header.batch_id not in self.cancelled_batches
 
     @property
@@ -102,6 +97,7 @@ class Catalog:
         return [*map(self._unreadable_warning, self.unreadable), *self.incomplete_warnings()]
 
     def incomplete_warnings(self) -> list[str]:
+        """Return the warnings about incomplete Runs alone, for a caller that reports the unreadable ones itself."""
         return [*map(self._incomplete_warning, self.incomplete)]
 
     def _unreadable_warning(self, run_id: str) -> str:
@@ -109,7 +105,6 @@ class Catalog:
 
     def _incomplete_warning(self, run_id: str) -> str:
         """Say why a Run has no seal, and what can be done with it."""
-
         if self._lock(run_id).was_started_here():
             why = "its writer stopped before sealing it. `evalstand run --resume` carries what it finished"
         else:

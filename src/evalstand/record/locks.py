@@ -53,6 +53,7 @@ class RunLock:
         self._lock = FileLock(self._mark.with_suffix(".lock"), thread_local=False)
 
     def was_started_here(self) -> bool:
+        """Return whether the mark is there: the Run is running on this machine, or crashed on it."""
         return self._mark.exists()
 
     def take(self) -> None:

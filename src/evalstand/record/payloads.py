@@ -198,30 +198,39 @@ class AttachmentEncoder:
         self.bodies: dict[str, bytes] = {}
 
     def add_case(self, case: CasePayload) -> None:
+        """Add the case, which every Attempt has."""
         self._add("case", case)
 
     def add_output(self, output: Any) -> None:
+        """Add what the task returned, if it did."""
         self._add("output", output)
 
     def add_error(self, error: ErrorPayload) -> None:
+        """Add how the task failed. Such an Attempt has no scores."""
         self._add("error", error)
 
     def add_scores(self, scores: Iterable[Score]) -> None:
+        """Add the scores of an Attempt with no error, even if there are none: the scorers', then the checks."""
         self._add("scores", _score_rows(scores))
 
     def add_usage(self, usage: UsagePayload) -> None:
+        """Add the totals of `usage_of`, unless they are empty."""
         self._add("usage", usage)
 
     def add_trace(self, nodes: list[TraceNodePayload]) -> None:
+        """Add the nodes of `trace_payload`, if anything was traced or called."""
         self._add("trace", nodes)
 
     def add_log(self, text: str) -> None:
+        """Add what the Attempt printed."""
         self._add("log", text)
 
     def add_columns(self, cells: dict[str, CellPayload]) -> None:
+        """Add the cells of the Eval's own columns, by title."""
         self._add("columns", cells)
 
     def add_evidence(self, activity: ActivityPayload, checks: Iterable[Score]) -> None:
+        """Add the activity. Give `checks` only after an error, since they are otherwise among the scores."""
         self._add("evidence", {**activity, "checks": _score_rows(checks)})
 
     def _add(self, name: str, payload: object) -> None:

@@ -15,13 +15,14 @@ from evalstand.record import schema, validate
 from evalstand.record.core import Core
 from evalstand.record.schema import EvalHeader, Header, Seal, from_fields
 from evalstand.record.segments import body_at, scan
-from evalstand.record.validate import MALFORMED  # FORWARD
+from evalstand.record.validate import MALFORMED  # noqa: F401 - FORWARD
 from evalstand.record.values import unpack
 
 RUN_ID = re.compile(r"run-[0-9a-f]{12}")
 
 
 def run_folder(record: Path, run_id: str) -> Path:
+    """Return where a Run is kept. Its one writer owns that folder, so Records merge by copying folders."""
     return record / "runs" / run_id
 
 
@@ -97,7 +98,7 @@ class StoredRun:
                     written.add(source)
                 for eval_index in every_eval if evals is None else evals:
                     sources.by_eval[eval_index].setdefault(source, set()).add(fingerprint)
-            except MALFORMED:
+            except validate.MALFORMED:
                 sources.damage.append(f"{self.id}/{segment} holds a frame that cannot be read")
         for source in written:
             for used in sources.by_eval:
@@ -150,7 +151,7 @@ def _read_header(folder: Path) -> Header:
         evals = [from_fields(EvalHeader, each) for each in fields["evals"]]
         header = from_fields(Header, fields | {"evals": evals})
         wrong_field = validate.header_fault(header)
-    except MALFORMED:
+    except validate.MALFORMED:
         raise _unreadable(path, "lacks fields that every Run has") from None
     if wrong_field:
         raise _unreadable(path, f"has a value of {wrong_field!r} that no Run can have")
@@ -163,7 +164,7 @@ def _read_seal(folder: Path, header: Header) -> Seal:
     try:
         seal = from_fields(Seal, _read_map(path))
         wrong_field = validate.seal_fault(seal, header)
-    except MALFORMED:
+    except validate.MALFORMED:
         raise _unreadable(path, "lacks fields that every Run has") from None
     if wrong_field:
         raise _unreadable(path, f"has a value of {wrong_field!r} that no Run can have")
@@ -177,7 +178,7 @@ def _read_map(path: Path) -> dict[str, Any]:
         return dict(unpack(body or b""))
     except OSError as error:
         raise _unreadable(path, _why_not_opened(error)) from None
-    except MALFORMED:
+    except validate.MALFORMED:
         raise _unreadable(path, "is damaged") from None
 
 

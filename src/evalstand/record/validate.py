@@ -42,10 +42,12 @@ def _text(value: object) -> bool:
 
 
 def _count(value: object) -> bool:
+    """Check a whole number from 0 that fits in 64 bits."""
     return type(value) is int and 0 <= value < 2**63
 
 
 def _amount(value: Any) -> bool:
+    """Check a figure from 0 that is safe to calculate with. NaN is not one."""
     return type(value) in _NUMBERS and 0 <= value < _LARGEST
 
 
@@ -55,10 +57,12 @@ def _limit(value: Any) -> bool:
 
 
 def _moment(value: Any) -> bool:
+    """Check a time, in seconds since 1970, that can be shown as a date."""
     return type(value) in _NUMBERS and 0 <= value < _LAST_MOMENT
 
 
 def _range(value: object) -> bool:
+    """Check a [start, stop) pair."""
     return type(value) is list and len(value) == 2 and all(map(_count, value))
 
 

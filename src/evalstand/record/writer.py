@@ -171,6 +171,7 @@ def attachment_body(packer: Packer, slot: int, name: str, payload: Any) -> bytes
 
 
 def write_seal(folder: Path, seal: Seal, packer: Packer) -> None:
+    """Write or replace a Run's seal. It appears whole, and survives a power cut."""
     write_whole(folder / schema.SEAL, packer.pack(asdict(seal)))
 
 
