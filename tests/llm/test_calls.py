@@ -222,3 +222,9 @@ def test_importing_llm_loads_no_sdk():
     code = "import sys, json, evalstand.llm; print(json.dumps(list(sys.modules)))"
     loaded = json.loads(subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout)
     assert not {"openai", "anthropic", "litellm", "genai_prices", "pydantic"} & set(loaded)
+
+
+def test_installing_the_instruments_does_not_load_llm():
+    code = "import sys; from evalstand.instruments import install; install(); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True, text=True).stdout.split()
+    assert not {"evalstand.llm", "sqlite3", "httpx", "opentelemetry"} & set(loaded)

@@ -43,5 +43,7 @@ def test_only_an_address_given_in_the_call_is_part_of_the_cassette_key(monkeypat
 
 
 def test_only_the_part_of_an_import_that_a_task_waited_for_is_counted(tmp_path):
-    policy = CallPolicy(Project(tmp_path, tmp_path), sdk_imports=[SdkImport(0, 1), SdkImport(2, 5), SdkImport(started=9)])
+    policy = CallPolicy(
+        Project(tmp_path, tmp_path), sdk_imports=[SdkImport(0, 1), SdkImport(2, 5), SdkImport(started=9)]
+    )
     assert policy.sdk_import_seconds(since=3, until=10) == 3

@@ -9,6 +9,7 @@ from typing import Any
 
 from evalstand.authoring.calls import CallPolicy
 from evalstand.authoring.scope import current_scope
+from evalstand.authoring.spans import add_node, milliseconds_since, new_node
 from evalstand.llm.background import call_on_loop
 from evalstand.llm.errors import FailedTry, Fatal
 from evalstand.llm.prices import reply_cost, tokens_in
@@ -18,7 +19,6 @@ from evalstand.llm.retries import PendingCall
 from evalstand.llm.session import CallSession
 from evalstand.models import Trace, describe_error
 from evalstand.record.masking import keep_secret
-from evalstand.tracing import add_node, new_node
 
 # The parts of a reply's message that its node shows beside the text.
 _TRACED_PARTS = ("reasoning_content", "reasoning", "tool_calls", "refusal")
@@ -167,7 +167,7 @@ class _TracedCall:
                         counts[digest] -= 1
             raise
         finally:
-            self._node.duration_ms = round((time.perf_counter() - self._began) * 1000, 3)
+            self._node.duration_ms = milliseconds_since(self._began)
 
     def _occurrence_counts(self) -> dict[str, int]:
         """Return the last occurrence of each request that this Attempt has made, or the Batch outside any Attempt."""

@@ -13,7 +13,7 @@ from typing import Any
 
 from evalstand.authoring.calls import CallPolicy
 from evalstand.authoring.scope import current_scope
-from evalstand.tracing import open_spans
+from evalstand.authoring.spans import open_spans
 
 # The paths at which providers take a request to a model.
 _MODEL_PATH = re.compile(
@@ -114,7 +114,7 @@ def patch_otel_sdk(sdk_trace: Any) -> None:
     """Have every tracer provider, the global one and any made later, also give its spans to the Attempt's trace."""
     from opentelemetry import trace
 
-    from evalstand.llm.instruments.otel_spans import SpanRecorder
+    from evalstand.instruments.otel_spans import SpanRecorder
 
     recorder = SpanRecorder()
     initialise = sdk_trace.TracerProvider.__init__
@@ -137,7 +137,7 @@ def patch_otel_api(trace: Any) -> None:
     """
     if find_spec("opentelemetry.sdk") is None:
         return
-    from evalstand.llm.instruments.otel_tracer import FallbackTracer
+    from evalstand.instruments.otel_tracer import FallbackTracer
 
     get_tracer = trace.ProxyTracerProvider.get_tracer
 

@@ -9,11 +9,11 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import SpanProcessor
 
 from evalstand.authoring.scope import Scope, current_scope
+from evalstand.authoring.spans import innermost, new_node, other_parents
 from evalstand.base.options import Prices
 from evalstand.llm.prices import Tokens, as_amount, as_count, listed_cost, stated_or_user_cost
 from evalstand.llm.request import without_media
 from evalstand.models import Trace
-from evalstand.tracing import innermost, new_node, other_parents
 
 _Attributes: TypeAlias = dict[str, Any]
 
@@ -36,7 +36,7 @@ _MODEL_OPERATIONS = ("chat", "text_completion", "generate_content", "llm", "embe
 _PRICE_IDS = {"gcp": "google", "mistral_ai": "mistral", "mistralai": "mistral", "x_ai": "x-ai", "xai": "x-ai"}
 
 
-class _OpenSpan(NamedTuple):
+class _SpanNode(NamedTuple):
     """The node of a span that has not ended, and the Attempt that it belongs to."""
 
     node: Trace
@@ -47,7 +47,7 @@ class SpanRecorder(SpanProcessor):
     """Adds a node to the Attempt's trace for each span that starts in it, and fills the node in when the span ends."""
 
     def __init__(self) -> None:
-        self._open_spans: dict[int, _OpenSpan] = {}  # by span id
+        self._open_spans: dict[int, _SpanNode] = {}  # by span id
         other_parents.append(self._current_node)
 
     def _current_node(self) -> Trace | None:
@@ -72,7 +72,7 @@ class SpanRecorder(SpanProcessor):
             metadata={"source": "opentelemetry"},
         )
         scope.nodes.append(node)
-        self._open_spans[span.context.span_id] = _OpenSpan(node, scope)
+        self._open_spans[span.context.span_id] = _SpanNode(node, scope)
 
     def on_end(self, span: Any) -> None:
         """Fill in the span's node. Most attributes are set only by now, and the name may have changed."""

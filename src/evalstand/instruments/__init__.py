@@ -2,6 +2,8 @@
 
 Each patch is put in place once for the process, and does nothing outside an Attempt. A library is patched only when
 the user's code has imported it, so that we never import it ourselves.
+
+This package stands outside `llm` because every Batch imports it, and one that calls no model should not load `llm`.
 """
 
 import sys
@@ -11,7 +13,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any, TypeAlias
 
-from evalstand.llm.instruments.patches import (
+from evalstand.instruments.patches import (
     patch_http_client,
     patch_httpx,
     patch_otel_api,
