@@ -41,6 +41,7 @@ class BatchByPath:
                 raise KeyboardInterrupt from None
 
     def interrupt(self) -> None:
+        """Pass a Ctrl-C to the child. The first has it seal its Runs, and the second ends it at once."""
         self._is_interrupted = True
         if self._child:
             self._child.interrupt()

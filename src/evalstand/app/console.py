@@ -44,6 +44,7 @@ class Console:
 
     @property
     def is_interactive(self) -> bool:
+        """Whether a full-screen view can be shown: a person is at a terminal, and no JSON was asked for."""
         on_terminal = bool(sys.stdin) and sys.stdin.isatty() and self.stdout.isatty()
         return on_terminal and not self.as_json and os.environ.get("TERM") != "dumb"
 

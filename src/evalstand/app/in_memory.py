@@ -51,11 +51,13 @@ class BatchInMemory(batch.Caller):
         return summaries
 
     def interrupt(self) -> None:
+        """Stop the Batch as Ctrl-C does, from another thread."""
         self._is_interrupted = True
         if self._workspace:
             self._workspace.interrupts.request()
 
     def open_workspace(self, project: Project, request: BatchRequest) -> closing[Workspace]:
+        """Open a workspace that holds only the given declarations."""
         self._workspace = Workspace(project, request, self._declared, _shared_loop(os.getpid()))
         return closing(self._workspace)
 
@@ -70,6 +72,7 @@ class BatchInMemory(batch.Caller):
         return workspace.plan()
 
     def show(self, result: batch.BatchResult) -> None:
+        """Print the summary. After an interruption there is no way to resume, so say only what was kept."""
         if result.was_interrupted:
             self._console.say([f"Interrupted. What had finished is kept in {', '.join(result.run_ids)}."])
         else:

@@ -70,6 +70,7 @@ class Flag:
             raise UsageError(error.format_message()) from None
 
     def _click_type(self) -> "click.ParamType[Any]":
+        """Return the type that Click converts and checks the flag's text with."""
         import click
 
         if self.choices:
@@ -113,6 +114,7 @@ def _parse_thresholds(texts: Sequence[str]) -> Thresholds | None:
 
 
 def _check_report_file(file: Path, label: str) -> None:
+    """Refuse a file that the report must not overwrite, before any work is paid for."""
     from evalstand.site.single_file import require_writable
 
     require_writable(file)

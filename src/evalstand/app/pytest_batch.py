@@ -66,6 +66,7 @@ class SessionReport:
 
     @classmethod
     def refusal(cls, error: UsageError) -> Self:
+        """Make the report of a Batch that a mistake kept from running."""
         skipped = ItemOutcome("skipped", "The evals did not run.")
         return cls(lines=[f"Error: {error_text(error)}"], exit_code=EXIT_USAGE, default_outcome=skipped)
 
@@ -154,6 +155,7 @@ class PytestBatch:
         self._stack = ExitStack()
         self._workspace: Workspace | None = None
         self._report: SessionReport | None = None
+        self._stdout = sys.stdout  # as it is during collection, which decides the summary's width and colour
 
     @cached_property
     def _options(self) -> RunOptions:
@@ -165,8 +167,6 @@ class PytestBatch:
             project = self._stack.enter_context(batch.recording_project(self._options))
             request = replace(self._options.request(), targets=[str(file)])
             self._workspace = self._stack.enter_context(closing(Workspace(project, request)))
-            named_record = self._options.project.record if _named_record(self._config) else None
-            self._console = Console(sys.stdout, sys.stderr, named_record=named_record)
         with self._workspace.active():
             return self._workspace.add(file)
 
@@ -207,6 +207,7 @@ class PytestBatch:
         session.exitstatus = max(code, 1) if others_failed else code
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        """Print the summary, unless an interruption has printed it already."""
         if self._report and self._report.lines and self._report.exit_code != EXIT_INTERRUPTED:
             terminalreporter.section("evalstand")
             terminalreporter.line("\n".join(self._report.lines).strip("\n"))
@@ -239,13 +240,15 @@ class PytestBatch:
         """Run the slots of these items."""
         workspace, options = self._workspace, self._options
         assert workspace
+        named_record = options.project.record if _named_record(self._config) else None
+        console = Console(self._stdout, sys.stderr, named_record=named_record)
         is_quiet = self._shared_folder is not None or self._config.get_verbosity() < 0
         display = ProgressDisplay(sys.stderr, may_redraw=not options.echo, quiet=is_quiet)
         caller = _CollectedCaller(workspace, items, display)
         workspace.observer.note_modules(_already_imported())
         try:
             if options.dry:
-                lines = dry_run_lines(batch.dry_run(options, caller), self._console)
+                lines = dry_run_lines(batch.dry_run(options, caller), console)
                 return SessionReport(lines=lines, default_outcome=ItemOutcome("skipped", "--dry"))
             result = batch.run(options, caller)
             outcomes = _item_outcomes(workspace.project.record, result)
@@ -254,7 +257,7 @@ class PytestBatch:
         except UsageError as error:
             return SessionReport.refusal(error)
         without_failures = replace(result, judged=replace(result.judged, failures=[]))  # the items show those
-        lines = list(summary_lines(without_failures, options, self._console, resume_command("pytest")))
+        lines = list(summary_lines(without_failures, options, console, resume_command("pytest")))
         has_gate = any(finding.gate for finding in result.judged.verdict.findings)
         items_decide = items and result.exit_code == 0 and not has_gate
         return SessionReport(lines=lines, exit_code=None if items_decide else result.exit_code, outcomes=outcomes)
@@ -298,6 +301,7 @@ class _CollectedCaller(batch.Caller):
 
 
 def _will_run_items(session: pytest.Session) -> bool:
+    """Return whether pytest will run its items, and not only list them or stop at a collection error."""
     option = session.config.option
     if option.collectonly or getattr(option, "setuponly", False) or option.setupplan:
         return False
@@ -323,6 +327,7 @@ def _read_options(config: pytest.Config) -> RunOptions:
 
 
 def _named_record(config: pytest.Config) -> Path | None:
+    """Return the folder given as `--record`, or under its other name, `--db`."""
     names = [*config.getoption("--evalstand-record"), *config.getoption("--evalstand-db")]
     return Path(names[-1]) if names else None
 

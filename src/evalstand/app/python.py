@@ -138,6 +138,7 @@ def _prepare(
 
 
 def _has_running_loop() -> bool:
+    """Return whether this thread is running an event loop, as a notebook's always is."""
     try:
         asyncio.get_running_loop()
     except RuntimeError:

@@ -43,6 +43,7 @@ class PrintingCaller(Caller):
 
     @contextmanager
     def open_workspace(self, project: Project, request: BatchRequest) -> Iterator[Workspace]:
+        """Open the usual workspace, and warn of the files that it passes over."""
         with closing(Workspace(project, request)) as workspace:
             self.console.warn(workspace.notes())
             yield workspace
@@ -51,6 +52,7 @@ class PrintingCaller(Caller):
         return ProgressDisplay(self.console.stderr, may_redraw=not self.options.echo, quiet=self.options.quiet)
 
     def show(self, result: BatchResult) -> None:
+        """Print the summary, and the JSON if that was asked for."""
         with suppress(BrokenPipeError):  # the exit code must still be the gates'
             self.console.say(summary_lines(result, self.options, self.console, self._how_to_resume))
             self.console.emit(BatchOutput(batch_id=result.batch_id, runs=result.judged.summaries))

@@ -120,5 +120,6 @@ async def _shut_down(console: Console, session: WatchSession, cycles: asyncio.Ta
 
 
 def _on_signals(handle: Callable[[], object]) -> None:
+    """Call `handle` on Ctrl-C, on `kill`, and when the terminal closes."""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, handle)

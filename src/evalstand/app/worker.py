@@ -71,6 +71,7 @@ class _WorkerLoop:
             gc.collect()
 
     def _end_as_orphan(self) -> None:
+        """End this process because the watch has died, after giving a cycle time to seal its Run."""
         if self._is_in_cycle:
             os.kill(os.getpid(), signal.SIGINT)
             time.sleep(_ORPHAN_SECONDS)
@@ -117,6 +118,7 @@ class _CycleCaller(batch.Caller):
         return CycleEnded("done")
 
     def open_workspace(self, project: Project, request: BatchRequest) -> closing[Workspace]:
+        """Open a workspace that executes every slot, even for an Experiment that asks to carry."""
         self._workspace = Workspace(project, replace(request, may_carry=False))
         self._workspace.policy.flying_elsewhere = self._order.calls_elsewhere
         return closing(self._workspace)
@@ -141,6 +143,7 @@ class _CycleCaller(batch.Caller):
         return plans
 
     def run_opened(self, run: OpenedRun) -> None:
+        """Have the watch follow the Run, and watch the files that its Eval names even if none was opened."""
         self._watch.send(FilesUsed(read=[str(self._root / source.name) for source in run.declared_sources]))
         self._watch.send(RunStarted(run.folder))
 

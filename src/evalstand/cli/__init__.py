@@ -12,7 +12,7 @@ from evalstand.base.version import __version__
 from evalstand.cli.common import change_folder, json_option, record_option
 
 
-class _Entry(NamedTuple):
+class _Listing(NamedTuple):
     """A command in the table."""
 
     module: str  # in this package. It defines the command under its own name, with a `_` after a keyword
@@ -21,25 +21,25 @@ class _Entry(NamedTuple):
 
 # Listed here so that --help imports none of them.
 _COMMANDS = {
-    "init": _Entry("init", "Write a starter eval that runs without a key."),
-    "run": _Entry("running", "Run evals and record the results."),
-    "build": _Entry("build", "Build the offline report from the Record."),
-    "view": _Entry("view", "Serve the report, and keep it up to date."),
-    "serve": _Entry("serve", "The same as view."),
-    "show": _Entry("show", "Browse the current results, a Run or an Attempt in the terminal."),
-    "watch": _Entry("running", "Run one Eval in a live table, and again after each edit."),
-    "history": _Entry("history", "List past Runs."),
-    "compare": _Entry("compare", "Say whether one Run or Experiment is better than another."),
-    "rescore": _Entry("running", "Apply today's scorers to a Run's stored outputs."),
-    "accept": _Entry("running", "Make stored results current again after a harmless change."),
-    "publish": _Entry("publish", "Push the report to a GitHub Pages branch."),
-    "import": _Entry("importing", "Make Runs of another tool's results, or of a table."),
-    "export": _Entry("export", "Write results as CSV or JSON Lines."),
-    "push": _Entry("sharing", "Add the Record to a Git branch of its own."),
-    "pull": _Entry("sharing", "Add that branch's Runs to the Record."),
-    "check": _Entry("check", "Verify every byte of the Record."),
-    "clean": _Entry("clean", "Remove crashed Runs, the cache or the site."),
-    "version": _Entry("version", "Print the version."),
+    "init": _Listing("init", "Write a starter eval that runs without a key."),
+    "run": _Listing("running", "Run evals and record the results."),
+    "build": _Listing("build", "Build the offline report from the Record."),
+    "view": _Listing("view", "Serve the report, and keep it up to date."),
+    "serve": _Listing("serve", "The same as view."),
+    "show": _Listing("show", "Browse the current results, a Run or an Attempt in the terminal."),
+    "watch": _Listing("running", "Run one Eval in a live table, and again after each edit."),
+    "history": _Listing("history", "List past Runs."),
+    "compare": _Listing("compare", "Say whether one Run or Experiment is better than another."),
+    "rescore": _Listing("running", "Apply today's scorers to a Run's stored outputs."),
+    "accept": _Listing("running", "Make stored results current again after a harmless change."),
+    "publish": _Listing("publish", "Push the report to a GitHub Pages branch."),
+    "import": _Listing("importing", "Make Runs of another tool's results, or of a table."),
+    "export": _Listing("export", "Write results as CSV or JSON Lines."),
+    "push": _Listing("sharing", "Add the Record to a Git branch of its own."),
+    "pull": _Listing("sharing", "Add that branch's Runs to the Record."),
+    "check": _Listing("check", "Verify every byte of the Record."),
+    "clean": _Listing("clean", "Remove crashed Runs, the cache or the site."),
+    "version": _Listing("version", "Print the version."),
 }
 
 

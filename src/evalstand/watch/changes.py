@@ -65,6 +65,7 @@ class ChangeFilter:
         return {path if path.is_dir() else path.parent for path in self._named}
 
     def begin_cycle(self) -> None:
+        """Start to track a new cycle, and count how many in a row each file has changed in."""
         self._streaks = Counter({path: self._streaks[path] + 1 for path in self._changed_in_cycle})
         self._changed_in_cycle = set()
         self._read_before |= self._read_now
@@ -116,7 +117,7 @@ class ChangeFilter:
         return self._is_running or self._written[path] in (None, _state(path))
 
     def _changes_in_every_cycle(self, path: Path) -> bool:
-        """A file that the eval reads is never taken for its output, however often the user saves it."""
+        """Return whether this file looks like the cycles' output. One that they read never does."""
         is_read = str(path) in self._read_now or str(path) in self._read_before
         return self._streaks[path] >= _LOOP_LENGTH - 1 and not is_read
 
@@ -135,6 +136,7 @@ class ChangeFilter:
 
 
 def _is_generated(folder: Path) -> bool:
+    """Return whether a tool made this folder: a cache, a virtual environment or one of our sites."""
     is_environment = (folder / "pyvenv.cfg").exists() or (folder / "conda-meta").exists()
     return folder.name in _SKIPPED_FOLDERS or is_environment or is_site(folder)
 

@@ -129,10 +129,12 @@ class WatchSession:
             await self._should_start.wait()
 
     def rerun(self) -> None:
+        """Cancel the cycle in progress, if there is one, and start the next at once."""
         self._should_cancel.set()
         self._should_start.set()
 
     def toggle_pause(self) -> None:
+        """Stop starting cycles for changes, or go on. Changes made during the pause start one at once."""
         self._is_paused = not self._is_paused
         self._cancel_quiet_timer()
         if self._changed and not self._is_paused:
@@ -150,9 +152,11 @@ class WatchSession:
 
     @property
     def calls_in_flight(self) -> int:
+        """How many model calls the retired workers were still finishing when they were cancelled."""
         return sum(len(worker.calls_in_flight) for worker in self._retired)
 
     async def finish_calls(self) -> None:
+        """Wait for the retired workers to finish their model calls. Cancelling this kills them."""
         await asyncio.gather(*self._retired.values())
 
     # Watching files.
@@ -301,6 +305,7 @@ class WatchSession:
             self._show_problem(cycle)
 
     def _show_problem(self, cycle: Cycle | None) -> None:
+        """Show the problem, and what it means for the rows on the screen."""
         if cycle:
             consequence = "The cycle did not finish."
         elif self.cycle:
@@ -325,6 +330,7 @@ class WatchSession:
         return bool(cycle.waiting)
 
     async def _keep_showing(self, cycle: Cycle) -> None:
+        """Show results as they reach the Record, until cancelled."""
         while True:
             has_more = self._show_some(cycle)
             await asyncio.sleep(_STEP_PAUSE_SECONDS if has_more else _POLL_SECONDS)

@@ -68,6 +68,7 @@ class WatchWorker:
         self.calls_in_flight: Sequence[str] = ()  # of a cycle that was cancelled
 
     def start_cycle(self, order: CycleOrder) -> None:
+        """Send the order. If the worker then dies, only what it printed in this cycle is shown."""
         self.cycles_started += 1
         self.process.forget_output()
         self.process.send(order)
