@@ -10,8 +10,9 @@ from evalstand.base.version import __version__
 from evalstand.cluster.orders import Order
 from evalstand.record.values import HASH_SIZE
 from evalstand.runner.loading import Declared
-from evalstand.runner.plan import Cases, EvalPlan, Request, RunPlan
-from evalstand.runner.readiness import require_ready
+from evalstand.runner.plan import LoadedCases, EvalPlan, RunPlan
+from evalstand.runner.request import BatchRequest
+from evalstand.runner.batch import require_ready
 from evalstand.runner.workspace import Workspace
 
 
@@ -36,7 +37,7 @@ def workspace_for(fields: list[object], variables: dict[str, str | None], folder
         os.environ.update({} if value is None else {name: value})
     os.chdir(here(order.folder))
     sys.path[:0] = [str(here(entry)) for entry in order.import_path]
-    request = Request(cassette=here(order.cassette) if order.cassette else None, **order.request)
+    request = BatchRequest(cassette=here(order.cassette) if order.cassette else None, **order.request)
     workspace = Workspace(Project(root, root / ".evalstand" / "record"), request, Declared())
     workspace.files = [here(name) for name in order.declaring]
     return workspace, order
@@ -63,7 +64,7 @@ def plans_for(workspace: Workspace, order: Order) -> list[RunPlan]:
     return plans
 
 
-def _as_the_clients(name: str, cases: Cases, ids: list[str], hashes: bytes) -> Cases:
+def _as_the_clients(name: str, cases: LoadedCases, ids: list[str], hashes: bytes) -> LoadedCases:
     """In the client's order. An Attempt is recorded under the client's hash of its case, so they must be equal."""
     positions = {case.id: position for position, case in enumerate(cases.items)}
     for theirs, case_id in enumerate(ids):
@@ -73,7 +74,7 @@ def _as_the_clients(name: str, cases: Cases, ids: list[str], hashes: bytes) -> C
                 f"Case {case_id!r} of Eval {name!r} is {'missing' if ours is None else 'different'} there. Each worker "
                 "loads the cases itself: seed what is random, and send the variables they depend on with --cluster-env."
             )
-    return Cases([cases.items[positions[case_id]] for case_id in ids], hashes, cases.files)
+    return LoadedCases([cases.items[positions[case_id]] for case_id in ids], hashes, cases.files)
 
 
 def _hash_at(hashes: bytes, position: int) -> bytes:

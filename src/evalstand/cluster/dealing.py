@@ -8,7 +8,7 @@ from math import ceil, exp
 from typing import Any, Literal
 
 from evalstand.cluster.wire import unpacker
-from evalstand.runner.executors import Work
+from evalstand.runner.executor import RecordAttempt, SlotQueue
 
 _AHEAD_SECONDS = 0.1
 MOST_LOSSES = 3
@@ -32,30 +32,30 @@ class Lane:
 class Dealer:
     """A lane is dealt slots when it has room, from the same queue and under the same budget as in a local Run."""
 
-    def __init__(self, work: Work) -> None:
-        self.work = work
+    def __init__(self, queue: SlotQueue, record: RecordAttempt) -> None:
+        self.queue, self.record = queue, record
         self.given_up: list[int] = []
         self._losses = Counter[int]()
         self._suspects: deque[int] = deque()  # each goes to a lane alone, so that it takes no other down with it
 
     @property
     def has_more(self) -> bool:
-        return bool(self.work.waiting or self._suspects)
+        return bool(self.queue.waiting or self._suspects)
 
     def deal(self, lanes: list[Lane]) -> Iterator[tuple[Lane, list[int]]]:
         """A share is kept for each lane that is still loading."""
-        work, waiting, plan = self.work, self.work.waiting, self.work.plan
+        queue, waiting, plan = self.queue, self.queue.waiting, self.queue.plan
         in_flight = sum(len(lane.held) for lane in lanes)
         most = plan.concurrency if plan.is_concurrency_given else float("inf")
         share = ceil(min(len(waiting) + in_flight, most) / max(len(lanes), 1))
         for lane in sorted((each for each in lanes if each.state == "ready"), key=lambda each: len(each.held)):
-            source, room = waiting, min(share, work.places + self._ahead(lane, len(lanes)))
+            source, room = waiting, min(share, plan.concurrency + self._ahead(lane, len(lanes)))
             if any(self._losses[slot] == MOST_LOSSES - 1 for slot in lane.held if self._losses):
                 continue
             if self._suspects and not waiting:
                 source, room = self._suspects, 1
             slots: list[int] = []
-            while source and len(lane.held) < room and in_flight < most and work.may_start(in_flight):
+            while source and len(lane.held) < room and in_flight < most and queue.may_start(in_flight):
                 slots.append(source.popleft())
                 lane.held.add(slots[-1])
                 in_flight += 1
@@ -66,7 +66,7 @@ class Dealer:
         """Quick slots are dealt before there is room, to hide the round trip. Under a budget, each must be allowed."""
         now = time.monotonic()
         lane.lately, lane.counted_at = lane.lately * exp((lane.counted_at - now) / _AHEAD_SECONDS), now
-        return 0 if self.work.plan.budget else min(int(lane.lately), len(self.work.waiting) // (2 * lanes))
+        return 0 if self.queue.plan.budget else min(int(lane.lately), len(self.queue.waiting) // (2 * lanes))
 
     def take_back(self, slots: set[int]) -> None:
         self._losses.update(slots)
@@ -74,4 +74,4 @@ class Dealer:
             if self._losses[slot] == MOST_LOSSES:
                 self.given_up.append(slot)
             else:
-                (self._suspects if self._losses[slot] == MOST_LOSSES - 1 else self.work.waiting).appendleft(slot)
+                (self._suspects if self._losses[slot] == MOST_LOSSES - 1 else self.queue.waiting).appendleft(slot)

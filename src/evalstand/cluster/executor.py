@@ -14,7 +14,7 @@ from evalstand.cluster.dealing import MOST_LOSSES, Dealer, Lane
 from evalstand.cluster.hearing import Hearing
 from evalstand.cluster.orders import order_for, variables_for
 from evalstand.cluster.wire import packed
-from evalstand.runner.executors import Ended, Work
+from evalstand.runner.executor import ExecutionReport, RecordAttempt, SlotQueue
 from evalstand.runner.plan import RunPlan
 from evalstand.runner.workspace import CALL_GRACE_SECONDS, Workspace
 
@@ -64,7 +64,7 @@ class ClusterExecutor:
         self._hearing = Hearing(workspace)
         self._lanes: dict[str, Lane] = {}
         self._dealer: Dealer | None = None
-        self._ended = Ended()
+        self._ended = ExecutionReport()
         self._refusals: dict[str, str] = {}  # by worker
         self._cut: str | None = None
         self._ready_at = self._staffed_at = time.monotonic()  # when there last was a guest ready, and any lane at all
@@ -76,11 +76,12 @@ class ClusterExecutor:
             if why := self._why_stuck():
                 raise UsageError(why[0].upper() + why[1:])
 
-    def execute(self, work: Work) -> Ended:
-        self._dealer, self._ended = Dealer(work), Ended()
+    async def execute(self, queue: SlotQueue, record: RecordAttempt) -> ExecutionReport:
+        """It blocks the loop, on which the client has nothing else to run."""
+        self._dealer, self._ended = Dealer(queue, record), ExecutionReport()
         dealer, interrupts = self._dealer, self._workspace.interrupts
         while dealer.has_more or any(lane.held for lane in self._lanes.values()):
-            if interrupts.happened or self._ended.fatal or not work.may_start(0):
+            if interrupts.happened or self._ended.fatal or not queue.may_start(0):
                 break
             if len(dealer.given_up) >= _MOST_GIVEN_UP:
                 break
@@ -93,7 +94,7 @@ class ClusterExecutor:
         return self._ended._replace(fatal=self._ended.fatal or _why_given_up(dealer))
 
     def _deal(self, dealer: Dealer) -> None:
-        plan, pace = dealer.work.plan, self._workspace.policy.requests_per_minute
+        plan, pace = dealer.queue.plan, self._workspace.policy.requests_per_minute
         lanes = [lane for lane in self._lanes.values() if lane.state != "offered"]
         for lane, slots in dealer.deal(lanes):
             if not lane.has_begun:
@@ -182,19 +183,18 @@ class ClusterExecutor:
         hearing = self._hearing
         if word == "attempt":
             done = hearing.attempt(details)
-            if self._dealer and done.slot in lane.held:
-                lane.held.remove(done.slot)
+            if self._dealer and done.attempt.slot in lane.held:
+                lane.held.remove(done.attempt.slot)
                 lane.lately += 1
-                done.fatal = done.fatal and self._with_hint(done.fatal)
-                self._dealer.work.record(done)
+                self._dealer.record(done._replace(fatal=done.fatal and self._with_hint(done.fatal)))
         elif word == "ready":
             lane.state, self._has_had_a_guest = "ready", True
         elif word == "refused":
             self._refuse(lane, details[0])
         elif word == "ended":
-            theirs, lane.has_calls_in_flight = Ended._make(details[0]), details[1]
+            theirs, lane.has_calls_in_flight = ExecutionReport._make(details[0]), details[1]
             theirs = theirs._replace(fatal=theirs.fatal and self._with_hint(theirs.fatal))
-            self._ended = Ended._make(old or new for old, new in zip(self._ended, theirs, strict=True))
+            self._ended = ExecutionReport._make(old or new for old, new in zip(self._ended, theirs, strict=True))
             lane.has_begun, lane.held = False, set()
         elif word == "sources":
             hearing.sources(*details)
@@ -242,10 +242,10 @@ class ClusterExecutor:
 
 
 def _why_given_up(dealer: Dealer) -> str | None:
-    names, work = [], dealer.work
+    names, work = [], dealer.queue
     for slot in dealer.given_up:
-        index = bisect_right(work.first_slots, slot) - 1
-        names.append(repr(work.plan.evals[index].key(slot - work.first_slots[index])[0]))
+        position = queue.plan.layout.locate(slot)
+        names.append(repr(queue.plan.evals[position.eval_index].case_of(position.slot_in_eval).id))
     if not names:
         return None
     cases = ", ".join(dict.fromkeys(names))

@@ -9,8 +9,7 @@ from pathlib import Path
 from evalstand.base.errors import UsageError
 from evalstand.base.git import Git
 from evalstand.base.project import shown
-from evalstand.runner.git import work_tree
-from evalstand.runner.open_run import declared_sources
+from evalstand.base.git import work_tree
 from evalstand.runner.plan import RunPlan
 from evalstand.runner.workspace import Workspace
 
@@ -56,7 +55,7 @@ def _named(workspace: Workspace, plans: list[RunPlan]) -> Iterator[Path]:
     """Datasets, fixtures, the files of cases, and `inputs=`."""
     root = workspace.project.root
     for each in {each.declared: each for plan in plans for each in plan.evals}.values():
-        for source in declared_sources(workspace, each):
+        for source in workspace.declared_sources(each):
             names = [source.name]
             if source.kind == "glob":
                 patterns = (source.name, f"{source.name}/**")

@@ -9,7 +9,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
-from itertools import accumulate
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +19,9 @@ from evalstand.cluster.wire import packed, unpacker
 from evalstand.llm.relayed import RelayedSession
 from evalstand.record.masking import Masker
 from evalstand.record.writer import attachment_body
-from evalstand.runner.attempt import Execution
-from evalstand.runner.executors import Finished, LocalExecutor
+from evalstand.runner.attempt import AttemptReport
+from evalstand.runner.loop import RunnerTask, drive
+from evalstand.runner.executor import LocalExecutor, SlotQueue
 from evalstand.runner.plan import RunPlan
 from evalstand.runner.workspace import Workspace
 
@@ -53,42 +54,13 @@ class _Pipes:
                 data = data[os.write(self._out, data) :]
 
 
-class _Share:
-    """This guest's part of a Run. It is the executor's Work."""
-
-    execution: Callable[..., Execution] | None = None
-
-    def __init__(self, guest: "_Guest", plan: RunPlan) -> None:
-        self.plan, self.places = plan, plan.concurrency
-        self.first_slots = [0, *accumulate(len(each.cases.items) * each.repeat for each in plan.evals)]
-        self.waiting: deque[int] = deque()
-        self.is_over = False
-        self._guest, self._packer = guest, guest.workspace.packer
-
-    def has_more(self) -> bool:
-        self._guest.wait_until(lambda: bool(self.waiting) or self.is_over)
-        return not self.is_over
-
-    def may_start(self, in_flight: int) -> bool:
-        return not self.is_over
-
-    def pack(self, slot: int, name: str, payload: object) -> bytes:
-        self._packer.masker.refresh()
-        return attachment_body(self._packer, slot, name, payload)
-
-    def record(self, done: Finished) -> None:
-        self.is_over |= done.fatal is not None
-        fatal = self._guest.masked(done.fatal)
-        self._guest.tell("attempt", done.slot, done.status, done.core(), done.usage, fatal, done.bodies)
-
-
 class _Guest:
     def __init__(self, pipes: _Pipes, workspace: Workspace, folder: Path) -> None:
         self.workspace, self._pipes, self._folder = workspace, pipes, folder
         self._executor = LocalExecutor(workspace)
         self._session = workspace.policy.sessions[os.getpid()] = RelayedSession(workspace.policy, pipes.say)
         self._plans: list[RunPlan] = []
-        self._share: _Share | None = None
+        self._share: SlotQueue | None = None
         self._stirred = asyncio.Event()
         self._closing: list[float | None] = []  # how long to wait for calls in flight, once that is known
         self._is_interrupted = False
@@ -99,21 +71,27 @@ class _Guest:
         with workspace.interrupts.handled(), closing(self._executor):
             self.tell("ready")
             threading.Thread(target=self._keep_telling, daemon=True).start()
-            while not self._closing:
-                self.wait_until(lambda: bool(self._share or self._closing))
-                if self._share:
-                    ended, self._share = self._executor.execute(self._share), None
-                    with workspace.observer.paused():
-                        workspace.observer.finish()
-                    ended = ended._replace(warning=self.masked(ended.warning), fatal=self.masked(ended.fatal))
-                    self.tell("ended", ended, self._executor.has_calls_in_flight)
+            drive(workspace.loop, RunnerTask(self._execute_shares(), workspace.loop))
             workspace.finish_calls(self._closing[0])
 
-    def wait_until(self, condition: Callable[[], bool]) -> None:
-        """The loop goes on meanwhile, since a setup may have left a server on it."""
-        while not condition():
-            self._stirred.clear()
-            self.workspace.loop.run_until_complete(self._stirred.wait())
+    async def _execute_shares(self) -> None:
+        """Execute this guest's part of each Run. The loop goes on between them, as a setup may have left a server."""
+        while not self._closing:
+            if not self._share:
+                self._stirred.clear()
+                await self._stirred.wait()
+                continue
+            ended = await self._executor.execute(self._share, partial(self._deliver, self._share))
+            self._share = None
+            with self.workspace.observer.paused():
+                self.workspace.observer.finish()
+            ended = ended._replace(warning=self.masked(ended.warning), fatal=self.masked(ended.fatal))
+            self.tell("ended", ended, self._executor.has_calls_in_flight)
+
+    def _deliver(self, share: SlotQueue, report: AttemptReport) -> None:
+        if report.fatal is not None:
+            share.close()
+        self.tell("attempt", report.attempt, report.usage, self.masked(report.fatal))
 
     def listen(self, heard: Iterator[list[Any]]) -> None:
         """In a thread, since the user's code may block the loop."""
@@ -141,18 +119,17 @@ class _Guest:
     def _post(self, kind: str, *details: Any) -> None:
         with suppress(RuntimeError):  # the loop has closed
             if kind == "begin":  # at once, so that an interrupt that follows it finds it
-                self._share = _Share(self, self._plans[details[0]])
+                self._share = SlotQueue(self._plans[details[0]], expects_more=True)
             self.workspace.loop.call_soon_threadsafe(self._obey, self._share, kind, details)
 
-    def _obey(self, share: _Share | None, kind: str, details: tuple[Any, ...]) -> None:
+    def _obey(self, share: SlotQueue | None, kind: str, details: tuple[Any, ...]) -> None:
         if kind == "close":
             self._closing.append(details[0])
         elif share and kind == "end":
-            share.is_over = True
+            share.close()
         elif share and kind == "slots":
-            share.waiting.extend(details[0])
             self.workspace.policy.requests_per_minute = details[1]
-            self._executor.start_more()
+            share.add(details[0])
         self._stirred.set()
 
     def masked(self, text: str | None) -> str | None:

@@ -5,7 +5,9 @@ import sys
 from typing import Any
 
 from evalstand.base.sources import ABSENT, Kind, Source
-from evalstand.cluster.wire import Delivered
+from evalstand.record.schema import FinishedAttempt
+from evalstand.runner.attempt import AttemptReport
+from evalstand.runner.sources import SeenSource
 from evalstand.llm.relayed import Keeper
 from evalstand.record.values import unpack
 from evalstand.runner.workspace import Workspace
@@ -25,11 +27,11 @@ class Hearing:
             source = Source(kind, workspace.project.relative(name) if os.path.isabs(name) else name)  # noqa: PTH117
             if (source, value) in self._known:
                 continue
-            self._known.add((source, value))
+            self._known.add(SeenSource(source, value))
             if words is not None:
                 observer.imports[source] = set(words)
-            observer.seen.append((source, value))
-            if value is not None and (source, None) not in self._known and value != observer.today(source):
+            observer.seen.append(SeenSource(source, value))
+            if value is not None and (source, None) not in self._known and value != observer.current(source):
                 self._warn_of(source, value)
 
     def _warn_of(self, source: Source, value: str) -> None:
@@ -38,7 +40,7 @@ class Hearing:
             return
         self._differing.add(source.kind)
         if source.kind == "package":
-            ours = self._workspace.observer.today(source) or "none"
+            ours = self._workspace.observer.current(source) or "none"
             warning = f"A worker has {source} {value}, and this machine has {ours}, so --resume will not carry from it."
         else:
             warning = (
@@ -57,12 +59,13 @@ class Hearing:
         policy.waiting.update({(lane, number): why for number, why in enumerate(waits)})
         self._waits[lane] = len(waits)
 
-    def attempt(self, fields: list[Any]) -> Delivered:
+    def attempt(self, fields: list[Any]) -> AttemptReport:
         """A guest masks the secrets that it has. The client has others."""
-        done, packer = Delivered(*fields), self._workspace.packer
+        attempt, usage, fatal = fields
+        done, packer = FinishedAttempt._make(attempt), self._workspace.packer
         for name, body in done.bodies.items():
             if packer.masker.finds_any(body):
                 done.bodies[name] = packer.pack(unpack(body))
         if not self._workspace.request.capture and "log" in done.bodies:
             sys.stdout.write(unpack(done.bodies["log"])[-1])
-        return done
+        return AttemptReport(done, usage, fatal)

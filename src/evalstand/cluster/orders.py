@@ -9,8 +9,8 @@ from evalstand.base.errors import UsageError
 from evalstand.base.version import __version__
 from evalstand.cluster.files import files_to_send
 from evalstand.llm.providers import PROVIDERS
-from evalstand.runner.code import is_users
-from evalstand.runner.git import work_tree
+from evalstand.runner.user_code import is_user_path
+from evalstand.base.git import work_tree
 from evalstand.runner.plan import RunPlan
 from evalstand.runner.workspace import Workspace
 
@@ -33,7 +33,7 @@ class Order(NamedTuple):
 def order_for(workspace: Workspace, plans: list[RunPlan]) -> Order:
     project, policy, request = workspace.project, workspace.policy, workspace.request
     root, relative = project.root, project.relative
-    import_path = [Path(entry).absolute() for entry in sys.path if entry and is_users(entry + os.sep)]
+    import_path = [Path(entry).absolute() for entry in sys.path if entry and is_user_path(entry + os.sep)]
     files: list[tuple[str, int, bytes | None]] = []
     if not isinstance(request.cluster, int):
         tree = work_tree(root)

@@ -3,9 +3,9 @@
 To a guest                                From a guest
 order, fields of an Order                 ready | refused, why
 variables, {name: value or None}          sources, [[kind, name, fingerprint, imported words]]
-begin, the index of a Run                 attempt, the fields of a Delivered
+begin, the index of a Run                 attempt, the fields of an AttemptReport
 slots, [slot], requests a minute          calls, warnings, stray calls' prices, reasons for waiting
-end | interrupt                           ended, the fields of an Ended, whether calls are in flight
+end | interrupt                           ended, the fields of an ExecutionReport, whether calls are in flight
 answer, number, reply, fault              cache_get, number, key
 close, seconds for calls in flight        cache_put | cassette_put, replies as JSON
 """
@@ -17,21 +17,6 @@ import msgpack
 
 from evalstand.models import Status
 from evalstand.runner.executors import Core
-
-
-@dataclass(slots=True)
-class Delivered:
-    """An Attempt that a guest has finished."""
-
-    slot: int
-    status: Status
-    summary: Core
-    usage: dict[str, Any]
-    fatal: str | None
-    bodies: dict[str, bytes]
-
-    def core(self) -> Core:
-        return self.summary
 
 
 def packed(*message: Any) -> bytes:

@@ -1,1 +1,21 @@
-"""The runner: the only side that imports eval files or spends money."""
+"""The runner: it imports eval files, executes their cases and writes the Record. Nothing else spends money.
+
+A caller makes a `BatchRequest`, loads the project as a `Workspace`, asks that for plans, and gives them to `run_batch`:
+
+    with closing(Workspace(project, request)) as workspace, workspace.active():
+        finished = run_batch(workspace, workspace.plan(), listener)
+
+The modules, in the order that a case meets them:
+
+    request     the options
+    load        find the files, import them, and load their cases
+    plan        choose the Runs, with their settings and slots
+    workspace   hold the loaded project for the length of a Batch
+    batch       open each Run, execute it, and seal them all
+    executor    start a Run's Attempts, within its concurrency and budget
+    attempt     set up, perform, score and record one slot
+
+Beside that path are `fixtures` (sandboxes and fixtures), `reuse` (carry and `--dry`) and `rescore` (with `accept`),
+which are imported only when needed. Beneath it are `sources` (what the user's code read), `loop` (the event loop and
+Ctrl-C) and `user_code` (whose frame is whose).
+"""

@@ -1,30 +1,41 @@
-"""One Batch from its plans to its seals: open each Run, fill what can be carried, execute the rest, seal together."""
+"""Run one Batch, from its plans to its seals. `run`, `watch`, `accept` and `rescore` all come through `run_batch`.
 
+Every Run is opened first. Then each is executed in an asyncio task of its own, one after another. Last, all are sealed
+together, since a Batch counts only as a whole.
+"""
+
+import inspect
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeAlias
 
+from evalstand.authoring.conditions import BuiltIn
 from evalstand.base.errors import UsageError
-from evalstand.base.progress import BatchListener, OpenedRun
-from evalstand.base.project import shown
+from evalstand.base.files import shown
+from evalstand.base.progress import BatchListener, OpenedRun, Progress
 from evalstand.record.catalog import Catalog
+from evalstand.record.payloads import UsagePayload
+from evalstand.record.schema import EarlyStop, Header, SourceUse
 from evalstand.record.slots import SlotReader
 from evalstand.record.writer import RunWriter
-from evalstand.runner.carry import carry, wants_carry
-from evalstand.runner.executors import Executor, LocalExecutor
-from evalstand.runner.headers import headers_for
-from evalstand.runner.open_run import OpenRun, declared_sources
-from evalstand.runner.plan import RunPlan
-from evalstand.runner.readiness import require_ready
-from evalstand.runner.workspace import Workspace
+from evalstand.runner.attempt import AttemptReport
+from evalstand.runner.executor import ExecutionReport, Executor, LocalExecutor, SlotQueue
+from evalstand.runner.loop import RunnerTask, drive
+from evalstand.runner.plan import Budget, Reused, RunPlan
+from evalstand.runner.user_code import loading_error, place_of
+from evalstand.runner.workspace import Workspace, headers_for
 
 _SYNC_SECONDS = 1.0
 
+# Starts an executor elsewhere, such as on a cluster, given the plans and a way to notify the user.
+StartExecutor: TypeAlias = Callable[[Workspace, list[RunPlan], Callable[[str], None]], AbstractContextManager[Executor]]
 
-class Refused(UsageError):
+
+class BatchRefused(UsageError):
     """A mistake that shows only once the Batch has begun. The Batch is sealed as cancelled, and so counts nowhere."""
 
 
@@ -37,109 +48,292 @@ class FinishedBatch:
     was_interrupted: bool
 
 
-Outcome = FinishedBatch  # FORWARD
-Listener = BatchListener  # FORWARD
-StartExecutor = Callable[[Workspace, list[RunPlan], Callable[[str], None]], AbstractContextManager[Executor]]
-
-
 def run_batch(
     workspace: Workspace, plans: list[RunPlan], listener: BatchListener, start_executor: StartExecutor | None = None
 ) -> FinishedBatch:
-    if start_executor is None and workspace.request.cluster:  # FORWARD
-        from evalstand.cluster.executor import cluster_executor as start_executor
+    """Record a Run for each plan, inside `workspace.active()`. Cases run in this process, or in the given executor."""
     for plan in plans:
-        if plan.kind == "full":
+        if plan.kind == "full":  # the other kinds run no task
             require_ready(workspace, plan, executes_here=start_executor is None)
-
-    def opened() -> Iterator[OpenRun]:
-        runs = []
-        for plan, header in zip(plans, headers_for(workspace, plans), strict=True):
-            runs.append(OpenRun(workspace, plan, header))
-            yield runs[-1]
-            sources = [source for each in plan.evals for source in declared_sources(workspace, each)]
-            _adapted(listener).run_opened(OpenedRun(header.id, workspace.project.record / "runs" / header.id, sources))
-        if carrying := [run for run in runs if wants_carry(workspace.request, run.plan)]:
-            _carry(workspace, carrying)
-
     if start_executor is None:
-        return complete(workspace, opened(), listener)
-    with start_executor(workspace, plans, _adapted(listener).notify) as executor:
-        return complete(workspace, opened(), listener, executor)
+        return _Batch(workspace, LocalExecutor(workspace), listener).run(plans)
+    with start_executor(workspace, plans, listener.notify) as executor:
+        return _Batch(workspace, executor, listener).run(plans)
 
 
-def _adapted(listener: Any) -> Any:  # FORWARD: for listeners that have only `follow` and `tell`
-    if hasattr(listener, "run_started"):
-        return listener
-    return SimpleNamespace(run_opened=lambda run: None, run_started=listener.follow, notify=listener.tell)
+def require_ready(workspace: Workspace, plan: RunPlan, *, executes_here: bool = True) -> None:
+    """Refuse a Run whose agent or sandbox cannot work, before any case runs."""
+    experiment = plan.experiment
+    about = f"Experiment {experiment.name!r} ({place_of(experiment.place)})"
+    has_sandbox = experiment.sandbox is not None
+    if isinstance(experiment.agent, BuiltIn):
+        problem = experiment.agent.unmet_requirement(has_model=experiment.model is not None, has_sandbox=has_sandbox)
+        if problem:
+            raise UsageError(f"{about}: {problem}")
+    for eval_plan in plan.evals:
+        if eval_plan.cases.files and not has_sandbox:
+            name = eval_plan.declared.name
+            raise UsageError(
+                f"Eval {name!r} has files to copy into a sandbox, but {about} has no sandbox. "
+                f"Run it under experiment(name=..., evals={name!r}, sandbox=sandboxes.local())."
+            )
+    prepare = getattr(experiment.sandbox, "prepare", None)
+    if executes_here and prepare:
+        cases = [eval_plan.case_of(slot) for eval_plan in plan.evals for slot in eval_plan.slots]
+        distinct_cases = list({id(case): case for case in cases}.values())
+        try:
+            preparing = prepare(distinct_cases)
+            if inspect.isawaitable(preparing):
+                drive(workspace.loop, preparing)
+        except Exception as error:
+            raise loading_error(f"The sandbox of {about} is not available. ", error, workspace.project) from None
 
 
-def _carry(workspace: Workspace, runs: list[OpenRun]) -> None:
-    from evalstand.record.upkeep import seal_crashed
+class _Batch:
+    """A Batch in progress."""
 
-    seal_crashed(workspace.project.record)
-    with SlotReader(Catalog.read(workspace.project.record)) as reader:
-        for run in runs:
-            for index, each in enumerate(run.plan.evals):
-                run.take(
-                    index, carry(reader, run.header, index, each, workspace.observer.today, workspace.request.rerun)
+    def __init__(self, workspace: Workspace, executor: Executor, listener: BatchListener) -> None:
+        self._workspace = workspace
+        self._executor = executor
+        self._listener = listener
+        self._runs: list[_ActiveRun] = []
+
+    def run(self, plans: list[RunPlan]) -> FinishedBatch:
+        """Record the Runs, and then let the model calls that are left finish, since they are paid for either way."""
+        workspace, executor = self._workspace, self._executor
+        with workspace.interrupts.handled(), closing(executor):
+            was_interrupted = self._record_runs(plans)
+            if was_interrupted and executor.has_calls_in_flight:
+                self._listener.notify(
+                    "Sealed. Letting model calls in flight finish into the cache; Ctrl-C again exits at once."
                 )
+                executor.await_calls()
+            workspace.finish_calls()
+        header = self._runs[0].header
+        return FinishedBatch(batch_id=header.batch_id, run_ids=header.siblings, was_interrupted=was_interrupted)
 
-
-def complete(
-    workspace: Workspace, opened: Iterator[OpenRun], listener: BatchListener, executor: Executor | None = None
-) -> FinishedBatch:
-    """Open the Runs, execute each slot that is not filled yet, and seal them."""
-    project, runs = workspace.project, list[OpenRun]()
-    interrupts, executor = workspace.interrupts, executor or LocalExecutor(workspace)
-    with interrupts.handled(), closing(executor):
+    def _record_runs(self, plans: list[RunPlan]) -> bool:
+        """Open, execute and seal the Runs. Return whether the Batch was interrupted."""
+        workspace = self._workspace
         try:
             with workspace.observer.paused():
-                if project.record.is_relative_to(project.home):
-                    project.make_home()
-                runs.extend(opened)
-            with _syncing([run.writer for run in runs]):
-                for run in runs:
-                    if not interrupts.happened:
-                        _adapted(listener).run_started(run.progress)
-                        run.execute(executor)
-            was_interrupted = interrupts.happened
+                self._open(plans)
+                self._carry()
+            with _syncing([run.writer for run in self._runs]):
+                drive(workspace.loop, RunnerTask(self._execute(), workspace.loop))
+            was_interrupted = workspace.interrupts.happened  # read once, so that every seal says the same
             with workspace.observer.paused():
                 workspace.observer.finish()
-                for run in runs:
-                    run.seal(is_cancelled=was_interrupted)
-        except Refused:
-            with workspace.observer.paused():
-                for run in runs:
-                    run.seal(is_cancelled=True)
+            self._seal(is_cancelled=was_interrupted)
+        except BatchRefused:
+            self._seal(is_cancelled=True)
             raise
         except OSError as error:
             raise UsageError(
-                f"The Record in {shown(project.record)} cannot be written: {error.strerror or error}. "
+                f"The Record in {shown(workspace.project.record)} cannot be written: {error.strerror or error}. "
                 "What had finished is kept. Mend that, then go on with: evalstand run --resume"
             ) from None
         finally:
+            for run in self._runs:
+                run.writer.abandon()  # one that is not sealed is left as a crash would leave it
+        return was_interrupted
+
+    def _open(self, plans: list[RunPlan]) -> None:
+        """Give each Run its folder in the Record, with its header, its cases and the sources known so far."""
+        workspace, project = self._workspace, self._workspace.project
+        if project.record.is_relative_to(project.home):
+            project.make_home()
+        for plan, header in zip(plans, headers_for(workspace, plans), strict=True):
+            run = _ActiveRun(workspace, plan, header)
+            self._runs.append(run)
+            run.declare()
+            sources = [source for eval_plan in plan.evals for source in workspace.declared_sources(eval_plan)]
+            folder = project.record / "runs" / header.id
+            self._listener.run_opened(OpenedRun(id=header.id, folder=folder, declared_sources=sources))
+
+    def _carry(self) -> None:
+        """Fill slots with unchanged results from the Record, in the Runs that ask for that."""
+        runs = [run for run in self._runs if run.plan.carries]
+        if not runs:
+            return
+        from evalstand.record.upkeep import seal_crashed
+        from evalstand.runner.reuse import EarlierRuns
+
+        record = self._workspace.project.record
+        seal_crashed(record)  # so that what a killed Batch had finished can be carried too
+        with SlotReader(Catalog.read(record)) as reader:
             for run in runs:
-                run.writer.abandon()
-        if was_interrupted and executor.has_calls_in_flight:
-            _adapted(listener).notify(
-                "Sealed. Letting model calls in flight finish into the cache; Ctrl-C again exits at once."
+                for index, eval_plan in enumerate(run.plan.evals):
+                    run.reuse(index, EarlierRuns(self._workspace, reader, run.header, eval_plan).carry().reused)
+
+    async def _execute(self) -> None:
+        for run in self._runs:
+            await RunnerTask(self._execute_run(run), self._workspace.loop)
+
+    async def _execute_run(self, run: "_ActiveRun") -> None:
+        if not self._workspace.interrupts.happened:
+            self._listener.run_started(run.progress)
+            await run.execute(self._executor)
+
+    def _seal(self, *, is_cancelled: bool) -> None:
+        with self._workspace.observer.paused():
+            for run in self._runs:
+                run.seal(is_cancelled=is_cancelled)
+
+
+class _ActiveRun:
+    """One Run between its header and its seal: its writer, the slots that wait, and what it has to warn of."""
+
+    def __init__(self, workspace: Workspace, plan: RunPlan, header: Header) -> None:
+        self.plan = plan
+        self.header = header
+        self.progress = Progress(
+            name=header.name, to_execute=sum(each.expected for each in header.evals), waiting=workspace.policy.waiting
+        )
+        self._workspace = workspace
+        self._attribution = workspace.attribution(plan)
+        self._queue = SlotQueue(plan)
+        self._reused_slots: set[int] = set()
+        self._stopped: EarlyStop | None = None
+        self._warnings: list[str] = []
+        self._stray_prices: list[float | None] = []  # of the model calls that belong to no Attempt
+        self._report = ExecutionReport()
+        self._finished_at: float | None = None
+        self.writer = RunWriter(workspace.project.record, header, workspace.packer)
+
+    def declare(self) -> None:
+        """Write what the plan already settles: the cases, the sources so far, and what it takes from earlier Runs."""
+        workspace = self._workspace
+        for index, eval_plan in enumerate(self.plan.evals):
+            cases = eval_plan.cases
+            self.writer.declare_cases(index, [case.id for case in cases.items], cases.hashes, eval_plan.slots)
+            sources = dict.fromkeys(workspace.declared_sources(eval_plan))
+            self.writer.add_sources(SourceUse(each, workspace.observer.current(each), [index]) for each in sources)
+        self.writer.add_sources(self._attribution.take_new())
+        for index, eval_plan in enumerate(self.plan.evals):
+            if eval_plan.reused:
+                self.reuse(index, eval_plan.reused)
+
+    def reuse(self, index: int, reused: Reused) -> None:
+        """Write what one Eval takes from earlier Runs. The slots that this fills are not executed."""
+        first = self.plan.layout.slots_of(index).start
+        origins = {first + slot: origin for slot, origin in reused.origins.items()}
+        retried = {first + slot: failures for slot, failures in reused.retried.items()}
+        self.writer.add_sources(SourceUse(source, value, [index]) for source, value in dict.fromkeys(reused.sources))
+        self.writer.add_references(origins, retried)
+        self._reused_slots.update(origins)
+        self.progress.carried += len(origins)
+        self.progress.to_execute -= len(origins)
+
+    async def execute(self, executor: Executor) -> None:
+        """Execute the slots that nothing fills yet. If none may start, not even the Experiment's setup runs."""
+        if self.plan.budget:
+            self.plan.budget.begin_run()
+        self.progress.started = time.monotonic()
+        for index, eval_plan in enumerate(self.plan.evals):
+            first = self.plan.layout.slots_of(index).start
+            self._queue.add([first + slot for slot in eval_plan.slots if first + slot not in self._reused_slots])
+        if await self._queue.has_more():
+            self._report = await executor.execute(self._queue, self._record)
+            if self._report.warning:
+                self._warnings.append(self._report.warning)
+            if self._report.fatal:
+                self._stopped = EarlyStop("fatal", self._report.fatal)
+        self._collect_from_calls()
+        self._finished_at = time.time()
+
+    def _record(self, report: AttemptReport) -> None:
+        """Charge an Attempt to the budget and write it, after the sources that it may have used."""
+        attempt = report.attempt
+        self._collect_from_calls()
+        if self.plan.budget:
+            self._charge(self.plan.budget, report.usage)
+        if report.fatal:
+            self._stopped = self._stopped or EarlyStop("fatal", report.fatal)
+            self._queue.close()
+            if attempt.status == "error" and not report.usage:
+                return  # the fault is the Run's and not this case's, and nothing was paid for
+        if self._attribution.has_new:
+            self.writer.add_sources(self._attribution.take_new())
+        self.writer.add_finished(attempt)
+        self.progress.statuses[attempt.status] += 1
+        self.progress.finished += 1
+
+    def _charge(self, budget: Budget, usage: UsagePayload) -> None:
+        had_unpriced = budget.unpriced_calls > 0
+        budget.add(usage)
+        if budget.unpriced_calls and not had_unpriced:
+            self._warn_now(
+                "Some model calls cannot be priced, so the budget does not count them. Set [tool.evalstand.prices]."
             )
-            executor.await_calls()
-        workspace.finish_calls()
-    return FinishedBatch(runs[0].header.batch_id, runs[0].header.siblings, was_interrupted)
+
+    def _collect_from_calls(self) -> None:
+        """Take over the Batch's warnings so far, and its model calls that belong to no Attempt."""
+        policy = self._workspace.policy
+        while policy.stray_calls:
+            price = policy.stray_calls.pop()
+            self._stray_prices.append(price)
+            if self.plan.budget:
+                self.plan.budget.spent += price or 0
+        if policy.warnings:
+            for warning in policy.new_warnings():
+                self._warn_now(warning)
+
+    def _warn_now(self, warning: str) -> None:
+        """Show a warning at once, as well as keeping it for the seal."""
+        self._warnings.append(warning)
+        self.progress.warnings.append(warning)
+
+    def seal(self, *, is_cancelled: bool) -> None:
+        """Write the last sources and the seal, after which the Run never changes."""
+        stopped = self._stopped
+        if stopped is None and not is_cancelled:
+            stopped = self._budget_stop()
+        self.writer.add_sources(self._attribution.take_new())
+        self.writer.seal(
+            "cancelled" if is_cancelled else "completed",
+            finished_at=self._finished_at,
+            stopped=stopped,
+            warnings=[*self._warnings, *self._closing_warnings()],
+            other_calls=self._stray_prices,
+        )
+
+    def _budget_stop(self) -> EarlyStop | None:
+        """Return that the budget ran out, if slots are left although nothing else stopped the Run."""
+        budget = self.plan.budget
+        left = self.progress.to_execute - self.progress.finished
+        if budget is None or not left:
+            return None
+        spent = f"the budget of ${budget.limit:g} ran out at ${budget.spent:.4g}"
+        return EarlyStop("budget", f"{spent}, with {left:,} not started. `--resume` executes only those.")
+
+    def _closing_warnings(self) -> Iterator[str]:
+        """Yield the ways in which the Run's results or its cost may not be what they seem."""
+        name, model = self.header.name, self.header.model
+        has_answers = self.progress.finished > self.progress.statuses["error"]
+        if model and has_answers and self.header.kind == "full" and not self._report.used_model:
+            yield f"{name}: no task read ctx.model, and no trace shows {model!r}. The results may not be that model's."
+        if self.plan.experiment.agent and has_answers and not self._report.used_agent:
+            yield f"{name}: no task called ctx.send, so the results are not its agent's."
+        if self._stray_prices:
+            calls = "call" if len(self._stray_prices) == 1 else "calls"
+            yield (
+                f"{name}: {len(self._stray_prices):,} model {calls} outside any Attempt, as in a setup or "
+                "a cases function. The Run's total cost includes that, and no Eval's does."
+            )
 
 
 @contextmanager
 def _syncing(writers: list[RunWriter]) -> Iterator[None]:
-    """fsync from a thread, where a slow disk adds to no task's latency."""
+    """Flush the Runs to disk every so often during the block, from a thread, so that a slow disk delays no task."""
     done = threading.Event()
 
-    def sync() -> None:
+    def keep_syncing() -> None:
         while not done.wait(_SYNC_SECONDS):
             for writer in writers:
                 writer.sync_in_background()
 
-    thread = threading.Thread(target=sync, name="evalstand-sync", daemon=True)
+    thread = threading.Thread(target=keep_syncing, name="evalstand-sync", daemon=True)
     thread.start()
     try:
         yield

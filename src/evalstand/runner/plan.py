@@ -1,245 +1,360 @@
-"""From declarations and options to Runs: which Evals, under which settings, on which cases."""
+"""Plan a Batch from the declarations and the request: which Runs, under which settings, on which slots."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
+from evalstand.authoring.context import Context
 from evalstand.authoring.evals import Eval
 from evalstand.authoring.experiments import Experiment
+from evalstand.authoring.scope import Scope
 from evalstand.authoring.scoring import is_built_in
 from evalstand.base.errors import NothingSelected, UsageError, choices
+from evalstand.base.files import shown
 from evalstand.base.options import Thresholds
-from evalstand.base.project import shown
+from evalstand.base.project import Settings
 from evalstand.base.sources import Source
 from evalstand.models import Case
-from evalstand.record.schema import Header, Reference
-from evalstand.record.values import HASH_SIZE
-from evalstand.runner.budget import Budget
-from evalstand.runner.discovery import Found, is_eval_file
-from evalstand.runner.loading import Declared, place_of
+from evalstand.record.payloads import UsagePayload
+from evalstand.record.schema import Header, Reference, RunKind, SlotLayout
+from evalstand.runner.load import Declarations, FoundFiles, is_eval_file
 from evalstand.runner.request import BatchRequest, Shard, parse_keywords
+from evalstand.runner.user_code import Failure, place_of
 
 if TYPE_CHECKING:
-    from evalstand.runner.files import Files
+    from evalstand.runner.fixtures import CaseFiles
 
 DEFAULT_CONCURRENCY = 8
-Request = BatchRequest  # FORWARD
+_ROUNDING_DOLLARS = 1e-12  # so that a sum of floats that should equal the budget counts as reaching it
+
+Pairs: TypeAlias = dict[Experiment, list[Eval]]  # each Experiment with the Evals that it runs
+_Value = TypeVar("_Value")
+
 
 
 @dataclass(frozen=True)
 class LoadedCases:
+    """All of an Eval's cases, selected or not, with their hashes."""
+
     items: list[Case]
     hashes: bytes  # one after another
-    files: dict[str, "Files"] = field(default_factory=dict)  # by case id
+    files: dict[str, "CaseFiles"] = field(default_factory=dict)  # by case id, for the cases that have any
     sources: tuple[Source, ...] = ()  # where those files are
-
-
-Cases = LoadedCases  # FORWARD
 
 
 @dataclass
 class Reused:
     """What one Eval of a Run takes from earlier Runs. Slots are numbered within the Eval."""
 
-    origins: dict[int, Reference] = field(default_factory=dict)
-    retried: dict[int, list[Reference]] = field(default_factory=dict)
+    origins: dict[int, Reference] = field(default_factory=dict)  # the Attempts that fill slots
+    retried: dict[int, list[Reference]] = field(default_factory=dict)  # earlier failures, which go on counting
+    # What those Attempts used, with fingerprints. The new Run depends on it too, though it may never read it.
     sources: list[tuple[Source, str]] = field(default_factory=list)
+
+
+class Replay(Protocol):
+    """What a task once gave. It stands in for the task in an Attempt that is rescored."""
+
+    context: Context
+    output: Any
+    failure: Failure | None
+    latency_ms: float | None
+    unscorable: str | None  # why the scorers cannot be given this output
+
+    def raise_if_refused(self) -> None:
+        """End the Batch if a scorer has asked for something that ended with the original Attempt."""
 
 
 @dataclass(frozen=True)
 class EvalPlan:
+    """One Eval's part in a Run."""
+
     declared: Eval
     file: Path
     cases: LoadedCases
     slots: list[int]  # those selected. Slot n is repeat n % repeat of case n // repeat
     repeat: int
     threshold: Thresholds | None
-    reused: Reused | None = None
-    replay: Any = None
+    reused: Reused | None = None  # for `accept` and `rescore`. What is carried is decided once the Run is open
+    replay: Callable[[int, Scope], Replay] | None = None  # for `rescore`: restores a slot's Attempt into a Scope
 
-    def key(self, slot: int) -> tuple[str, int, bytes]:
-        """A slot's case id, its repeat, and the hash of its case."""
-        position, repeat = divmod(slot, self.repeat)
-        return (
-            self.cases.items[position].id,
-            repeat,
-            self.cases.hashes[position * HASH_SIZE : (position + 1) * HASH_SIZE],
-        )
+    @cached_property
+    def uses_context(self) -> bool:
+        """Whether the task or any scorer takes `ctx`."""
+        return self.declared.task_takes_ctx or any(scorer.takes_ctx for scorer in self.declared.scorers)
+
+    def case_of(self, slot: int) -> Case:
+        """Return the case that one of this Eval's slots is a repeat of."""
+        return self.cases.items[slot // self.repeat]
+
+    def key(self, slot: int) -> tuple[str, int, bytes]:  # FORWARD: use case_of(slot).id and slot % repeat
+        return self.case_of(slot).id, slot % self.repeat, b""
+
+
+class Budget:
+    """A limit in dollars: no case starts once the spend, with an estimate for those in flight, has reached it."""
+
+    def __init__(self, limit: float) -> None:
+        self.limit = limit
+        self.spent = 0.0
+        self.unpriced_calls = 0
+        self.begin_run()
+
+    def begin_run(self) -> None:
+        """Start the estimate afresh, since the next Run may use a dearer model."""
+        self._finished_count = 0
+        self._priced_count = 0
+        self._priced_total = 0.0
+
+    def add(self, usage: UsagePayload) -> None:
+        """Count a finished Attempt. The estimate takes its price with nothing cached, as the next may miss."""
+        self._finished_count += 1
+        self.spent += usage.get("cost_usd") or 0
+        self.unpriced_calls += usage.get("unpriced_calls", 0) + usage.get("untraced_calls", 0)
+        price = usage.get("uncached_cost_usd")
+        if price:
+            self._priced_count += 1
+            self._priced_total += price
+
+    def allows(self, in_flight: int) -> bool:
+        """Return whether one more Attempt may start beside those in flight."""
+        if not self._priced_count and in_flight > self._finished_count:
+            return False  # until a price is known, the number in flight grows from one
+        estimate = self._priced_total / self._priced_count if self._priced_count else 0
+        return self.spent + in_flight * estimate < self.limit - _ROUNDING_DOLLARS
 
 
 @dataclass(frozen=True)
 class RunPlan:
+    """One Run: an Experiment, its Evals and its limits."""
+
     experiment: Experiment
     file: Path
     evals: list[EvalPlan]
     concurrency: int
     timeout: float | None
-    budget: Budget | None
+    budget: Budget | None  # Runs may share one
     shard: Shard | None = None
-    is_concurrency_given: bool = False
-    kind: Literal["full", "accept", "rescore"] = "full"
-    rescored: Header | None = None
+    is_concurrency_given: bool = False  # if so it limits a whole cluster, and otherwise each worker
+    carries: bool = False  # whether unchanged results in the Record fill its slots
+    kind: RunKind = "full"
+    rescored: Header | None = None  # of the Run whose outputs it scores, and whose identity it therefore keeps
+
+    @cached_property
+    def layout(self) -> SlotLayout:
+        """The numbering of the Run's slots."""
+        return SlotLayout([len(each.cases.items) for each in self.evals], [each.repeat for each in self.evals])
 
 
-def pair_up(declared: Declared, *, whole_project: bool) -> dict[Experiment, list[Eval]]:
-    """Each Experiment with its Evals. An Eval that none selects gets an Experiment of its own name."""
-    pairs: dict[Experiment, list[Eval]] = {}
-    for each in declared.experiments.values():
-        patterns = ("*",) if each.evals is None else each.evals
-        pairs[each] = [found for found in declared.evals.values() if _fits(found.name, patterns)]
+def pair_up(declarations: Declarations, *, whole_project: bool) -> Pairs:
+    """Return each Experiment with its Evals. An Eval that none selects gets an Experiment of its own name.
+
+    Only when the whole project was loaded is it an error that an Experiment names an Eval that is not there.
+    """
+    pairs: Pairs = {}
+    for experiment in declarations.experiments.values():
+        patterns = ("*",) if experiment.evals is None else experiment.evals
+        about = f"Experiment {experiment.name!r} ({place_of(experiment.place)})"
         if not patterns:
-            raise UsageError(f"Experiment {each.name!r} ({place_of(each.place)}) has an empty list of evals.")
+            raise UsageError(f"{about} has an empty list of evals.")
         if whole_project:
-            _require_matches(
-                patterns, list(declared.evals), f"Experiment {each.name!r} ({place_of(each.place)})", "Eval"
-            )
-    chosen = {found for evals in pairs.values() for found in evals}
-    for alone in declared.evals.values():
-        if alone in chosen:
+            _require_matches(patterns, list(declarations.evals), asker=about, noun="Eval", error=UsageError)
+        pairs[experiment] = [each for each in declarations.evals.values() if _fits(each.name, patterns)]
+
+    selected = {each for evals in pairs.values() for each in evals}
+    for declared in declarations.evals.values():
+        if declared in selected:
             continue
-        if namesake := declared.experiments.get(alone.name):
+        namesake = declarations.experiments.get(declared.name)
+        if namesake:
             raise UsageError(
-                f"No Experiment selects Eval {alone.name!r}, so it runs under its own name, which the Experiment at "
+                f"No Experiment selects Eval {declared.name!r}, so it runs under its own name, which the Experiment at "
                 f"{place_of(namesake.place)} has too. Rename one of them."
             )
-        implicit = Experiment(alone.name, alone.place)
-        declared.files[implicit], pairs[implicit] = declared.files[alone], [alone]
+        implicit = Experiment(declared.name, declared.place)
+        declarations.files[implicit] = declarations.files[declared]
+        pairs[implicit] = [declared]
     return pairs
 
 
-def plan_runs(
-    pairs: dict[Experiment, list[Eval]],
-    files: dict[Eval | Experiment, Path],
-    found: Found,
-    request: BatchRequest,
-    settings: dict[str, Any],
-    cases_of: Callable[[Eval], LoadedCases],
-) -> list[RunPlan]:
-    pairs = _without_imported(pairs, found)
-    eval_names = list(dict.fromkeys(each.name for evals in pairs.values() for each in evals))
-    if not eval_names:
-        loaded = ", ".join(shown(file) for file in [*found.eval_files, *found.experiment_files][:5])
-        raise UsageError(f"No Eval is declared in {loaded}. Call evaluate(...) at the top level of an eval file.")
-    _require_matches(request.experiments, [each.name for each, evals in pairs.items() if evals], "-e", "Experiment")
-    _require_matches(request.evals, eval_names, "--eval", "Eval")
-    select = _Selector(found, request)
-    runs = fitting_runs(pairs, files, found, request, settings, cases_of, select)
-    select.require_named_cases()
-    if not runs:
-        cause = f"-k {request.keywords!r} fits no case id or Eval name" if request.keywords else "no Eval fits them all"
-        raise UsageError(f"The paths and options select nothing: {cause}.")
-    _require_threshold_names([each for run in runs for each in run.evals])
-    return runs
+@dataclass(frozen=True)
+class Planner:
+    """Applies a request to a project's declarations.
 
+    A setting comes from the first of these that has it: the request, the Experiment, the Eval, the project.
+    """
 
-def fitting_runs(
-    pairs: dict[Experiment, list[Eval]],
-    files: dict[Eval | Experiment, Path],
-    found: Found,
-    request: BatchRequest,
-    settings: dict[str, Any],
-    cases_of: Callable[[Eval], LoadedCases],
-    select: "_Selector | None" = None,
-) -> list[RunPlan]:
-    """What the request selects among some Evals. A name that fits none of them may fit another, so it is no error."""
-    select = select or _Selector(found, request)
+    request: BatchRequest
+    settings: Settings
+    found: FoundFiles
+    declarations: Declarations
+    cases_of: Callable[[Eval], LoadedCases]  # called only for the Evals that are selected
 
-    def first(name: str, *declarations: object) -> Any:
-        values = (getattr(each, name) for each in (request, *declarations))
-        return next((value for value in values if value is not None), settings.get(name))
+    def plan_batch(self, pairs: Pairs) -> list[RunPlan]:
+        """Return the Runs that the request selects. A name that fits nothing, or an empty selection, is an error."""
+        request = self.request
+        pairs = self._without_imported(pairs)
+        eval_names = list(dict.fromkeys(each.name for evals in pairs.values() for each in evals))
+        if not eval_names:
+            loaded = ", ".join(shown(file) for file in [*self.found.eval_files, *self.found.experiment_files][:5])
+            raise UsageError(f"No Eval is declared in {loaded}. Call evaluate(...) at the top level of an eval file.")
+        experiment_names = [experiment.name for experiment, evals in pairs.items() if evals]
+        _require_matches(request.experiments, experiment_names, asker="-e", noun="Experiment", error=NothingSelected)
+        _require_matches(request.evals, eval_names, asker="--eval", noun="Eval", error=NothingSelected)
 
-    # A flag or a setting limits the whole Batch: nobody who types --budget 5 means 5 for each Experiment.
-    shared_budget = Budget(limit) if (limit := first("budget")) else None
-    runs = []
-    for experiment, evals in pairs.items():
-        if not _fits(experiment.name, request.experiments or ["*"]):
-            continue
-        if found.only_experiments_of and files[experiment] not in found.only_experiments_of:
-            continue
+        selector = _CaseSelector(self.found, request)
+        plans = self._plan_runs(pairs, selector)
+        selector.require_named_cases()
+        if not plans:
+            cause = "no Eval fits them all"
+            if request.keywords:
+                cause = f"-k {request.keywords!r} fits no case id or Eval name"
+            raise UsageError(f"The paths and options select nothing: {cause}.")
+        _require_threshold_names([eval_plan for plan in plans for eval_plan in plan.evals])
+        return plans
+
+    def plan_part(self, pairs: Pairs) -> list[RunPlan]:
+        """Return what the request selects among only some Evals. A name that fits none of them may fit another."""
+        return self._plan_runs(pairs, _CaseSelector(self.found, self.request))
+
+    def _without_imported(self, pairs: Pairs) -> Pairs:
+        """Leave out the Evals of eval files that were only imported, unless those are all that there is.
+
+        Borrowing a function from an eval file must not pay for its Evals.
+        """
+        named = {file.resolve() for file in self.found.eval_files}
+        kept = {
+            experiment: [each for each in evals if each.home in named or not is_eval_file(each.home.name)]
+            for experiment, evals in pairs.items()
+        }
+        return kept if any(kept.values()) else pairs
+
+    def _plan_runs(self, pairs: Pairs, selector: "_CaseSelector") -> list[RunPlan]:
+        """Return a plan for each selected Experiment that has any selected case."""
+        request, only_files = self.request, self.found.only_experiments_of
+        # A flag or a setting limits the whole Batch: nobody who types --budget 5 means 5 for each Experiment.
+        batch_limit = _first_given(request.budget, self.settings.get("budget"))
+        batch_budget = Budget(batch_limit) if batch_limit else None
         plans = []
-        for each in evals:
-            if _fits(each.name, request.evals or ["*"]):
-                cases = cases_of(each)
-                if selected := select(each.name, files[each], cases.items):
-                    # An Eval with no case in this shard stays, so that its Record shows what other shards owe.
-                    if shard := request.shard:
-                        selected = [position for position in selected if shard.has(each.name, cases.items[position].id)]
-                    repeat, threshold = first("repeat", experiment, each) or 1, first("threshold", experiment, each)
-                    slots = [position * repeat + each_repeat for position in selected for each_repeat in range(repeat)]
-                    plans.append(EvalPlan(each, files[each], cases, slots, repeat, threshold))
-        if plans:
-            concurrency = first("concurrency", experiment)
-            budget = Budget(experiment.budget) if experiment.budget and not request.budget else shared_budget
-            limits = (concurrency or DEFAULT_CONCURRENCY, first("timeout", experiment), budget)
-            runs.append(
-                RunPlan(
-                    experiment,
-                    files[experiment],
-                    plans,
-                    *limits,
-                    shard=request.shard,
-                    is_concurrency_given=bool(concurrency),
-                )
+        for experiment, evals in pairs.items():
+            file = self.declarations.files[experiment]
+            if not _fits(experiment.name, request.experiments or ["*"]) or (only_files and file not in only_files):
+                continue
+            candidates = [self._plan_eval(experiment, declared, selector) for declared in evals]
+            eval_plans = [each for each in candidates if each is not None]
+            if not eval_plans:
+                continue
+            concurrency = _first_given(request.concurrency, experiment.concurrency, self.settings.get("concurrency"))
+            plan = RunPlan(
+                experiment=experiment,
+                file=file,
+                evals=eval_plans,
+                concurrency=concurrency or DEFAULT_CONCURRENCY,
+                timeout=_first_given(request.timeout, experiment.timeout, self.settings.get("timeout")),
+                budget=Budget(experiment.budget) if experiment.budget and not request.budget else batch_budget,
+                shard=request.shard,
+                is_concurrency_given=bool(concurrency),
+                carries=self._carries(experiment),
             )
-    return runs
+            plans.append(plan)
+        return plans
+
+    def _plan_eval(self, experiment: Experiment, declared: Eval, selector: "_CaseSelector") -> EvalPlan | None:
+        """Return an Eval's part in a Run, or None if the request selects none of its cases."""
+        request, settings, file = self.request, self.settings, self.declarations.files[declared]
+        if not _fits(declared.name, request.evals or ["*"]):
+            return None
+        cases = self.cases_of(declared)
+        positions = selector.select(declared.name, file, cases.items)
+        if not positions:
+            return None
+        # An Eval with no case in this shard stays, so that its Record shows what other shards owe.
+        if request.shard:
+            positions = [at for at in positions if request.shard.has(declared.name, cases.items[at].id)]
+        repeat = _first_given(request.repeat, experiment.repeat, declared.repeat, settings.get("repeat")) or 1
+        threshold = _first_given(request.threshold, experiment.threshold, declared.threshold, settings.get("threshold"))
+        slots = [position * repeat + nth for position in positions for nth in range(repeat)]
+        return EvalPlan(declared=declared, file=file, cases=cases, slots=slots, repeat=repeat, threshold=threshold)
+
+    def _carries(self, experiment: Experiment) -> bool:
+        """Return whether a Run reuses results, which it does only when asked. `--rerun failed` keeps the rest."""
+        if not self.request.may_carry:
+            return False
+        if self.request.rerun is not None:
+            return self.request.rerun == "failed"
+        return self.request.resume or experiment.carry
 
 
-def _without_imported(pairs: dict[Experiment, list[Eval]], found: Found) -> dict[Experiment, list[Eval]]:
-    """Borrowing a function from an eval file must not pay for its Evals, unless they are all that there is."""
-    named = {file.resolve() for file in found.eval_files}
-    kept = {
-        experiment: [each for each in evals if each.home in named or not is_eval_file(each.home.name)]
-        for experiment, evals in pairs.items()
-    }
-    return kept if any(kept.values()) else pairs
-
-
-class _Selector:
+class _CaseSelector:
     """Applies `PATH::CASE`, `-k` and `--limit`, in that order."""
 
-    def __init__(self, found: Found, request: BatchRequest) -> None:
-        self._named, self._whole, self._limit = found.only_cases, found.whole, request.limit
+    def __init__(self, found: FoundFiles, request: BatchRequest) -> None:
+        self._found = found
+        self._limit = request.limit
         self._matches = parse_keywords(request.keywords) if request.keywords else None
-        self._ids: dict[Path, set[str]] = {path: set() for path in found.only_cases}
+        self._ids_under: dict[Path, set[str]] = {path: set() for path in found.only_cases}  # all that were seen
 
-    def __call__(self, name: str, file: Path, cases: list[Case]) -> list[int]:
-        selected = list(range(len(cases)))
-        if paths := [path for path in self._named if file.is_relative_to(path)]:
-            named = {case_id for path in paths for case_id in self._named[path]}
-            if not any(map(file.is_relative_to, self._whole)):
-                selected = [index for index in selected if cases[index].id in named]
-            for path in paths:
-                self._ids[path].update(case.id for case in cases)
-        if matches := self._matches:
-            selected = [index for index in selected if matches(f"{name}\n{cases[index].id}")]
-        return selected[: self._limit]
+    def select(self, eval_name: str, file: Path, cases: list[Case]) -> list[int]:
+        """Return the positions of an Eval's selected cases."""
+        positions = list(range(len(cases)))
+        paths = [path for path in self._found.only_cases if file.is_relative_to(path)]
+        for path in paths:
+            self._ids_under[path].update(case.id for case in cases)
+        if paths and not any(map(file.is_relative_to, self._found.whole)):
+            named = {case_id for path in paths for case_id in self._found.only_cases[path]}
+            positions = [at for at in positions if cases[at].id in named]
+        if self._matches:
+            positions = [at for at in positions if self._matches(f"{eval_name}\n{cases[at].id}")]
+        return positions[: self._limit]
 
     def require_named_cases(self) -> None:
-        for path, named in self._named.items():
-            for case_id in set(named) - self._ids[path]:
-                hint = choices(case_id, sorted(self._ids[path]), "case ids")
-                raise UsageError(f"{shown(path)} has no case {case_id!r}. {hint}")
+        """Refuse a `PATH::CASE` whose case no Eval under that path had."""
+        for path, named in self._found.only_cases.items():
+            missing = [case_id for case_id in named if case_id not in self._ids_under[path]]
+            if missing:
+                hint = choices(missing[0], sorted(self._ids_under[path]), "case ids")
+                raise UsageError(f"{shown(path)} has no case {missing[0]!r}. {hint}")
 
 
-def _fits(name: str, patterns: tuple[str, ...] | list[str]) -> bool:
+def distinct_names(names: list[str]) -> list[str]:
+    """Return scorers' names with the second `exact` as `exact#2`, and so on, or they would share one figure."""
+    distinct = []
+    for position, name in enumerate(names):
+        earlier = names[:position].count(name)
+        distinct.append(f"{name}#{earlier + 1}" if earlier else name)
+    return distinct
+
+
+def _first_given(*values: _Value | None) -> _Value | None:
+    return next((value for value in values if value is not None), None)
+
+
+def _fits(name: str, patterns: Iterable[str]) -> bool:
+    """Return whether a name fits any of some globs. A name with brackets in it also fits itself."""
     return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
 
 
-def _require_matches(patterns: tuple[str, ...] | list[str], names: list[str], asker: str, noun: str) -> None:
+def _require_matches(
+    patterns: Sequence[str], names: list[str], *, asker: str, noun: str, error: type[UsageError]
+) -> None:
     for pattern in patterns:
         if not any(_fits(name, [pattern]) for name in names):
-            fault = NothingSelected if asker.startswith("-") else UsageError
-            raise fault(f"{asker} asks for {pattern!r}, but no {noun} fits. {choices(pattern, names, noun + 's')}")
+            raise error(f"{asker} asks for {pattern!r}, but no {noun} fits. {choices(pattern, names, noun + 's')}")
 
 
-def _require_threshold_names(evals: list[EvalPlan]) -> None:
-    """Refuse a mistyped scorer before any work is paid for. A check or a user's scorer names its own Score, later."""
-    scorers = [scorer for each in evals for scorer in each.declared.scorers]
-    if all(is_built_in(scorer.function) for scorer in scorers) and not any(e.declared.task_takes_ctx for e in evals):
-        names = sorted({scorer.name for scorer in scorers}.union(*(each.declared.metrics for each in evals)))
-        for name in {name.partition("#")[0] for each in evals for name in each.threshold or ()} - {"", *names}:
-            raise UsageError(
-                f"A threshold names {name!r}, but no scorer or metric does. {choices(name, names, 'names')}"
-            )
+def _require_threshold_names(eval_plans: list[EvalPlan]) -> None:
+    """Refuse a threshold on a mistyped scorer before any work is paid for, where the names are known that early."""
+    evals = [eval_plan.declared for eval_plan in eval_plans]
+    scorers = [scorer for declared in evals for scorer in declared.scorers]
+    if any(each.task_takes_ctx for each in evals) or not all(is_built_in(scorer.function) for scorer in scorers):
+        return  # a check or a user's scorer names its own Score, when it runs
+    known = sorted({scorer.name for scorer in scorers} | {metric for each in evals for metric in each.metrics})
+    # The empty name is the overall mean, and `exact#2` is the second scorer named `exact`.
+    named = [name.partition("#")[0] for eval_plan in eval_plans for name in eval_plan.threshold or ()]
+    unknown = [name for name in named if name and name not in known]
+    if unknown:
+        hint = choices(unknown[0], known, "names")
+        raise UsageError(f"A threshold names {unknown[0]!r}, but no scorer or metric does. {hint}")

@@ -1,30 +1,211 @@
-"""`run --dry`: what a Batch would do with each slot, and why. It executes no task and writes nothing."""
+"""Decide which slots an Attempt in the Record can fill (carry), and explain why the others must run (`--dry`).
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+An Attempt is carried if it has the same identity as the slot (the case, the config and the sources), is the newest
+that has, and is good to keep.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from math import fsum
-from typing import Any, Literal
+from typing import Literal, NamedTuple
 
 from evalstand.base.sources import Source
 from evalstand.record.catalog import Catalog
-from evalstand.record.schema import Header
+from evalstand.record.schema import EvalHeader, Header, Reference, ReferenceReason, StoredAttempt
 from evalstand.record.slots import Slot, SlotReader
 from evalstand.record.stored import StoredRun
 from evalstand.record.upkeep import crashed_runs
-from evalstand.record.values import is_exact
-from evalstand.runner.carry import carry, differences, eval_index, used_by, wants_carry
-from evalstand.runner.headers import headers_for
-from evalstand.runner.open_run import attribution_for, declared_sources
-from evalstand.runner.plan import RunPlan
-from evalstand.runner.workspace import Workspace
+from evalstand.record.values import hash_at, is_exact
+from evalstand.results.filling import WantedSlots, fill_slots
+from evalstand.runner.plan import EvalPlan, Reused, RunPlan
+from evalstand.runner.workspace import Workspace, headers_for
 
-_RUNS_SEARCHED = 20  # for a reason and a price; carry itself searches them all
-_MOST_NAMED = 3
+_RUNS_EXPLAINED = 20  # how far back `--dry` looks for a reason and a price. Carry itself searches every Run
+_MOST_REASONS = 3
+
+
+class RecordedEval(NamedTuple):
+    """One Eval of a Run in the Record."""
+
+    run: StoredRun
+    eval_index: int
+
+    @property
+    def header(self) -> EvalHeader:
+        return self.run.header.evals[self.eval_index]
+
+    def sources(self) -> dict[Source, set[str]]:
+        """Return what it used, with each fingerprint that was seen, or nothing if that list is damaged.
+
+        A dataset's file is left out, since its rows are hashed one by one.
+        """
+        sources = self.run.sources()
+        if sources.damage:
+            return {}
+        return {source: seen for source, seen in sources.by_eval[self.eval_index].items() if source.kind != "cases"}
+
+
+def fill_slot(reused: Reused, slot: int, recorded: Slot, reason: ReferenceReason) -> None:
+    """Fill a slot with a recorded one's Attempt. A result that was once accepted stays marked so."""
+    assert recorded.attempt
+    if recorded.member == "accepted":
+        reason = "accepted"
+    reused.origins[slot] = Reference(recorded.attempt.run_id, recorded.attempt.slot, reason)
+    count_failures(reused, slot, *recorded.retried)
+
+
+def count_failures(reused: Reused, slot: int, *failures: StoredAttempt) -> None:
+    """Keep a slot's earlier failures with it, so that trying until it passes cannot raise the score."""
+    if failures:
+        reused.retried[slot] = [Reference(failure.run_id, failure.slot) for failure in failures]
+
+
+def depend_on_current(reused: Reused, origin: RecordedEval, workspace: Workspace) -> None:
+    """Make the new Run depend on all that an earlier one used, as it is now."""
+    reused.sources += [(source, workspace.observer.current(source)) for source in origin.sources()]
+
+
+@dataclass
+class CarryDecision:
+    """What can be carried into one Eval of a new Run."""
+
+    reused: Reused = field(default_factory=Reused)
+    refusals: dict[int, str] = field(default_factory=dict)  # by slot: why its newest matching Attempt is not kept
+
+
+class EarlierRuns:
+    """Compares one Eval of a new Run with the earlier Runs of the same Experiment and Eval."""
+
+    def __init__(self, workspace: Workspace, reader: SlotReader, header: Header, plan: EvalPlan) -> None:
+        self._workspace = workspace
+        self._reader = reader
+        self._header = header
+        self._plan = plan
+        self._case_ids = [case.id for case in plan.cases.items]
+        self._eval_config = next(each.config for each in header.evals if each.name == plan.declared.name)
+        self.evals = [  # newest first
+            RecordedEval(run, index)
+            for run in reader.catalog.sealed.values()
+            if run.header.name == header.name
+            for index, eval_header in enumerate(run.header.evals)
+            if eval_header.name == plan.declared.name
+        ]
+
+    def carry(self) -> CarryDecision:
+        """Find each slot's newest Attempt with the same identity, and keep it if it is good. An older one never is."""
+        plan, decision = self._plan, CarryDecision()
+        exact_slots = [slot for slot in plan.slots if is_exact(hash_at(plan.cases.hashes, slot // plan.repeat))]
+        wanted = WantedSlots(self._case_ids, plan.cases.hashes, plan.repeat, exact_slots)
+        searched: list[RecordedEval] = []
+
+        def unchanged_runs() -> Iterator[Iterator[Slot]]:
+            for earlier in self.evals:
+                if not self._changes_since(earlier):
+                    searched.append(earlier)
+                    yield self._slots_of(earlier)
+
+        carried_from: set[int] = set()  # positions in `searched`
+        for filling in fill_slots(wanted, unchanged_runs(), skip_damaged=True):
+            assert filling.number is not None
+            if self._decide(decision, filling.number, filling.recorded):
+                carried_from.add(filling.run)
+        for position in sorted(carried_from):
+            depend_on_current(decision.reused, searched[position], self._workspace)
+        return decision
+
+    def _decide(self, decision: CarryDecision, slot: int, recorded: Slot) -> bool:
+        """Carry a matching Attempt or note why not, and return whether it is carried."""
+        attempt = recorded.attempt
+        assert attempt
+        if self._workspace.request.rerun == "failed" and attempt.status == "fail":
+            decision.refusals[slot] = "it failed"
+            count_failures(decision.reused, slot, *recorded.retried, attempt)
+            return False
+        refusal = self._refusal(attempt)
+        if refusal:
+            decision.refusals[slot] = refusal
+            count_failures(decision.reused, slot, *recorded.retried)
+            return False
+        fill_slot(decision.reused, slot, recorded, "carried")
+        return True
+
+    def _refusal(self, attempt: StoredAttempt) -> str | None:
+        """Return why an Attempt is not good to keep, or None if it is."""
+        timeout = self._header.timeout
+        if attempt.status == "error":
+            return "it ended in an error"
+        if attempt.broken_scorers:
+            return "a scorer broke"
+        if attempt.status == "unmeasured":
+            return "it was not measured"
+        if timeout is not None and (attempt.latency_ms or 0) > timeout * 1000:
+            return "it took longer than today's timeout"
+        if not self._reader.is_whole(attempt):
+            return "it is damaged in the Record"
+        return None
+
+    def _changes_since(self, earlier: RecordedEval) -> list[str]:
+        """Return how the config, or else the sources, differ from an earlier Run's. Empty means the same."""
+        old, new = earlier.run.header, self._header
+        if old.config != new.config or earlier.header.config != self._eval_config:
+            # The header shows these two. Any other part of the config is known only by the hash.
+            changed = []
+            if old.model != new.model:
+                changed.append("model")
+            if repr(old.params) != repr(new.params):
+                changed.append("params")
+            what = " and ".join(changed) or "agent, the sandbox, the version, the setup or a variable of env="
+            return [f"the {what} changed"]
+        used = earlier.sources()
+        if not used:
+            return [f"the sources of {earlier.run.id} are damaged"]
+        current = self._workspace.observer.current
+        return [f"{source} changed" for source, seen in used.items() if seen != {current(source)}]
+
+    def reasons_to_execute(self, slots: list[int]) -> dict[int, str]:
+        """Return why each of some slots has no matching Attempt, by comparing it with its newest one of any kind."""
+        plan, recent = self._plan, self.evals[:_RUNS_EXPLAINED]
+        reasons = dict.fromkeys(slots, "its case holds a value that cannot be recorded exactly")
+        exact_slots = [slot for slot in slots if is_exact(hash_at(plan.cases.hashes, slot // plan.repeat))]
+        reasons.update(dict.fromkeys(exact_slots, "no earlier Attempt"))
+        changes = [self._changes_since(earlier) for earlier in recent]
+        wanted = WantedSlots(self._case_ids, case_hashes=None, repeat=plan.repeat, numbers=exact_slots)
+        for filling in fill_slots(wanted, map(self._slots_of, recent)):
+            assert filling.number is not None
+            changed = changes[filling.run]
+            if filling.recorded.case_hash != hash_at(plan.cases.hashes, filling.case):
+                changed = [*changed, "its case changed"]
+            reasons[filling.number] = _listed(changed) or "its earlier Attempt is damaged or gone"
+        return reasons
+
+    def prices(self) -> dict[str | None, float]:
+        """Return each case's newest price with this model, as it would be with nothing cached."""
+        prices: dict[str | None, float] = {}
+        for earlier in self.evals[:_RUNS_EXPLAINED]:
+            if earlier.run.header.model != self._header.model:
+                continue
+            for slot in self._slots_of(earlier):
+                if slot.attempt and slot.case_id not in prices:
+                    usage = self._reader.attachments(slot.attempt, ("usage",)).payloads.get("usage", {})
+                    price = usage.get("uncached_cost_usd")
+                    if price is not None:
+                        prices[slot.case_id] = price
+        return prices
+
+    def _slots_of(self, earlier: RecordedEval) -> Iterator[Slot]:
+        return self._reader.slots(earlier.run, earlier.eval_index)
+
+
+def _listed(reasons: list[str]) -> str:
+    text = ", ".join(reasons[:_MOST_REASONS])
+    if len(reasons) > _MOST_REASONS:
+        text += f" and {len(reasons) - _MOST_REASONS:,} more"
+    return text
 
 
 @dataclass(frozen=True)
 class DrySlot:
-    """What a Batch would do with one slot."""
+    """What a Batch would do with one slot. The fields are those of `--dry --json`, in order."""
 
     case_id: str
     repeat_index: int
@@ -34,96 +215,81 @@ class DrySlot:
 
 @dataclass(frozen=True)
 class DryEval:
-    """What a Batch would do with one Eval of one Run."""
+    """What a Batch would do with one Eval of one Run. The fields are those of `--dry --json`, in order."""
 
     experiment: str
     eval: str
     repeat_n: int
     to_execute: int
     to_carry: int
-    estimated_cost_usd: float | None
-    tracked: list[str]
+    estimated_cost_usd: float | None  # None if no earlier Attempt has a price
+    tracked: list[str]  # the sources that it is known to depend on
     slots: list[DrySlot]
 
 
 def dry_run(workspace: Workspace, plans: list[RunPlan]) -> list[DryEval]:
-    """One document for each Eval of each Run."""
+    """Return what a Batch would do with each slot, and why. No task is executed, and nothing is written."""
     record = workspace.project.record
     with workspace.observer.paused():
+        # A real Batch would seal crashed Runs and carry from them, so here they count as sealed.
         catalog = Catalog.read(record)
         runs = sorted([*catalog.sealed.values(), *crashed_runs(record)], key=lambda run: -run.header.started_at)
         with SlotReader(replace(catalog, sealed={run.id: run for run in runs})) as reader:
             return [
-                _eval_document(workspace, reader, plan, header, index)
+                _dry_eval(workspace, plan, index, EarlierRuns(workspace, reader, header, eval_plan))
                 for plan, header in zip(plans, headers_for(workspace, plans), strict=True)
-                for index in range(len(plan.evals))
+                for index, eval_plan in enumerate(plan.evals)
             ]
 
 
-def _eval_document(workspace: Workspace, reader: SlotReader, run: RunPlan, header: Header, index: int) -> DryEval:
-    plan, today, request = run.evals[index], workspace.observer.today, workspace.request
-    carried = carry(reader, header, index, plan, today, request.rerun)
-    earlier = [
-        (old, at) for old in reader.catalog.sealed.values() if (at := eval_index(old, header, index)) is not None
-    ]
-    newest, prices = _history(reader, earlier[:_RUNS_SEARCHED], header, index, today)
-    slots: list[dict[str, Any]] = []
+def _dry_eval(workspace: Workspace, run: RunPlan, index: int, earlier: EarlierRuns) -> DryEval:
+    """Return the fate of one Eval's slots, with their likely cost and the Eval's sources."""
+    plan = run.evals[index]
+    slots = _dry_slots(workspace, run, plan, earlier)
+    executed = [slot.case_id for slot in slots if slot.fate == "execute"]
+
+    cost = None
+    prices = earlier.prices()
+    if prices:
+        mean_price = fsum(prices.values()) / len(prices)
+        cost = fsum(prices.get(case_id, mean_price) for case_id in executed)
+
+    tracked = set(workspace.declared_sources(plan))
+    for use in workspace.attribution(run).take_new():
+        if use.fingerprint and (use.evals is None or index in use.evals):
+            tracked.add(use.source)
+    if earlier.evals:  # what the tasks read is known only from the last time that they ran
+        tracked.update(earlier.evals[0].sources())
+
+    return DryEval(
+        experiment=run.experiment.name,
+        eval=plan.declared.name,
+        repeat_n=plan.repeat,
+        to_execute=len(executed),
+        to_carry=len(slots) - len(executed),
+        estimated_cost_usd=cost,
+        tracked=sorted({str(source) for source in tracked}),
+        slots=slots,
+    )
+
+
+def _dry_slots(workspace: Workspace, run: RunPlan, plan: EvalPlan, earlier: EarlierRuns) -> list[DrySlot]:
+    """Return each selected slot's fate. One that could be carried says so, even if nobody has asked for that."""
+    decision = earlier.carry()
+    origins = decision.reused.origins
+    unmatched = [slot for slot in plan.slots if slot not in origins and slot not in decision.refusals]
+    reasons = decision.refusals | earlier.reasons_to_execute(unmatched)
+    dry_slots = []
     for slot in plan.slots:
-        case_id, repeat, case_hash = plan.key(slot)
-        number, fate = header.first_slots[index] + slot, "execute"
-        if number not in carried.origins:
-            reason = carried.refusals.get(number) or _unmatched(case_hash, newest.get((case_id, repeat)))
-        elif wants_carry(request, run):
-            fate, reason = "carry", f"unchanged since {carried.origins[number].run_id}"
+        fate: Literal["execute", "carry"] = "execute"
+        if slot not in origins:
+            reason = reasons[slot]
+        elif run.carries:
+            fate, reason = "carry", f"unchanged since {origins[slot].run_id}"
+        elif workspace.request.rerun:
+            reason = "--rerun all was given"
         else:
-            reason = "--rerun all was given" if request.rerun else "unchanged, so --resume would carry it"
-        slots.append({"case_id": case_id, "repeat_index": repeat, "fate": fate, "reason": reason})
-
-    seen = [
-        source
-        for source, value, evals in attribution_for(workspace, run).news()
-        if value and index in (evals or [index])
-    ]
-    tracked = {*seen, *declared_sources(workspace, plan), *(used_by(*earlier[0]) if earlier else ())}
-    executed = [each["case_id"] for each in slots if each["fate"] == "execute"]
-    mean_price = fsum(prices.values()) / len(prices) if prices else None
-    fields: Any = {
-        "experiment": header.name,
-        "eval": plan.declared.name,
-        "repeat_n": plan.repeat,
-        "to_execute": len(executed),
-        "to_carry": len(slots) - len(executed),
-        "estimated_cost_usd": None if mean_price is None else fsum(prices.get(each, mean_price) for each in executed),
-        "tracked": sorted({str(source) for source in tracked}),
-        "slots": [DrySlot(**each) for each in slots],
-    }
-    return DryEval(**fields)
-
-
-def _history(
-    reader: SlotReader, earlier: list[tuple[StoredRun, int]], header: Header, index: int, today: Callable[[Source], str]
-) -> tuple[dict[tuple[str | None, int], tuple[Slot, list[str]]], dict[str | None, float]]:
-    """Each slot's newest Member with what has changed since, and each case's newest price with this model."""
-    newest: dict[tuple[str | None, int], tuple[Slot, list[str]]] = {}
-    prices: dict[str | None, float] = {}
-    for old, at in earlier:
-        changed = differences(old, at, header, index, today)
-        for slot in reader.slots(old, at):
-            if slot.state != "not-recorded":
-                newest.setdefault((slot.case_id, slot.repeat), (slot, changed))
-            if slot.attempt and slot.case_id not in prices and old.header.model == header.model:
-                usage = reader.attachments(slot.attempt, ("usage",)).payloads.get("usage", {})
-                if usage.get("uncached_cost_usd") is not None:
-                    prices[slot.case_id] = usage["uncached_cost_usd"]
-    return newest, prices
-
-
-def _unmatched(case_hash: bytes, newest: tuple[Slot, list[str]] | None) -> str:
-    if not is_exact(case_hash):
-        return "its case holds a value that cannot be recorded exactly"
-    if newest is None:
-        return "no earlier Attempt"
-    slot, changed = newest
-    reasons = changed + ["its case changed"] * (slot.case_hash != case_hash)
-    more = f" and {len(reasons) - _MOST_NAMED:,} more" if len(reasons) > _MOST_NAMED else ""
-    return ", ".join(reasons[:_MOST_NAMED]) + more or "its earlier Attempt is damaged or gone"
+            reason = "unchanged, so --resume would carry it"
+        case_id = plan.case_of(slot).id
+        dry_slots.append(DrySlot(case_id=case_id, repeat_index=slot % plan.repeat, fate=fate, reason=reason))
+    return dry_slots

@@ -1,0 +1,131 @@
+"""Drive a Batch's event loop, and stop it on Ctrl-C, whatever the user's code is doing on it.
+
+The runner's tasks share the loop with the user's, which may block it, call `sys.exit` or cancel every task in sight.
+"""
+
+import asyncio
+import os
+import signal
+import threading
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import contextmanager, suppress
+from traceback import walk_stack
+from types import CodeType, FrameType
+from typing import Any, TypeVar
+
+from evalstand.runner.user_code import is_user_path
+
+EXIT_INTERRUPTED = 130
+
+_Value = TypeVar("_Value")
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class RunnerTask(asyncio.Task[_Value]):
+    """The task of a Batch or of a Run, which the user's code can neither find nor cancel.
+
+    Clean-up code often cancels or awaits all of `asyncio.all_tasks()`. That must not end the Batch, or wait for it.
+    """
+
+    def __init__(self, coroutine: Coroutine[Any, Any, _Value], loop: asyncio.AbstractEventLoop) -> None:
+        super().__init__(coroutine, loop=loop)
+        asyncio.tasks._unregister_task(self)  # documented for implementers of tasks, despite its name
+
+    def cancel(self, msg: Any = None) -> bool:
+        """Refuse. A Batch is stopped through `Interrupts`, so that it can be sealed."""
+        return False
+
+
+def drive(loop: asyncio.AbstractEventLoop, awaitable: Awaitable[_Value]) -> _Value:
+    """Run the loop until `awaitable` is done, and return its value. The loop runs nowhere else.
+
+    It stands still while the project loads, since an eval file or a cases function may call `asyncio.run` itself.
+    """
+    while True:
+        try:
+            return loop.run_until_complete(awaitable)
+        except (SystemExit, KeyboardInterrupt):
+            # asyncio lets these two out of the loop when any task raises them. The task's parent gets them too, and
+            # records them as its error, so a Batch goes on.
+            if not isinstance(awaitable, RunnerTask):
+                raise
+            if awaitable.done():
+                result: _Value = awaitable.result()
+                return result
+
+
+def cancel_leftovers(loop: asyncio.AbstractEventLoop, seconds: float) -> None:
+    """Cancel the tasks that the user's code has left, and give their `finally` blocks some time to run."""
+    leftovers = asyncio.all_tasks(loop)
+    if not leftovers:
+        return
+    for task in leftovers:
+        task.cancel()
+    with suppress(SystemExit):
+        drive(loop, asyncio.wait(leftovers, timeout=seconds))
+
+
+# Whether Ctrl-C may raise into the user's code beneath each marked function. The innermost mark decides.
+_may_interrupt: dict[CodeType, bool] = {}
+
+
+def interruptible(function: _Function) -> _Function:
+    """Mark a function that calls the user's code on the loop, and copes with a CancelledError from anywhere in it."""
+    _may_interrupt[function.__code__] = True
+    return function
+
+
+def uninterruptible(function: _Function) -> _Function:
+    """Mark a function that must run to its end, although an interruptible one calls it."""
+    _may_interrupt[function.__code__] = False
+    return function
+
+
+class Interrupts:
+    """Handles Ctrl-C and SIGTERM: the first stops the Batch so that it can be sealed, and the second exits at once."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.happened = False
+        self.stop: Callable[[], None] = lambda: None  # whatever is in progress puts its own way to stop here
+        self._loop = loop
+
+    @contextmanager
+    def handled(self) -> Iterator[None]:
+        """Take over the signals during the block. Outside the main thread Python allows that to nobody."""
+        is_main = threading.current_thread() is threading.main_thread()
+        numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+        previous = {number: signal.signal(number, self._on_signal) for number in numbers}
+        try:
+            yield
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler)
+
+    def request(self) -> None:
+        """Stop the Batch as the first Ctrl-C does. Any thread may call this."""
+        self.happened = True
+        with suppress(RuntimeError):  # the loop has closed
+            self._loop.call_soon_threadsafe(self._stop_current)
+
+    def _on_signal(self, number: int, frame: FrameType | None) -> None:
+        """Have the loop stop what is in progress, and break into the user's code if that is holding the loop."""
+        if self.happened:
+            os._exit(EXIT_INTERRUPTED)
+        self.happened = True
+        self._loop.call_soon_threadsafe(self._stop_current)
+        if _is_in_user_code(frame):  # it may block the loop for ever, and nothing of ours is half-written
+            self.stop()
+            raise asyncio.CancelledError
+
+    def _stop_current(self) -> None:
+        self.stop()  # looked up only now, since the Batch may have moved on since the signal
+
+
+def _is_in_user_code(innermost: FrameType | None) -> bool:
+    """Return whether a stack is that of a task, a scorer or a setup, running on the loop."""
+    has_user_frame = False
+    for frame, _ in walk_stack(innermost):
+        if frame.f_code in _may_interrupt:
+            return has_user_frame and _may_interrupt[frame.f_code]
+        has_user_frame = has_user_frame or is_user_path(frame.f_code.co_filename)
+    return False
