@@ -1,88 +1,154 @@
-"""A file to be read: its name in messages, its bytes and its text."""
+"""A user's file that is to be read: its name in messages, its bytes and its text.
+
+Unpacking gzip and decoding text happen here alone, so every format gets the same encodings and the same messages.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from io import IncrementalNewlineDecoder
-from itertools import accumulate
 from pathlib import Path
 
 from evalstand.base.errors import UsageError, choices
 from evalstand.tables import limits
 
-_CHUNK = 2**16
+_CHUNK_BYTES = 2**16
 
 
 @dataclass(frozen=True)
 class DataFile:
+    """A file's path, with the options for reading it.
+
+    It holds nothing open. Each method reads from the start, so a reader can look at the top of the file and then
+    begin again.
+    """
+
     path: Path
     columns: frozenset[str] = frozenset()
     """The `column_key` of each name that the caller looks for."""
     records: str | None = None
+    """The key or the sheet that holds the rows, if the user named one."""
     encoding: str | None = None
     has_flags: bool = False
     """Whether the user gives `records` and `encoding` on a command line, and not in Python."""
 
     @property
     def name(self) -> str:
+        """The path as messages give it: relative to the working folder, if it lies inside that."""
         here = Path.cwd()
         return str(self.path.relative_to(here) if self.path.is_relative_to(here) else self.path)
 
     @property
     def extension(self) -> str:
+        """The extension that tells the format, in lower case: `.csv` for `Tickets.CSV.gz`."""
         return Path(self.path.name.lower().removesuffix(".gz")).suffix
-
-    def option(self, name: str, value: str | None = None) -> str:
-        """An option as this user would type it."""
-        typed = "" if value is None else repr(value)
-        return f"--{name} {typed}".rstrip() if self.has_flags else f"{name}={typed}"
-
-    def data(self) -> bytes:
-        self._require_fit_in_memory()
-        return b"".join(self._chunks())
-
-    def text(self) -> str:
-        self._require_fit_in_memory()
-        return "".join(self.pieces())
-
-    def _require_fit_in_memory(self) -> None:
-        sizes = accumulate(map(len, self._chunks())) if self._is_gzip else [self.path.stat().st_size]
-        for size in sizes:
-            limits.require_fit_in_memory(self.name, size)
 
     @property
     def _is_gzip(self) -> bool:
         return self.path.suffix.lower() == ".gz"
 
+    def option(self, name: str, value: str | None = None) -> str:
+        """Return an option as this user would type it: `--records 'rows'` or `records='rows'`."""
+        typed = "" if value is None else repr(value)
+        if self.has_flags:
+            return f"--{name} {typed}".rstrip()
+        return f"{name}={typed}"
+
+    def data(self) -> bytes:
+        """Return all the bytes, unpacked."""
+        self._require_fit_in_memory()
+        return b"".join(self._chunks())
+
+    def text(self) -> str:
+        """Return all the text, with every line end as a line feed."""
+        self._require_fit_in_memory()
+        return "".join(self.pieces())
+
     def opening(self) -> str:
-        """The first stretch of the text that is not white space."""
-        return next(filter(None, map(str.lstrip, self.pieces())), "")
+        """Return a stretch of the text from its first character that is not white space, or "" if there is none."""
+        for piece in self.pieces():
+            if opening := piece.lstrip():
+                return opening
+        return ""
 
     def lines(self) -> Iterator[str]:
-        """Each line with its end, as it is read. `str.splitlines` would also break at U+2028, which is data."""
-        started: list[str] = []
-        number, length = 1, 0
+        """Yield each line with its end, as it is read. `str.splitlines` would also break at U+2028, which is data."""
+        number = 1
+        unfinished: list[str] = []  # the parts of the line that is still being read
+        unfinished_length = 0
         for piece in self.pieces():
-            *ended, rest = piece.split("\n")
-            if length + len(ended[0] if ended else rest) > limits.LONGEST_ROW:
+            *finished, rest = piece.split("\n")
+            # A piece is far shorter than the limit, so only the line that began in an earlier one can pass it.
+            continuation = finished[0] if finished else rest
+            if unfinished_length + len(continuation) > limits.LONGEST_ROW:
                 raise limits.too_long(f"{self.name} line {number}")
-            for line in ended:
-                yield "".join([*started, line, "\n"])
-                started.clear()
-            started.append(rest)
-            number, length = number + len(ended), len(rest) + (0 if ended else length)
-        if last := "".join(started):
+            for line in finished:
+                yield "".join([*unfinished, line, "\n"])
+                unfinished.clear()
+                unfinished_length = 0
+            number += len(finished)
+            unfinished.append(rest)
+            unfinished_length += len(rest)
+        if last := "".join(unfinished):
             yield last
 
+    def pieces(self) -> Iterator[str]:
+        """Yield the text as it is read, in pieces that may end anywhere, with every line end as a line feed.
+
+        A byte-order mark decides the encoding. Without one it is the user's `encoding`, or else UTF-8.
+        """
+        import webencodings
+
+        newlines = IncrementalNewlineDecoder(None, translate=True)
+        line = 1
+        try:
+            decoded, _ = webencodings.iter_decode(self._chunks(), self.encoding or "utf-8", "strict")
+            for position, piece in enumerate(map(newlines.decode, decoded)):
+                if position == 0 and piece.startswith("```"):
+                    raise UsageError(
+                        f"{self.name} line 1 is a Markdown code fence. Delete the ``` lines around the data."
+                    )
+                line += piece.count("\n")
+                yield piece
+            yield newlines.decode("", final=True)
+        except LookupError:
+            near = choices(str(self.encoding), webencodings.LABELS, "encodings")
+            raise UsageError(f"{self.name}: {self.option('encoding', self.encoding)} is not known. {near}") from None
+        except UnicodeDecodeError as error:
+            raise self._undecodable(error, line, newlines) from None
+
+    def _undecodable(self, error: UnicodeDecodeError, line: int, newlines: IncrementalNewlineDecoder) -> UsageError:
+        """Return the error for bytes that are not text, in a chunk that starts on `line`."""
+        valid_start = error.object[: error.start].decode(error.encoding, "replace")
+        *lines_above, before = newlines.decode(valid_start, final=True).split("\n")
+        invalid = error.object[error.start : error.end]
+        usual = "--encoding windows-1252" if self.has_flags else 'encoding="windows-1252"'
+        return UsageError(
+            f"{self.name} line {line + len(lines_above)}: {invalid!r} after {before[-30:]!r} is not "
+            f"{self.encoding or error.encoding} text. Save the file as UTF-8, or name its encoding: "
+            f"Excel on Windows often writes {usual}."
+        )
+
+    def _require_fit_in_memory(self) -> None:
+        """Refuse a file that is too large to hold. A gzip file is measured by unpacking it and keeping nothing."""
+        if not self._is_gzip:
+            limits.require_fit_in_memory(self.name, self.path.stat().st_size)
+            return
+        size = 0
+        for chunk in self._chunks():
+            size += len(chunk)
+            limits.require_fit_in_memory(self.name, size)
+
     def _chunks(self) -> Iterator[bytes]:
+        """Yield the bytes as they are read, unpacked if the file is gzip."""
         import gzip
         import zlib
 
         try:
-            with self.path.open("rb") as stored, gzip.open(stored) if self._is_gzip else stored as file:
+            with self.path.open("rb") as stored, gzip.open(stored) if self._is_gzip else stored as unpacked:
                 name = self.name
-                while chunk := file.read(_CHUNK):
-                    if file is not stored:
-                        limits.require_modest_growth(name, stored.tell(), file.tell())
+                while chunk := unpacked.read(_CHUNK_BYTES):
+                    if self._is_gzip:
+                        limits.require_modest_growth(name, packed=stored.tell(), unpacked=unpacked.tell())
                     yield chunk
         except EOFError:
             raise UsageError(f"{self.name} is cut off: its gzip data ends early. Copy or download it again.") from None
@@ -93,31 +159,3 @@ class DataFile:
             ) from None
         except OSError as error:
             raise UsageError(f"{self.name} cannot be opened: {error.strerror}. Check its permissions.") from None
-
-    def pieces(self) -> Iterator[str]:
-        """The text as it is read, with every line end as a line feed."""
-        import webencodings
-
-        line_feeds, line = IncrementalNewlineDecoder(None, translate=True), 1
-        try:
-            pieces, _ = webencodings.iter_decode(self._chunks(), self.encoding or "utf-8", "strict")
-            for position, piece in enumerate(map(line_feeds.decode, pieces)):
-                if position == 0 and piece.startswith("```"):
-                    raise UsageError(
-                        f"{self.name} line 1 is a Markdown code fence. Delete the ``` lines around the data."
-                    )
-                line += piece.count("\n")
-                yield piece
-            yield line_feeds.decode("", final=True)
-        except LookupError:
-            near = choices(str(self.encoding), webencodings.LABELS, "encodings")
-            raise UsageError(f"{self.name}: {self.option('encoding', self.encoding)} is not known. {near}") from None
-        except UnicodeDecodeError as error:
-            sound = error.object[: error.start].decode(error.encoding, "replace")
-            *above, before = line_feeds.decode(sound, final=True).split("\n")
-            usual = "--encoding windows-1252" if self.has_flags else 'encoding="windows-1252"'
-            raise UsageError(
-                f"{self.name} line {line + len(above)}: {error.object[error.start : error.end]!r} after "
-                f"{before[-30:]!r} is not {self.encoding or error.encoding} text. Save the file as UTF-8, or name "
-                f"its encoding: Excel on Windows often writes {usual}."
-            ) from None

@@ -1,103 +1,160 @@
-"""CSV and TSV: working out how a file separates and quotes its cells."""
+"""Read CSV and TSV files, working out how each separates and quotes its cells.
+
+The extension says only which separator is likeliest: in much of the world, Excel writes `.csv` with semicolons.
+"""
 
 import csv
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain, islice
-from typing import Any
+from typing import NamedTuple
 
 from evalstand.base.errors import UsageError
 from evalstand.tables.data_file import DataFile
-from evalstand.tables.grids import HEAD_LINES, GridLine, filled_lines, find_header, grid_rows
+from evalstand.tables.grids import GridLine, filled_lines, find_header, grid_rows, take_head
 from evalstand.tables.limits import LONGEST_ROW, too_long
 from evalstand.tables.rows import Row, excerpt
 
-_Text = Callable[[], Iterator[str]]  # gives the lines from the top, each time that it is called
+# A first line such as `sep=;`, which tells Excel the separator.
+_SEPARATOR_LINE = r"""(?ix)
+    "? sep= (?P<separator> [^"\n] ) "?
+    [,;\t]* $    # empty cells, if a spreadsheet saved the line again
+"""
 
 
-def read_csv(source: DataFile) -> Iterator[Row]:
-    return _read(source, ",;\t|")
+def read_csv(file: DataFile) -> Iterator[Row]:
+    return _read_delimited(file, separators=",;\t|")
 
 
-def read_tsv(source: DataFile) -> Iterator[Row]:
-    return _read(source, "\t,;|")
+def read_tsv(file: DataFile) -> Iterator[Row]:
+    return _read_delimited(file, separators="\t,;|")
 
 
-def _read(source: DataFile, separators: str) -> Iterator[Row]:
-    if source.records is not None:
-        given = source.option("records", source.records)
-        raise UsageError(f"{source.name} is one table, so {given} names nothing. Leave it out.")
-    name = source.name
+def _read_delimited(file: DataFile, separators: str) -> Iterator[Row]:
+    """Read a file with whichever of `separators` fits its first lines best. Of equally good ones, the first wins."""
+    if file.records is not None:
+        given = file.option("records", file.records)
+        raise UsageError(f"{file.name} is one table, so {given} names nothing. Leave it out.")
     # The csv module's limit on a cell, 128 KB, can only be raised for the whole process.
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
-    if stated := re.match(r'(?i)"?sep=([^"\n])"?[,;\t]*$', next(source.lines(), "")):
-        separators = stated[1]
 
-    def text() -> Iterator[str]:
-        return chain(["\n"], islice(source.lines(), 1, None)) if stated else source.lines()
-
-    heads = {each: list(islice(_lines(name, text, delimiter=each), HEAD_LINES)) for each in separators}
-    separator = max(heads, key=lambda each: _fit(heads[each], source.columns))
-    rules = {
-        "delimiter": separator,
-        "skipinitialspace": _is_spaced(heads[separator], source.columns),
-        "quoting": csv.QUOTE_NONE if separator == "\t" and _quotes_are_data(text) else csv.QUOTE_MINIMAL,
+    text = _DelimitedText(file)
+    heads = {
+        separator: take_head(filled_lines(text.split(separator))) for separator in text.stated_separator or separators
     }
-    return grid_rows(_lines(name, text, strict=True, **rules), source.columns, f"{name} line")
+    fits = {separator: _fit(head, file.columns) for separator, head in heads.items() if head}
+    best = max(fits, key=fits.__getitem__, default=next(iter(heads)))
+    lines = text.split(
+        best,
+        strict=True,
+        is_spaced=_is_spaced(heads[best], file.columns),
+        quotes_are_data=best == "\t" and _quotes_are_data(text),
+    )
+    return grid_rows(filled_lines(lines), file.columns, f"{text.name} line")
 
 
-def _lines(name: str, text: _Text, **rules: Any) -> Iterator[GridLine]:
-    def numbered() -> Iterator[tuple[int, list[str]]]:
-        reader = csv.reader(text(), **rules)
-        start = 1
+class _DelimitedText:
+    """The text of a CSV or TSV file, which can be split into cells again and again under different rules."""
+
+    def __init__(self, file: DataFile) -> None:
+        self._file = file
+        self.name = file.name
+        stated = re.match(_SEPARATOR_LINE, next(file.lines(), ""))
+        self.stated_separator = stated["separator"] if stated else None
+
+    def lines(self) -> Iterator[str]:
+        """Return the lines from the top. A `sep=` line is given as an empty one, so the others keep their numbers."""
+        if self.stated_separator:
+            return chain(["\n"], islice(self._file.lines(), 1, None))
+        return self._file.lines()
+
+    def split(
+        self, separator: str, *, strict: bool = False, is_spaced: bool = False, quotes_are_data: bool = False
+    ) -> Iterator[tuple[int, list[str]]]:
+        """Yield the number of the line that each row starts on, and its cells. `strict` refuses a stray quote."""
+        reader = csv.reader(
+            self.lines(),
+            delimiter=separator,
+            strict=strict,
+            skipinitialspace=is_spaced,
+            quoting=csv.QUOTE_NONE if quotes_are_data else csv.QUOTE_MINIMAL,
+        )
+        first_line = 1
         try:
             for cells in reader:
-                yield start, cells
-                start = reader.line_num + 1
+                yield first_line, cells
+                first_line = reader.line_num + 1
         except csv.Error as error:
-            if "field limit" in str(error):
-                raise too_long(f"{name} line {start}") from None
-            problem = (
-                "a quote is never closed"
-                if "end of data" in str(error)
-                else f"a quote is not closed at the end of its cell (text follows the quote on line {reader.line_num})"
-            )
-            line = next(islice(text(), start - 1, None)).rstrip("\n")
-            raise UsageError(
-                f"{name} line {start}: {problem}: {excerpt(line)}. "
-                'Put double quotes around the whole cell, and write each quote inside it as "".'
-            ) from None
+            raise self._explain(error, first_line, last_line=reader.line_num) from None
 
-    return filled_lines(numbered())
+    def _explain(self, error: csv.Error, first_line: int, last_line: int) -> UsageError:
+        """Return the error for a row that cannot be split. The csv module tells its faults apart only by their text."""
+        place = f"{self.name} line {first_line}"
+        if "field limit" in str(error):
+            return too_long(place)
+        if "end of data" in str(error):
+            problem = "a quote is never closed"
+        else:
+            problem = f"a quote is not closed at the end of its cell (text follows the quote on line {last_line})"
+        line = next(islice(self.lines(), first_line - 1, None)).rstrip("\n")
+        return UsageError(
+            f"{place}: {problem}: {excerpt(line)}. "
+            'Put double quotes around the whole cell, and write each quote inside it as "".'
+        )
 
 
-def _fit(head: list[GridLine], columns: frozenset[str]) -> tuple[int, ...]:
-    """How much the first lines look like the wanted table when split by one separator; greater is better."""
-    if not head:
-        return ()
+class _SeparatorFit(NamedTuple):
+    """How much the first lines look like the wanted table when one separator splits them.
+
+    Greater is better, and the fields are in order of importance.
+    """
+
+    wanted_names: int
+    is_regular: bool
+    """Whether there are several columns, and each line from the header down has the same number of cells."""
+    header_earliness: int
+    """The header's index, negated."""
+    width: int
+
+
+def _fit(head: list[GridLine], columns: frozenset[str]) -> _SeparatorFit:
+    """Rate the separator that split these lines, of which there is at least one."""
     index = find_header(head, columns)
     header = head[index]
-    is_regular = header.width > 1 and all(len(line.cells) == len(header.cells) for line in head[index:])
-    return header.matches(columns), is_regular, -index, header.width
+    return _SeparatorFit(
+        wanted_names=header.matches(columns),
+        is_regular=header.width > 1 and all(len(line.cells) == len(header.cells) for line in head[index:]),
+        header_earliness=-index,
+        width=header.width,
+    )
 
 
 def _is_spaced(head: list[GridLine], columns: frozenset[str]) -> bool:
-    """Whether the file was typed as `a, b, c`. Only then is the space part of the separator and not of the cell."""
+    """Tell whether the file was typed as `a, b, c`. Only then is the space part of the separator, not of the cell.
+
+    Every name after the first must start with a space, and so must at least half of the cells below them.
+    """
     if not head:
         return False
     header, *below = head[find_header(head, columns) :]
     if header.width == 1 or not all(cell.startswith(" ") for cell in header.cells[1:] if cell):
         return False
-    spaced = [cell.startswith(" ") for line in below for cell in line.cells[1:] if cell]
-    return 2 * sum(spaced) >= len(spaced)
+    cells = [cell for line in below for cell in line.cells[1:] if cell]
+    spaced = sum(cell.startswith(" ") for cell in cells)
+    return 2 * spaced >= len(cells)
 
 
-def _quotes_are_data(text: _Text) -> bool:
-    """Whether this is the kind of TSV that never quotes: invalid if read with quoting, yet every line is a full row."""
-    tabs = {line.count("\t") for line in text() if line.strip()} if any('"' in line for line in text()) else set()
-    if len(tabs) != 1 or tabs == {0}:
+def _quotes_are_data(text: _DelimitedText) -> bool:
+    """Tell whether this is the kind of TSV that never quotes, so that a `"` is a character like any other.
+
+    In such a file every line is a full row, and reading it with quoting either fails or joins lines together.
+    """
+    if not any('"' in line for line in text.lines()):
+        return False
+    tab_counts = {line.count("\t") for line in text.lines() if line.strip()}
+    if len(tab_counts) != 1 or tab_counts == {0}:
         return False
     try:
-        return any("\n" in cell for cells in csv.reader(text(), delimiter="\t", strict=True) for cell in cells)
+        return any("\n" in cell for cells in csv.reader(text.lines(), delimiter="\t", strict=True) for cell in cells)
     except csv.Error:
         return True

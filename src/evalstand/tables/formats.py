@@ -1,4 +1,4 @@
-"""Choosing a file's reader by its extension."""
+"""Read the rows of a file in any supported format, choosing the reader by the file's extension."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
@@ -13,11 +13,11 @@ from evalstand.tables.rows import Row, column_key
 from evalstand.tables.yaml_files import read_yaml
 
 
-def _read_workbook(source: DataFile) -> Iterator[Row]:
+def _read_workbook(file: DataFile) -> Iterator[Row]:
     # Imported on use, since calamine and the XML parser would slow the start of every other run.
     from evalstand.tables.workbooks import read_workbook
 
-    return read_workbook(source)
+    return read_workbook(file)
 
 
 READERS: dict[str, Callable[[DataFile], Iterator[Row]]] = {
@@ -40,36 +40,45 @@ def read_rows(
     encoding: str | None = None,
     has_flags: bool = False,
 ) -> Iterator[Row]:
-    """A file's rows, of which there is at least one. Any fault in the file is a UsageError.
+    """Yield a file's rows, of which there is at least one. Any fault in the file is a UsageError.
 
     `columns` are names that the caller will look for. None has to be there: they tell the header from the lines
     above it, and the sheet with the table from the others. `records` is the key or the sheet that holds the rows.
+    With `has_flags`, messages spell options as a command line does.
     """
-    source = DataFile(path.absolute(), frozenset(map(column_key, columns)), records, encoding, has_flags)
-    require_file(source)
-    if (extension := source.extension) not in READERS:
+    file = DataFile(
+        path=path.absolute(),
+        columns=frozenset(map(column_key, columns)),
+        records=records,
+        encoding=encoding,
+        has_flags=has_flags,
+    )
+    require_file(file)
+    extension = file.extension
+    if extension not in READERS:
         problem = f"the extension {extension!r} is not known" if extension else "it has no extension to tell its format"
-        raise UsageError(f"{source.name}: {problem}. Save or rename it as one of {', '.join(READERS)}.")
-    rows = READERS[extension](source)
-    if (first := next(rows, None)) is None:
-        raise UsageError(f"{source.name} is empty. Add at least one row, or export it again.")
+        raise UsageError(f"{file.name}: {problem}. Save or rename it as one of {', '.join(READERS)}.")
+
+    rows = READERS[extension](file)
+    first = next(rows, None)
+    if first is None:
+        raise UsageError(f"{file.name} is empty. Add at least one row, or export it again.")
     yield first
     yield from islice(rows, MOST_ROWS - 1)
-    if next(rows, None):
-        raise UsageError(f"{source.name} has more than {MOST_ROWS:,} rows. Split it into several files.")
+    if next(rows, None) is not None:
+        raise UsageError(f"{file.name} has more than {MOST_ROWS:,} rows. Split it into several files.")
 
 
-def require_file(source: DataFile) -> None:
+def require_file(file: DataFile) -> None:
+    """Refuse a path that is not a file. The message names the first part of it that is missing, and what is there."""
     try:
-        if source.path.is_dir():
-            raise UsageError(f"{source.name} is a folder. Name one file in it.")
-        if source.path.exists():
+        if file.path.is_dir():
+            raise UsageError(f"{file.name} is a folder. Name one file in it.")
+        if file.path.exists():
             return
-        missing = next(each for each in (source.path, *source.path.parents) if each.parent.is_dir())
-        names = sorted(each.name for each in missing.parent.iterdir() if not each.name.startswith((".", "__")))
+        missing = next(path for path in (file.path, *file.path.parents) if path.parent.is_dir())
+        neighbours = sorted(path.name for path in missing.parent.iterdir() if not path.name.startswith((".", "__")))
     except OSError as error:
-        raise UsageError(f"{source.name} cannot be opened: {error.strerror}. Check the path.") from None
-    raise UsageError(
-        f"{source.name} does not exist: there is no {missing.name!r} in {missing.parent}. "
-        + choices(missing.name, names, "files there")
-    )
+        raise UsageError(f"{file.name} cannot be opened: {error.strerror}. Check the path.") from None
+    near = choices(missing.name, neighbours, "files there")
+    raise UsageError(f"{file.name} does not exist: there is no {missing.name!r} in {missing.parent}. {near}")

@@ -1,4 +1,9 @@
-"""The sheets of a workbook, with each cell as the text that a CSV would hold."""
+"""Read Excel workbooks: choose the sheet that holds the rows, and give each cell as the text that a CSV would hold.
+
+calamine reads the values. It drops error values, number formats and the digits past a float's, and it takes memory
+for every cell of a sheet's rectangle. So the sheet's XML is surveyed first, for what calamine will lose and for
+whether it is safe to load.
+"""
 
 import re
 from collections.abc import Iterator
@@ -17,61 +22,122 @@ from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
 from evalstand.base.errors import UsageError, choices
 from evalstand.tables.data_file import DataFile
-from evalstand.tables.grids import HEAD_LINES, filled_lines, find_header, grid_rows
+from evalstand.tables.grids import GridLine, filled_lines, find_header, grid_rows, take_head
 from evalstand.tables.limits import MOST_VALUES, require_fit_in_memory, require_modest_archive
 from evalstand.tables.rows import Row
 
+_CELL_ADDRESS = re.compile(r"(?P<column>[A-Za-z]{1,3})(?P<row>[0-9]{1,7})")
+_INTEGER_TOO_LONG_FOR_FLOAT = re.compile(r"-?[0-9]{16,}")
+# The number formats that are applied, such as `00000`, `0.00` and `0%`.
+_PADDING_FORMAT = re.compile(r"(?P<whole>0+) (?: \. (?P<decimals>0+) )? (?P<percent>%?)", re.VERBOSE)
+# Those among them that a workbook refers to by number, without spelling them out.
 _BUILT_IN_FORMATS = {"2": "0.00", "9": "0%", "10": "0.00%"}
-_ADDRESS = re.compile(r"([A-Za-z]{1,3})([0-9]{1,7})")
+
+# The types of cell, as the attribute `t` gives them.
+_NUMBER, _SHARED_TEXT, _ERROR = "n", "s", "e"
+
+
+def read_workbook(file: DataFile) -> Iterator[Row]:
+    """Yield the rows of the sheet that `records` names, or else of the one sheet that holds a table."""
+    data = file.data()
+    if not data:
+        return
+    book = _Workbook(file.name, data)
+    sheet = _choose_sheet(book, file)
+    if sheet is not None:
+        yield from grid_rows(filled_lines(book.rows(sheet)), file.columns, f"{book.place(sheet)} row")
+
+
+def _choose_sheet(book: "_Workbook", file: DataFile) -> str | None:
+    """Return the name of the sheet to read, or None if all are empty. A hidden sheet is read only if it is named.
+
+    Sheets with a wanted column come first, then those with several columns. Between equals, the user has to choose.
+    """
+    if file.records is not None:
+        if file.records not in book.sheets:
+            near = choices(file.records, book.sheets, "sheets")
+            raise UsageError(f"{file.name} has no sheet {file.records!r}. {near}")
+        return file.records
+    if len(book.visible_sheets) == 1:
+        return book.visible_sheets[0]
+
+    headers: dict[str, GridLine] = {}
+    for sheet in book.visible_sheets:
+        head = take_head(filled_lines(book.rows(sheet, is_preview=True)))
+        if head:
+            headers[sheet] = head[find_header(head, file.columns)]
+    with_wanted_column = [sheet for sheet, header in headers.items() if header.matches(file.columns)]
+    with_several_columns = [sheet for sheet, header in headers.items() if header.filled > 1]
+    candidates = with_wanted_column or with_several_columns or list(headers)
+    if len(candidates) > 1:
+        options = " or ".join(file.option("records", sheet) for sheet in candidates)
+        raise UsageError(f"{file.name} has several sheets that could hold the rows. Choose one: {options}.")
+    return candidates[0] if candidates else None
 
 
 @dataclass
-class _Survey:
-    """What calamine drops (error values, digits past a float's, number formats), and how far the values reach."""
+class _SheetSurvey:
+    """What a sheet's XML says that calamine drops, and how far the sheet's values reach."""
 
-    corrections: dict[int, dict[int, str]] = field(default_factory=dict)  # by row and column, counted from 1
-    uncalculated: str | None = None  # the first formula that has no result
+    corrections: dict[int, dict[int, str]] = field(default_factory=dict)
+    """The text to use in place of calamine's value, by row and then column, both counted from 1."""
+    uncalculated: str | None = None
+    """The address of the first formula that has no result."""
     height: int = 0
     width: int = 0
 
 
-class Book:
+class _Workbook:
+    """An xlsx file, opened both by calamine and as the zip of XML parts that it is."""
+
     def __init__(self, name: str, data: bytes) -> None:
         self._name = name
-        with self._explained():
+        with self._faults_explained():
             self._archive = ZipFile(BytesIO(data))
             require_modest_archive(name, self._archive, len(data))
-            self._links = {each.attrib["Id"]: each.attrib for each in self._root("_rels/workbook.xml.rels")}
-            self._entries = {each.get("name"): each for each in self._root("workbook.xml").iterfind(".//{*}sheet")}
-            self._book = CalamineWorkbook.from_filelike(BytesIO(data))
-        self.names: list[str] = self._book.sheet_names
-        self.visible = [each.name for each in self._book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
+            # A sheet's entry has the id of a relationship, and that has the path of the part with the cells.
+            self._relationships = {link.attrib["Id"]: link.attrib for link in self._xml("_rels/workbook.xml.rels")}
+            entries = self._xml("workbook.xml").iterfind(".//{*}sheet")
+            self._sheet_entries = {entry.get("name"): entry for entry in entries}
+            self._calamine = CalamineWorkbook.from_filelike(BytesIO(data))
+        self.sheets: list[str] = self._calamine.sheet_names
+        self.visible_sheets = [
+            sheet.name for sheet in self._calamine.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible
+        ]
 
     def place(self, sheet: str) -> str:
-        return f"{self._name} sheet {sheet!r}" if len(self.names) > 1 else self._name
+        """Return a sheet's name in messages, which is just the file's if it has no other sheet."""
+        return f"{self._name} sheet {sheet!r}" if len(self.sheets) > 1 else self._name
 
-    def rows(self, sheet: str, *, is_a_look: bool = False) -> Iterator[tuple[int, list[str]]]:
-        """Each with its number, and all equally wide. Only the sheet that is used must have its formulas calculated."""
-        with self._explained():
+    def rows(self, sheet: str, *, is_preview: bool = False) -> Iterator[tuple[int, list[str]]]:
+        """Yield the number and the cells of each row, all equally wide.
+
+        A preview passes over formulas that were never calculated, since they matter only in the sheet that is used.
+        """
+        with self._faults_explained():
             survey = self._survey(sheet)
-            if survey.uncalculated and not is_a_look:
+            if survey.uncalculated and not is_preview:
                 raise UsageError(
                     f"{self.place(sheet)} cell {survey.uncalculated} holds a formula that was never calculated. "
                     "Open the workbook in a spreadsheet program and save it."
                 )
-            loaded = self._book.get_sheet_by_name(sheet)
-            last = loaded.end[1] + 1 if loaded.end else 0
-            # A cell that calamine takes for empty may lie outside its grid.
-            rows = chain(loaded.iter_rows() if loaded.start else (), repeat([]))
-            for number, values in enumerate(islice(rows, survey.height), 1):
-                cells = [""] * (last - len(values)) + [*map(_text, values)]  # it may leave out a left margin
+            loaded = self._calamine.get_sheet_by_name(sheet)
+            loaded_width = loaded.end[1] + 1 if loaded.end else 0
+            loaded_rows = loaded.iter_rows() if loaded.start else ()
+            # calamine may leave out a left margin, and a cell that it takes for empty may lie outside its grid.
+            # So the grid is padded on the left, on the right and below.
+            padded_rows = islice(chain(loaded_rows, repeat([])), survey.height)
+            for number, values in enumerate(padded_rows, 1):
+                cells = [""] * (loaded_width - len(values))
+                cells += map(_cell_text, values)
                 cells += [""] * (survey.width - len(cells))
                 for column, text in survey.corrections.pop(number, {}).items():
                     cells[column - 1] = text
                 yield number, cells
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _faults_explained(self) -> Iterator[None]:
+        """Turn whatever a damaged workbook raises into a UsageError."""
         try:
             yield
         except UsageError:
@@ -83,132 +149,151 @@ class Book:
                 f"{self._name} cannot be read as a workbook ({error}). Save it again as .xlsx, without a password."
             ) from None
 
-    def _part(self, target: str) -> IO[bytes]:
-        return self._archive.open(target[1:] if target.startswith("/") else f"xl/{target}")
+    def _survey(self, sheet: str) -> _SheetSurvey:
+        """Go through a sheet's XML for what calamine drops, and refuse a sheet that it would need too much memory for.
 
-    def _root(self, target: str) -> Element:
-        return parse(self._part(target)).getroot()
-
-    def _formats(self) -> dict[str, str]:
-        """The number format of each style."""
-        formats = {}
-        for styles in (self._root(each["Target"]) for each in self._links.values() if each["Type"].endswith("/styles")):
-            custom = {each.get("numFmtId"): each.get("formatCode", "") for each in styles.iterfind("{*}numFmts/*")}
-            for index, style in enumerate(styles.iterfind("{*}cellXfs/*")):
-                number = style.get("numFmtId", "")
-                formats[str(index)] = custom.get(number) or _BUILT_IN_FORMATS.get(number, "")
-        return formats
-
-    @cached_property
-    def _shared_lengths(self) -> list[int]:
-        """Of each text that the workbook keeps once for all the cells that hold it."""
-        lengths = []
-        for name in (name for name in self._archive.namelist() if name.lower().endswith("sharedstrings.xml")):
-            for _, element in iterparse(self._archive.open(name)):
-                if element.tag.rpartition("}")[2] == "si":
-                    lengths.append(sum(map(len, element.itertext())))
-                    element.clear()
-        return lengths
-
-    def _filled_cells(self, sheet: str) -> Iterator[tuple[int, int, Element]]:
-        """With their row and column. A cell or a row without an address follows the one before it."""
-        [link] = (self._links[value] for key, value in self._entries[sheet].items() if key.endswith("}id"))
-        row = 0
-        for _, element in iterparse(self._part(link["Target"])):
-            if element.tag.rpartition("}")[2] != "row":
-                continue
-            row, column = int(element.get("r", row + 1)), 0
-            for cell in element:
-                if (given := cell.get("r")) is None:
-                    column += 1
-                elif address := _ADDRESS.fullmatch(given):
-                    row, column = int(address[2]), _column(address[1])
-                else:
-                    raise ValueError(f"{given[:20]!r} is no cell's address")
-                if len(cell):
-                    yield row, column, cell
-            element.clear()
-
-    def _survey(self, sheet: str) -> _Survey:
-        survey, formats, characters = _Survey(), self._formats(), 0
+        In a cell's XML, `t` is its type, `s` its style, `r` its address, `v` its stored value and `f` its formula.
+        """
+        survey = _SheetSurvey()
+        formats = self._number_formats()
+        shared_characters = 0
         for row, column, cell in self._filled_cells(sheet):
-            survey.height, survey.width = max(survey.height, row), max(survey.width, column)
+            survey.height = max(survey.height, row)
+            survey.width = max(survey.width, column)
             if survey.height * survey.width > MOST_VALUES:  # calamine takes memory for the empty cells too
                 raise UsageError(
                     f"{self.place(sheet)} has values as far as row {survey.height:,} and column {survey.width:,}, "
                     f"which is more than {MOST_VALUES:,} cells. Delete any stray ones, or save it as CSV."
                 )
-            namespace, kind = cell.tag.removesuffix("c"), cell.get("t", "n")
-            if not (stored := cell.findtext(f"{namespace}v")):
-                if kind == "n" and cell.find(f"{namespace}f") is not None:
-                    survey.uncalculated = survey.uncalculated or cell.get("r", f"{column} of row {row}")
-            elif kind == "s":  # calamine copies the text for each cell
-                characters += self._shared_lengths[int(stored)]
-                require_fit_in_memory(self._name, characters)
-            elif kind in ("e", "n"):
-                text = stored if kind == "e" else _formatted(stored, formats.get(cell.get("s", "0"), ""))
-                if text is not None:
-                    survey.corrections.setdefault(row, {})[column] = text
+            namespace = cell.tag.removesuffix("c")
+            cell_type = cell.get("t", _NUMBER)
+            stored = cell.findtext(f"{namespace}v")
+            correction = None
+            if not stored:
+                is_uncalculated = cell_type == _NUMBER and cell.find(f"{namespace}f") is not None
+                if is_uncalculated and not survey.uncalculated:
+                    survey.uncalculated = cell.get("r", f"{column} of row {row}")
+            elif cell_type == _SHARED_TEXT:  # calamine copies the text for each cell
+                shared_characters += self._shared_text_lengths[int(stored)]
+                require_fit_in_memory(self._name, shared_characters)
+            elif cell_type == _ERROR:
+                correction = stored
+            elif cell_type == _NUMBER:
+                correction = _formatted_number(stored, formats.get(cell.get("s", "0"), ""))
+            if correction is not None:
+                survey.corrections.setdefault(row, {})[column] = correction
         return survey
+
+    def _filled_cells(self, sheet: str) -> Iterator[tuple[int, int, Element]]:
+        """Yield the row, the column and the XML of each cell with content.
+
+        A cell or a row without an address follows the one before it.
+        """
+        entry = self._sheet_entries[sheet]
+        [relationship] = (self._relationships[value] for key, value in entry.items() if key.endswith("}id"))
+        row = 0
+        for _, element in iterparse(self._open(relationship["Target"])):
+            if _local_name(element) != "row":
+                continue
+            row = int(element.get("r", row + 1))
+            column = 0
+            for cell in element:
+                written = cell.get("r")
+                if written is None:
+                    column += 1
+                elif address := _CELL_ADDRESS.fullmatch(written):
+                    row, column = int(address["row"]), _column_number(address["column"])
+                else:
+                    raise ValueError(f"{written[:20]!r} is no cell's address")
+                if len(cell) > 0:
+                    yield row, column, cell
+            element.clear()
+
+    def _number_formats(self) -> dict[str, str]:
+        """Return the number format of each style, by the style's index as a cell gives it."""
+        formats = {}
+        for relationship in self._relationships.values():
+            if not relationship["Type"].endswith("/styles"):
+                continue
+            styles = self._xml(relationship["Target"])
+            custom = {entry.get("numFmtId"): entry.get("formatCode", "") for entry in styles.iterfind("{*}numFmts/*")}
+            for index, style in enumerate(styles.iterfind("{*}cellXfs/*")):
+                format_id = style.get("numFmtId", "")
+                formats[str(index)] = custom.get(format_id) or _BUILT_IN_FORMATS.get(format_id, "")
+        return formats
+
+    @cached_property
+    def _shared_text_lengths(self) -> list[int]:
+        """The length of each text that the workbook keeps once for all the cells that hold it."""
+        lengths = []
+        for part in self._archive.namelist():
+            if not part.lower().endswith("sharedstrings.xml"):
+                continue
+            for _, element in iterparse(self._archive.open(part)):
+                if _local_name(element) == "si":
+                    lengths.append(sum(map(len, element.itertext())))
+                    element.clear()
+        return lengths
+
+    def _open(self, target: str) -> IO[bytes]:
+        """Open a part of the workbook. Its path starts at the folder `xl`, or with a slash at the top of the zip."""
+        return self._archive.open(target[1:] if target.startswith("/") else f"xl/{target}")
+
+    def _xml(self, target: str) -> Element:
+        return parse(self._open(target)).getroot()
+
+
+def _local_name(element: Element) -> str:
+    """Return an element's tag without its `{namespace}`."""
+    return element.tag.rpartition("}")[2]
 
 
 @cache
-def _column(letters: str) -> int:
-    return sum((ord(letter) - 64) * 26**power for power, letter in enumerate(reversed(letters.upper())))
+def _column_number(letters: str) -> int:
+    """Return 1 for column A, 26 for Z and 27 for AA."""
+    number = 0
+    for letter in letters.upper():
+        number = 26 * number + ord(letter) - ord("A") + 1
+    return number
 
 
-def _text(value: object) -> str:
+def _cell_text(value: object) -> str:
+    """Return a value from calamine as a spreadsheet shows it."""
     match value:
         case str():
             return value.replace("\r\n", "\n")
         case bool():
             return str(value).upper()
         case float():
-            # Excel shows 15 digits, which hides the noise of binary arithmetic.
-            return f"{Decimal(f'{value:.15g}'):f}"
+            # Excel shows 15 digits, which hides the noise of binary arithmetic. Decimal writes out any exponent.
+            rounded = Decimal(f"{value:.15g}")
+            return f"{rounded:f}"
         case datetime() | time():
             return str(value).removesuffix(":00")
         case timedelta():
+            sign = "-" if value.days < 0 else ""
             minutes, seconds = divmod(abs(round(value.total_seconds())), 60)
-            return f"{'-' if value.days < 0 else ''}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+            hours, minutes = divmod(minutes, 60)
+            return f"{sign}{hours}:{minutes:02}:{seconds:02}"
     return str(value)
 
 
-def _formatted(stored: str, code: str) -> str | None:
-    """A number with the zeros and percent sign of its format (02134, 1.10, 50%), but never rounded."""
-    if re.fullmatch(r"-?[0-9]{16,}", stored):
+def _formatted_number(stored: str, number_format: str) -> str | None:
+    """Return a number with the zeros and the percent sign of its format (02134, 1.10, 50%), but never rounded.
+
+    None means that calamine's value will do.
+    """
+    if _INTEGER_TOO_LONG_FOR_FLOAT.fullmatch(stored):
         return stored
-    if not (pattern := re.fullmatch(r"(0+)(?:\.(0+))?(%?)", code)):
+    padding = _PADDING_FORMAT.fullmatch(number_format)
+    if padding is None:
         return None
-    digits, decimals, percent = pattern.groups("")
-    number = float(stored) * (100 if percent else 1)
-    whole, _, fraction = _text(abs(number)).partition(".")
-    padded = f"{whole.zfill(len(digits))}.{fraction.ljust(len(decimals), '0')}".removesuffix(".")
-    return f"{'-' if number < 0 else ''}{padded}{percent}"
-
-
-def read_workbook(source: DataFile) -> Iterator[Row]:
-    if not (data := source.data()):
-        return
-
-    book = Book(source.name, data)
-    if (sheet := _choose_sheet(book, source)) is not None:
-        yield from grid_rows(filled_lines(book.rows(sheet)), source.columns, f"{book.place(sheet)} row")
-
-
-def _choose_sheet(book: Book, source: DataFile) -> str | None:
-    if source.records is not None:
-        if source.records not in book.names:
-            near = choices(source.records, book.names, "sheets")
-            raise UsageError(f"{source.name} has no sheet {source.records!r}. {near}")
-        return source.records
-    if len(book.visible) == 1:
-        return book.visible[0]
-    heads = {name: list(islice(filled_lines(book.rows(name, is_a_look=True)), HEAD_LINES)) for name in book.visible}
-    headers = {name: head[find_header(head, source.columns)] for name, head in heads.items() if head}
-    named = [name for name, header in headers.items() if header.matches(source.columns)]
-    found = named or [name for name, header in headers.items() if header.filled > 1] or list(headers)
-    if len(found) > 1:
-        options = " or ".join(source.option("records", name) for name in found)
-        raise UsageError(f"{source.name} has several sheets that could hold the rows. Choose one: {options}.")
-    return found[0] if found else None
+    number = float(stored)
+    if padding["percent"]:
+        number *= 100
+    whole, _, decimals = _cell_text(abs(number)).partition(".")
+    whole = whole.zfill(len(padding["whole"]))
+    decimals = decimals.ljust(len(padding["decimals"] or ""), "0")
+    sign = "-" if number < 0 else ""
+    digits = f"{whole}.{decimals}" if decimals else whole
+    return f"{sign}{digits}{padding['percent']}"
