@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from evalstand.models import Score
-from evalstand.scorers._normal import text_of
-from evalstand.scorers._outcomes import failure, listed, unusable_expected
+from evalstand.scorers.reasons import failure, listed, unusable_expected
+from evalstand.scorers.text import text_of
 
 __all__ = ["multiple_choice"]
 

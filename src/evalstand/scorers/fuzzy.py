@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from evalstand.models import Score
-from evalstand.scorers._normal import normal_forms
-from evalstand.scorers._outcomes import unusable_expected
+from evalstand.scorers.reasons import unusable_expected
+from evalstand.scorers.text import normal_forms
 
 __all__ = ["levenshtein", "ratio"]
 

@@ -10,7 +10,7 @@ from evalstand.authoring.scoring import Scorer
 from evalstand.base import options
 from evalstand.base.errors import UsageError
 from evalstand.models import Case, Score
-from evalstand.scorers._outcomes import shortened, unusable_expected
+from evalstand.scorers.reasons import shortened, unusable_expected
 
 __all__ = ["factuality", "judge"]
 
@@ -124,7 +124,7 @@ class _Judge:
         return {"judge_model": self._model, "unvalidated": True}
 
     def _score(self, reply: str, finish_reason: str | None) -> Score:
-        from evalstand.scorers._labels import read_label
+        from evalstand.scorers.judge_replies import read_label
 
         metadata = self._about() | {"judge_reply": reply}
         if finish_reason in ("length", "content_filter"):

@@ -7,16 +7,16 @@ from typing import Any, NoReturn
 from evalstand.authoring.scoring import Scorer
 from evalstand.base.errors import UsageError
 from evalstand.models import Score
-from evalstand.scorers._documents import candidates, documents, unwrapped
-from evalstand.scorers._normal import text_of
-from evalstand.scorers._outcomes import failure, shortened
+from evalstand.scorers.json_field import candidates, documents, unwrapped
+from evalstand.scorers.reasons import failure, shortened
+from evalstand.scorers.text import text_of
 
 __all__ = ["json_schema"]
 
 
 def json_schema(schema: Mapping[str, Any] | bool) -> Scorer:
     """Make a scorer that passes when the output (a value, JSON text or fenced JSON) is valid against the schema."""
-    from evalstand.scorers._validation import schema_check
+    from evalstand.scorers.schema_validation import schema_check
 
     if not isinstance(schema, Mapping | bool):
         raise UsageError(

@@ -15,7 +15,7 @@ from referencing.jsonschema import specification_with
 
 from evalstand.base.errors import UsageError
 from evalstand.models import Score
-from evalstand.scorers._outcomes import failure, shortened
+from evalstand.scorers.reasons import failure, shortened
 
 _FAULTS_WEIGHED = 20
 
