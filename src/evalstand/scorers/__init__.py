@@ -1,7 +1,14 @@
-"""The built-in scorers.
+"""The built-in scorers: for text, numbers, multiple choice and JSON, and judges that ask a model.
 
-The runner calls them on its event loop, so each takes time linear in the output. Heavy libraries are imported, and
-patterns compiled, on first use.
+Code in this package keeps to four rules:
+
+- The runner calls a built-in scorer on its event loop, so each takes time linear in the output. That is why many
+  patterns use possessive quantifiers (`*+`, `++`), which never backtrack.
+- Most eval files import this package, so heavy libraries are imported, and patterns compiled, on first use.
+- `authoring.scoring` knows a built-in scorer by its module's prefix, and a function that makes one by the return
+  annotation `Scorer`. The function that it makes has the same name, since that names the scores.
+- A bad output fails. A missing or unusable expected value is the dataset's fault, so it gives an errored score;
+  `exact` and `contains` say where they differ.
 """
 
 from evalstand.authoring.scoring import Scorer, scorer

@@ -1,4 +1,4 @@
-"""Values for how alike two texts are."""
+"""Score how alike two texts are, as a value from 0 to 1 with no verdict. Both are compared in normal form."""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,34 +14,37 @@ _MOST_CELLS = 20_000_000_000
 
 
 def levenshtein(output: Any, expected: Any) -> Score:
-    """1 - edits / the longer length, on normal forms."""
+    """Give 1 - edits / the longer length, where an edit inserts, deletes or replaces one character."""
     from rapidfuzz.distance import Levenshtein
 
     if expected is None:
         return unusable_expected("levenshtein", expected, "some text to compare with")
     given, wanted = normal_forms(output, expected)
-    edits = _affordable(Levenshtein.distance, given, wanted)
+    edits = _bounded_distance(Levenshtein.distance, given, wanted)
     if edits is None:
         return _too_long("levenshtein", given, wanted)
     return Score("levenshtein", 1 - edits / max(len(given), len(wanted), 1), metadata={"distance": edits})
 
 
 def ratio(output: Any, expected: Any) -> Score:
-    """2 x the longest common subsequence / the summed lengths, on normal forms."""
+    """Give 2 x the longest common subsequence / the summed lengths."""
     from rapidfuzz.distance import Indel
 
     if expected is None:
         return unusable_expected("ratio", expected, "some text to compare with")
     given, wanted = normal_forms(output, expected)
-    unshared = _affordable(Indel.distance, given, wanted)
+    unshared = _bounded_distance(Indel.distance, given, wanted)
     if unshared is None:
         return _too_long("ratio", given, wanted)
     total = len(given) + len(wanted)
     return Score("ratio", (total - unshared) / total if total else 1.0)
 
 
-def _affordable(distance: Callable[..., int], given: str, wanted: str) -> int | None:
-    """The exact distance, or None for two huge texts that differ by more than a narrow band of the table can show."""
+def _bounded_distance(distance: Callable[..., int], given: str, wanted: str) -> int | None:
+    """Return the exact distance, or None if finding it would hold up the event loop for too long.
+
+    For two huge texts only a narrow band of the table is filled, which is enough when they are nearly equal.
+    """
     if len(given) * len(wanted) <= _MOST_CELLS:
         return distance(given, wanted)
     band = _MOST_CELLS // max(len(given), len(wanted))

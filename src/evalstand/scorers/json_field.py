@@ -1,4 +1,7 @@
-"""A value for how many fields of an expected object the output has right."""
+"""Find the JSON in an output, and score how many fields of an expected object it has right.
+
+The JSON may be bare text, a fenced Markdown block, or an object that stands for plain data, such as a dataclass.
+"""
 
 import json
 import re
@@ -15,110 +18,167 @@ from evalstand.scorers.text import normal_forms, text_of
 
 __all__ = ["json_fields", "parse_object"]
 
-_MOST_UNEXPECTED = 100
-_LONG_PATH = 200
-# No leading zeros: 0150 is an identifier, and not the number 150.
-_PLAIN_NUMBER = r"[-+]?(?:(?:0|[1-9]\d*+)(?:\.\d*+)?|\.\d++)(?:[eE][-+]?\d{1,4})?"
+_MOST_UNEXPECTED = 100  # paths that a score lists
+_LONG_PATH = 200  # characters
 
-
-def parse_object(value: Any) -> dict[str, Any] | None:
-    """The object that a value is, or holds as JSON text or fenced JSON; else None."""
-    offered = documents(text_of(value)) if isinstance(value, str | bytes) else [unwrapped(value)]
-    return next((each for each in offered if isinstance(each, dict)), None)
+_PLAIN_NUMBER = r"""(?x)
+    [-+]?
+    (?: (?: 0 | [1-9]\d*+ ) (?: \.\d*+ )?    # no leading zeros: 0150 is an identifier, and not the number 150
+      | \.\d++
+    )
+    (?: [eE] [-+]? \d{1,4} )?
+"""
 
 
 def json_fields(*, require_all: bool = False) -> Scorer:
-    """Make a scorer whose value is the share of expected leaves that match, with a verdict if `require_all`."""
+    """Make a scorer whose value is the share of expected leaves that match, with a verdict if `require_all`.
+
+    A leaf is a value that is not an object with fields. It is named by its dotted path, such as `address.city`.
+    """
 
     def json_fields(output: Any, expected: Any) -> Score:
-        reference = parse_object(expected)
-        if not reference:
-            return unusable_expected("json_fields", expected, "an object with at least one field")
-        wanted = dict(_leaves(reference))
-        answer = parse_object(output)
-        # Past the longest expected path nothing can match, and a huge key would be copied for each leaf below it.
-        given = dict(_leaves(answer or {}, longest=max(_LONG_PATH, *map(len, wanted))))
-
-        metadata = _comparison(given, wanted)
-        if answer is None:
-            metadata["reason"] = "The output is not a JSON object."
-        elif faults := [f"{kind}: {listed(metadata[kind])}" for kind in ("wrong", "missing") if metadata[kind]]:
-            metadata["reason"] = f"Fields that are {'; '.join(faults)}."
-        matched = len(metadata["matched"])
-        return Score(
-            "json_fields", matched / len(wanted), matched == len(wanted) if require_all else None, None, metadata
-        )
+        return _score_fields(output, expected, require_all)
 
     return json_fields
 
 
+def _score_fields(output: Any, expected: Any, require_all: bool) -> Score:
+    """Do the work of the scorer that `json_fields` makes."""
+    expected_object = parse_object(expected)
+    if not expected_object:
+        return unusable_expected("json_fields", expected, "an object with at least one field")
+    wanted = dict(_leaves(expected_object))
+    output_object = parse_object(output)
+    # Past the longest expected path nothing can match, and a huge key would be copied for each leaf below it.
+    longest = max(_LONG_PATH, *map(len, wanted))
+    given = dict(_leaves(output_object or {}, longest=longest))
+
+    matched, wrong, missing = [], [], []
+    for path in sorted(wanted):
+        if path not in given:
+            missing.append(path)
+        elif _are_same(given[path], wanted[path]):
+            matched.append(path)
+        else:
+            wrong.append(path)
+    unexpected = [path for path in given if path not in wanted][:_MOST_UNEXPECTED]
+
+    metadata = {
+        "matched": matched,
+        "wrong": wrong,
+        "missing": missing,
+        "field_count": len(wanted),
+        "unexpected": sorted(map(shortened, unexpected)),
+    }
+    if output_object is None:
+        metadata["reason"] = "The output is not a JSON object."
+    elif wrong or missing:
+        metadata["reason"] = _describe_faults(wrong, missing)
+    passed = (len(matched) == len(wanted)) if require_all else None
+    return Score("json_fields", len(matched) / len(wanted), passed=passed, metadata=metadata)
+
+
+def _describe_faults(wrong: list[str], missing: list[str]) -> str:
+    faults = []
+    if wrong:
+        faults.append(f"wrong: {listed(wrong)}")
+    if missing:
+        faults.append(f"missing: {listed(missing)}")
+    return f"Fields that are {'; '.join(faults)}."
+
+
 def _leaves(
-    parent: dict[Any, Any], prefix: str = "", above: tuple[Any, ...] = (), longest: int | None = None
+    parent: dict[Any, Any], prefix: str = "", ancestors: tuple[Any, ...] = (), longest: int | None = None
 ) -> Iterator[tuple[str, Any]]:
-    """Each value that is not an object with fields, by its dotted path."""
-    above = (*above, parent)
+    """Yield the dotted path and the value of each leaf.
+
+    An object also counts as a leaf if it holds itself, or if its path has reached the length `longest`.
+    """
+    ancestors = (*ancestors, parent)
     for key, value in parent.items():
-        path, child = f"{prefix}{key}", unwrapped(value)
-        has_fields = isinstance(child, dict) and child and not any(child is each for each in above)
+        path = f"{prefix}{key}"
+        child = unwrapped(value)
+        has_fields = isinstance(child, dict) and child and not any(child is ancestor for ancestor in ancestors)
         if has_fields and (longest is None or len(path) < longest):
-            yield from _leaves(child, f"{path}.", above, longest)
+            yield from _leaves(child, f"{path}.", ancestors, longest)
         else:
             yield path, child
 
 
-def _comparison(given: dict[str, Any], wanted: dict[str, Any]) -> dict[str, Any]:
-    paths: dict[str, list[str]] = {"matched": [], "wrong": [], "missing": []}
-    for path in sorted(wanted):
-        kind = "missing" if path not in given else "matched" if _same(given[path], wanted[path]) else "wrong"
-        paths[kind].append(path)
-    unexpected = [path for path in given if path not in wanted][:_MOST_UNEXPECTED]
-    return {**paths, "field_count": len(wanted), "unexpected": sorted(map(shortened, unexpected))}
-
-
-def _same(given: Any, wanted: Any) -> bool:
+def _are_same(given: Any, wanted: Any) -> bool:
+    """Tell whether two values match: lists in order, objects by the same keys, and null only with null."""
     given, wanted = unwrapped(given), unwrapped(wanted)
     if isinstance(given, dict) and isinstance(wanted, dict):
-        given, wanted = ({str(key): value for key, value in side.items()} for side in (given, wanted))
-        return given.keys() == wanted.keys() and all(_same(given[key], wanted[key]) for key in wanted)
+        given = {str(key): value for key, value in given.items()}
+        wanted = {str(key): value for key, value in wanted.items()}
+        return given.keys() == wanted.keys() and all(_are_same(given[key], wanted[key]) for key in wanted)
     if isinstance(given, list) and isinstance(wanted, list):
-        return len(given) == len(wanted) and all(map(_same, given, wanted))
-    if any(side is None or isinstance(side, dict | list) for side in (given, wanted)):
+        return len(given) == len(wanted) and all(map(_are_same, given, wanted))
+    if given is None or wanted is None:
         return given is wanted
+    if isinstance(given, dict | list) or isinstance(wanted, dict | list):
+        return False
+    return _are_same_scalars(given, wanted)
+
+
+def _are_same_scalars(given: Any, wanted: Any) -> bool:
+    """Compare two values as numbers if they are, and otherwise as text in normal form."""
     # Two strings are compared as text even when they look like numbers, since 1.10 and 1.1 may be versions.
     if not (isinstance(given, str) and isinstance(wanted, str)):
-        texts = [text_of(side).strip() for side in (given, wanted)]
-        if all(re.fullmatch(_PLAIN_NUMBER, text) for text in texts):
-            return Decimal(texts[0]) == Decimal(texts[1])
-    given, wanted = normal_forms(given, wanted)
-    return bool(given == wanted)
+        given_text, wanted_text = text_of(given).strip(), text_of(wanted).strip()
+        if re.fullmatch(_PLAIN_NUMBER, given_text) and re.fullmatch(_PLAIN_NUMBER, wanted_text):
+            return Decimal(given_text) == Decimal(wanted_text)
+    given_text, wanted_text = normal_forms(given, wanted)
+    return given_text == wanted_text
 
+
+# Finding the JSON in an output
 
 _FENCE = "```"
-_LANGUAGE = r"`*+(?:[ \t]*+[A-Za-z][\w+-]*+(?=\s*+\S))?"
+# What is left of an opening fence after its first three backticks.
+_REST_OF_FENCE = r"""(?x)
+    `*+
+    (?: [ \t]*+ [A-Za-z] [\w+-]*+    # the name of a language,
+        (?= \s*+ \S )                # unless that word is all that the block holds, as `true` may be
+    )?
+"""
 
 
-def documents(text: str, parse_constant: Callable[[str], Any] | None = None) -> Iterator[Any]:
-    """Each JSON value that the text offers, best first: all of it, then its fenced blocks from the last back."""
-    decode = json.JSONDecoder(parse_constant=parse_constant).decode
-    for candidate in candidates(text):
+def parse_object(value: Any) -> dict[str, Any] | None:
+    """Return the object that a value is, or holds as JSON text or fenced JSON; else None."""
+    offered = json_values(text_of(value)) if isinstance(value, str | bytes) else [unwrapped(value)]
+    for candidate in offered:
+        if isinstance(candidate, dict):
+            return candidate
+    return None
+
+
+def json_values(text: str, parse_constant: Callable[[str], Any] | None = None) -> Iterator[Any]:
+    """Yield the value of each of the `json_candidates` that parses. `parse_constant` is as for `json.loads`."""
+    decoder = json.JSONDecoder(parse_constant=parse_constant)
+    for candidate in json_candidates(text):
         try:
-            yield decode(candidate)
+            yield decoder.decode(candidate)
         except (ValueError, RecursionError):
             continue
 
 
-def candidates(text: str) -> Iterator[str]:
+def json_candidates(text: str) -> Iterator[str]:
+    """Yield the parts of a text that may be JSON, best first: all of it, then its fenced blocks from the last back."""
     yield text.removeprefix("\ufeff").strip()
     parts = text.split(_FENCE)
-    blocks = parts[1::2][::-1]
-    if len(parts) > 3:  # JSON whose strings hold fences of their own
+    blocks = list(reversed(parts[1::2]))  # every second part lies inside a fence
+    if len(parts) > 3:  # perhaps one block of JSON, whose strings hold fences of their own
         blocks.insert(0, _FENCE.join(parts[1:-1]))
     for block in blocks:
-        yield re.sub(_LANGUAGE, "", block, count=1).strip()
+        yield re.sub(_REST_OF_FENCE, "", block, count=1).strip()
 
 
 def unwrapped(value: Any) -> Any:
-    """The plain data in a mapping, tuple, enum, dataclass, pydantic model or array, one level deep."""
+    """Return the plain data in a mapping, tuple, enum, dataclass, pydantic model or array, one level deep.
+
+    Any other value is returned as it is. So is a class, which has its instances' attributes but no data.
+    """
     if value is None or type(value) in (str, int, float, bool, list, dict) or isinstance(value, type):
         return value
     if isinstance(value, Mapping):
@@ -128,7 +188,7 @@ def unwrapped(value: Any) -> Any:
     if isinstance(value, Enum):
         return value.value
     if is_dataclass(value):
-        return {each.name: getattr(value, each.name) for each in fields(value)}
+        return {field.name: getattr(value, field.name) for field in fields(value)}
     if hasattr(value, "model_dump"):
         return value.model_dump()
     return value.tolist() if hasattr(value, "tolist") else value

@@ -1,4 +1,4 @@
-"""Scores that explain themselves, in wording that the built-in scorers share."""
+"""Make the scores that explain a failure or an error, in wording that the built-in scorers share."""
 
 import reprlib
 from typing import Any
@@ -9,19 +9,24 @@ NO_EXPECTED = "The case has no expected value."
 
 
 def failure(name: str, reason: str, **metadata: Any) -> Score:
-    return Score(name, 0.0, False, None, {"reason": reason, **metadata})
+    """Return a failing score, with the sentence that the report shows for it."""
+    return Score(name, 0.0, passed=False, metadata={"reason": reason, **metadata})
 
 
 def unusable_expected(name: str, expected: Any, needed: str) -> Score:
-    """A fault in the dataset, which must not count against the model."""
+    """Return an errored score for a fault in the dataset, which must not count against the model."""
     fault = NO_EXPECTED if expected is None else f"The expected value {reprlib.repr(expected)} cannot be used."
     return Score(name, error=f"{fault} Give the case {needed}, or use another scorer than {name}.")
 
 
 def shortened(text: str, width: int = 200) -> str:
+    """Cut text to `width` characters, so that a score never holds a copy of a huge output."""
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
 def listed(items: list[str], limit: int = 5) -> str:
-    more = f" and {len(items) - limit} more" if len(items) > limit else ""
-    return ", ".join(shortened(item, 60) for item in items[:limit]) + more
+    """Join the first few items with commas, and count the rest."""
+    shown = ", ".join(shortened(item, 60) for item in items[:limit])
+    if len(items) > limit:
+        return f"{shown} and {len(items) - limit} more"
+    return shown

@@ -1,4 +1,7 @@
-"""A verdict on whether an output is valid against a JSON Schema."""
+"""Score whether an output is valid against a JSON Schema.
+
+This module turns the schema and each output into plain JSON values. `schema_validation` checks one against the other.
+"""
 
 import json
 from collections.abc import Mapping
@@ -7,7 +10,7 @@ from typing import Any, NoReturn
 from evalstand.authoring.scoring import Scorer
 from evalstand.base.errors import UsageError
 from evalstand.models import Score
-from evalstand.scorers.json_field import candidates, documents, unwrapped
+from evalstand.scorers.json_field import json_candidates, json_values, unwrapped
 from evalstand.scorers.reasons import failure, shortened
 from evalstand.scorers.text import text_of
 
@@ -15,8 +18,11 @@ __all__ = ["json_schema"]
 
 
 def json_schema(schema: Mapping[str, Any] | bool) -> Scorer:
-    """Make a scorer that passes when the output (a value, JSON text or fenced JSON) is valid against the schema."""
-    from evalstand.scorers.schema_validation import schema_check
+    """Make a scorer that passes when the output (a value, JSON text or fenced JSON) is valid against the schema.
+
+    If the schema describes a string, plain text is itself the value.
+    """
+    from evalstand.scorers.schema_validation import CheckedSchema
 
     if not isinstance(schema, Mapping | bool):
         raise UsageError(
@@ -24,51 +30,60 @@ def json_schema(schema: Mapping[str, Any] | bool) -> Scorer:
             "Load a file with json.loads(); for a pydantic model, pass Model.model_json_schema()."
         )
     try:
-        schema = _as_json(schema)
+        plain_schema = _as_json(schema)
     except (ValueError, TypeError, RecursionError) as error:
         raise UsageError(f"The schema given to json_schema is not JSON: {error}. Write it as plain data.") from None
-    check = schema_check(schema)
-    wants_text = _describes_text(schema)
+    checked = CheckedSchema(plain_schema)
+    wants_text = _describes_text(plain_schema)
 
     def json_schema(output: Any, expected: Any = None) -> Score:
         try:
-            instance = _parsed(text_of(output), wants_text) if isinstance(output, str | bytes) else _as_json(output)
+            instance = _parse(text_of(output), wants_text) if isinstance(output, str | bytes) else _as_json(output)
         except (ValueError, TypeError, RecursionError) as error:
             return failure("json_schema", f"The output is not JSON: {shortened(str(error))}.")
-        return check(instance)
+        return checked.score(instance)
 
     return json_schema
 
 
 def _describes_text(schema: Any) -> bool:
+    """Tell whether a schema asks for a string: by its `type`, or by an `enum` or a `const` of strings."""
     if not isinstance(schema, dict):
         return False
     allowed = schema.get("enum") or [schema.get("const")]
-    return schema.get("type") == "string" or all(isinstance(each, str) for each in allowed)
+    return schema.get("type") == "string" or all(isinstance(value, str) for value in allowed)
 
 
-def _parsed(text: str, wants_text: bool) -> Any:
-    for document in documents(text, _refuse_constant):
-        return text if wants_text and not isinstance(document, str) else document
+def _parse(text: str, wants_text: bool) -> Any:
+    """Return the JSON value that an output's text stands for, or raise the error that says why there is none."""
+    values = json_values(text, _refuse_constant)
     if wants_text:
-        return text
-    # Nothing parses. Parsing the last candidate again raises the error that says why.
-    *_, attempt = candidates(text)
-    return json.loads(attempt, parse_constant=_refuse_constant)
+        # `"yes"` is the string yes. Anything else, `42` too, is the text as it stands.
+        value = next(values, None)
+        return value if isinstance(value, str) else text
+    try:
+        return next(values)
+    except StopIteration:
+        # Nothing parses. Parsing the last candidate again raises the error that says why.
+        *_, last_candidate = json_candidates(text)
+        return json.loads(last_candidate, parse_constant=_refuse_constant)
 
 
 def _refuse_constant(name: str) -> NoReturn:
+    """Refuse NaN and Infinity, which Python's `json` accepts although JSON does not."""
     raise ValueError(f"{name} is not a JSON number")
 
 
 def _as_json(value: Any) -> Any:
-    """A copy as JSON would carry it, so that a tuple is an array and a dataclass an object."""
-    return json.loads(json.dumps(value, default=_plain), parse_constant=_refuse_constant)
+    """Return a copy as JSON would carry it, so that a tuple is an array and a dataclass an object."""
+    return json.loads(json.dumps(value, default=_as_plain_data), parse_constant=_refuse_constant)
 
 
-def _plain(value: Any) -> Any:
+def _as_plain_data(value: Any) -> Any:
+    """Convert a value that `json.dumps` does not know."""
     if hasattr(value, "model_dump_json"):  # pydantic knows how to write its dates and decimals
         return json.loads(value.model_dump_json())
-    if (plain := unwrapped(value)) is value:
+    plain = unwrapped(value)
+    if plain is value:
         raise TypeError(f"it holds a value of type {type(value).__name__}")
     return plain

@@ -1,4 +1,7 @@
-"""Verdicts on text: equal, equal in normal form, containing, or matching a pattern."""
+"""Score text: whether it is equal, equal in normal form, contains the expected value, or matches a pattern.
+
+The normal form is also defined here. It is text without its case, its spacing, or the punctuation around its words.
+"""
 
 import re
 import reprlib
@@ -12,17 +15,26 @@ from evalstand.scorers.reasons import NO_EXPECTED, failure, shortened, unusable_
 
 __all__ = ["contains", "exact", "normalised_exact", "regex_match"]
 
+# The default of an argument for which None is a real value.
 _ABSENT: Any = object()
 
 # Thai, Japanese and Chinese put no spaces between words, so each of their characters stands alone.
-_UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-# \w leaves out combining accents and the vowel signs of Indic scripts.
-_IN_WORD = rf"(?:[^\W{_UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0966-\u0dff]|(?<=\d)[.,](?=\d))"
-_WORD = rf"(?:(?<![\w.])-?\.?(?=\d))?{_IN_WORD}++|\S"
+_UNSPACED_SCRIPTS = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+_WORD = rf"""(?x)
+      (?: (?<![\w.]) -? \.? (?=\d) )?                  # a number's sign and leading point: -42, .5
+      (?: [^\W{_UNSPACED_SCRIPTS}]                     # a letter or a digit
+        | [\u0300-\u036f\u0900-\u0963\u0966-\u0dff]    # combining accents and Indic vowel signs, which \w leaves out
+        | (?<=\d) [.,] (?=\d)                          # a separator inside a number: 42.5, 1,420
+      )++
+    | \S                                               # any other character is a word by itself
+"""
 
 
 def exact(output: Any, expected: Any) -> Score:
-    """Pass when `output == expected`. An array is compared as the list of its items."""
+    """Pass when `output == expected`. An array is compared as the list of its items.
+
+    With no expected value, an output fails, and no output is an errored score, since None would equal None.
+    """
     if expected is None:
         if output is None:
             return unusable_expected("exact", expected, "a value to compare with")
@@ -31,12 +43,13 @@ def exact(output: Any, expected: Any) -> Score:
         same = output == expected
     except ValueError:  # arrays of different shapes, or arrays inside containers
         same = _without_arrays(output) == _without_arrays(expected)
-    if type(same) is not bool and getattr(same, "shape", None):
+    if type(same) is not bool and getattr(same, "shape", None):  # `==` compared an array item by item
         same = _without_arrays(output) == _without_arrays(expected)
-    return Score("exact", 1.0, True) if same else Score("exact", 0.0, False)
+    return Score("exact", 1.0, passed=True) if same else Score("exact", 0.0, passed=False)
 
 
 def _without_arrays(value: Any) -> Any:
+    """Return a copy in which each array, at any depth, is a list."""
     if isinstance(value, dict):
         return {key: _without_arrays(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -47,12 +60,12 @@ def _without_arrays(value: Any) -> Any:
 
 
 def normalised_exact(output: Any, expected: Any) -> Score:
-    """Pass when the normal forms are equal."""
+    """Pass when the two are equal apart from case, spacing and the punctuation around words."""
     given, wanted = normal_forms(output, expected)
     if not wanted:
         return unusable_expected("normalised_exact", expected, "some text to compare with")
     same = given == wanted
-    return Score("normalised_exact", float(same), same, None, {"normalised_output": shortened(given)})
+    return Score("normalised_exact", float(same), passed=same, metadata={"normalised_output": shortened(given)})
 
 
 @overload
@@ -62,42 +75,46 @@ def contains(*, words: bool = False) -> Scorer: ...
 def contains(output: Any = _ABSENT, expected: Any = _ABSENT, *, words: bool = False) -> Score | Scorer:
     """Pass when the normal form of expected is within the output's; with `words`, only as whole words.
 
-    Given no output, as in `scorers=[contains(words=True)]`, it makes a scorer.
+    An empty or missing expected value fails. Given no output, as in `scorers=[contains(words=True)]`, this makes
+    a scorer.
     """
     if output is _ABSENT and expected is _ABSENT:
 
         def contains(output: Any, expected: Any) -> Score:
-            return _containment(output, expected, words)
+            return _score_containment(output, expected, words)
 
         return contains
     if output is _ABSENT or expected is _ABSENT:
+        only_argument = expected if output is _ABSENT else output
         raise UsageError(
-            f"contains was given only {reprlib.repr(expected if output is _ABSENT else output)}, but it looks for each "
-            "case's expected value. Write scorers=[contains], or use regex_match(...) to look for fixed text."
+            f"contains was given only {reprlib.repr(only_argument)}, but it looks for each case's expected value. "
+            "Write scorers=[contains], or use regex_match(...) to look for fixed text."
         )
-    return _containment(output, expected, words)
+    return _score_containment(output, expected, words)
 
 
-def _containment(output: Any, expected: Any, words: bool) -> Score:
+def _score_containment(output: Any, expected: Any, words: bool) -> Score:
+    """Do the work of `contains`, in whichever way it was called."""
     wanted = normal_form(expected)
     if not wanted:
         return failure("contains", NO_EXPECTED if expected is None else "The expected value has no words to look for.")
     given = normal_form(output)
     if wanted not in given:
-        return Score("contains", 0.0, False)
-    if words and _spaced(wanted) not in _spaced(given):
+        return Score("contains", 0.0, passed=False)
+    if words and _spaced_words(wanted) not in _spaced_words(given):
         return failure("contains", f"{shortened(wanted, 60)!r} appears only inside a longer word or number.")
-    return Score("contains", 1.0, True)
+    return Score("contains", 1.0, passed=True)
 
 
-def _spaced(text: str) -> str:
-    """The text with a space on both sides of each word, so that a substring of it is a run of whole words."""
-    return f" {' '.join(re.findall(_WORD, text))} "
+def _spaced_words(text: str) -> str:
+    """Put a space on both sides of each word, so that one such text is within another only as whole words."""
+    return " " + " ".join(re.findall(_WORD, text)) + " "
 
 
 def regex_match(pattern: str | re.Pattern[str], *, full: bool = False) -> Scorer:
     """Make a scorer that passes when the pattern is found in the output, or with `full` matches all of it."""
-    if not isinstance(getattr(pattern, "pattern", pattern), str):
+    source = getattr(pattern, "pattern", pattern)
+    if not isinstance(source, str):
         raise UsageError(f"regex_match needs a pattern as text, such as r'\\d+', not {reprlib.repr(pattern)}.")
     try:
         compiled = re.compile(pattern)
@@ -111,17 +128,21 @@ def regex_match(pattern: str | re.Pattern[str], *, full: bool = False) -> Scorer
         if output is None:
             return failure("regex_match", "The task returned nothing.", pattern=compiled.pattern, full=full)
         found = find(text_of(output)) is not None
-        return Score("regex_match", float(found), found, None, {"pattern": compiled.pattern, "full": full})
+        return Score("regex_match", float(found), passed=found, metadata={"pattern": compiled.pattern, "full": full})
 
     return regex_match
 
 
-_EDGES = "!\"'(),.:;<>?[]`{}«»–—‘’“”"
+# The normal form
+
+_EDGE_PUNCTUATION = "!\"'(),.:;<>?[]`{}«»–—‘’“”"
 _LONG_TEXT = 10_000
+# 256 characters and then the rest of the word, so that a letter is not cut from its accents.
 _PIECE = r"(?s).{1,256}\S{0,256}"
 
 
 def text_of(value: Any) -> str:
+    """Return any output as text. None is empty, and bytes are read as UTF-8."""
     if isinstance(value, str):
         return value
     if isinstance(value, bytes | bytearray):
@@ -130,18 +151,24 @@ def text_of(value: Any) -> str:
 
 
 def normal_form(value: Any) -> str:
+    """Return a value's words, case-folded and trimmed of punctuation, with one space between them."""
     words = (word if word.isalnum() else _trimmed(word) for word in _folded_words(value))
     return " ".join(filter(None, words))
 
 
 def normal_forms(output: Any, expected: Any) -> tuple[str, str]:
-    """Both sides, ready to compare. Where punctuation is all that is expected, it is kept, so `?` is not `!`."""
-    if wanted := normal_form(expected):
+    """Return both arguments, ready to compare.
+
+    Where punctuation is all that is expected, it is kept, so that `?` is not `!`.
+    """
+    wanted = normal_form(expected)
+    if wanted:
         return normal_form(output), wanted
     return " ".join(_folded_words(output)), " ".join(_folded_words(expected))
 
 
 def _folded_words(value: Any) -> list[str]:
+    """Split a value's text at white space, in Unicode NFKC and case-folded, with `-` for the minus sign."""
     text = text_of(value)
     if not text.isascii():
         # normalize() is quadratic in a run of combining marks, so long text goes through it in pieces.
@@ -151,23 +178,28 @@ def _folded_words(value: Any) -> list[str]:
 
 
 def _trimmed(word: str) -> str:
-    """A word without the punctuation around it, except what changes its meaning: `.5`, `–5`, `<5`, `!=`."""
-    core = word.strip(_EDGES)
+    """Strip the punctuation around a word, except what changes its meaning: `.5`, `–5`, `<5`, `!=`."""
+    core = word.strip(_EDGE_PUNCTUATION)
     if len(core) == len(word):
         return word
     if not core:
-        return _angles(word)
+        return _comparison_signs(word)
     before, _, after = word.partition(core)
-    if core[0].isdigit() and before.endswith(".") and not before.endswith(".."):
+
+    if core[0].isdigit() and before.endswith(".") and not before.endswith(".."):  # a decimal point, not an ellipsis
         before, core = before[:-1], "." + core
-    if before.endswith("–") and (core[0].isdigit() or core[0] in ".$€£¥"):
+    if before.endswith("–") and (core[0].isdigit() or core[0] in ".$€£¥"):  # a dash that stands for a minus sign
         core = "-" + core
     elif before.endswith("!") and core[0] == "=":
         core = "!" + core
+
+    # `<` and `>` are brackets around a word or next to a letter. Anywhere else they compare.
     if "<" in before and ">" in after:
         return core
-    return ("" if core[0].isalpha() else _angles(before)) + core + ("" if core[-1].isalpha() else _angles(after))
+    leading = "" if core[0].isalpha() else _comparison_signs(before)
+    trailing = "" if core[-1].isalpha() else _comparison_signs(after)
+    return leading + core + trailing
 
 
-def _angles(punctuation: str) -> str:
+def _comparison_signs(punctuation: str) -> str:
     return "".join([mark for mark in punctuation if mark in "<>"])
