@@ -120,7 +120,7 @@ class _CycleCaller(batch.Caller):
     def open_workspace(self, project: Project, request: BatchRequest) -> closing[Workspace]:
         """Open a workspace that executes every slot, even for an Experiment that asks to carry."""
         self._workspace = Workspace(project, replace(request, may_carry=False))
-        self._workspace.policy.flying_elsewhere = self._order.calls_elsewhere
+        self._workspace.policy.in_flight_elsewhere = self._order.calls_elsewhere
         return closing(self._workspace)
 
     def listen(self) -> nullcontext[BatchListener]:
@@ -156,7 +156,7 @@ class _CycleCaller(batch.Caller):
         The runner notifies a cycle of only one thing: that its cancelled Run is sealed, with calls still in flight.
         """
         assert self._workspace
-        calls = self._workspace.policy.flying
+        calls = self._workspace.policy.keys_in_flight
         self._watch.send(CycleEnded("failed", message, is_reusable=False, calls_in_flight=calls))
         self._workspace.finish_calls(None)
         _kill_process_group()
