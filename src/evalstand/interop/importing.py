@@ -27,9 +27,9 @@ from evalstand.models import describe_error
 from evalstand.record.catalog import Catalog
 from evalstand.record.stored import MALFORMED
 from evalstand.record.values import Packer
+from evalstand.tables.data_file import DataFile
 from evalstand.tables.formats import READERS, require_file
 from evalstand.tables.limits import require_shallow
-from evalstand.tables.sources import Source
 
 _ONE_COLUMN_FLAGS = ("--repeat", "--latency", "--input-tokens", "--output-tokens", "--cost", "--error")
 
@@ -110,7 +110,7 @@ def _recorded_name(project: Project, path: Path) -> str:
 
 def _read_file(path: Path, options: ImportOptions, drafts: FileDrafts) -> None:
     """Draft the Runs of one file, with the reader that suits it."""
-    source = Source(path.absolute(), records=options.records, encoding=options.encoding, has_flags=True)
+    source = DataFile(path.absolute(), records=options.records, encoding=options.encoding, has_flags=True)
     require_file(source)
     tool_format = _recognise(source)
     if tool_format is None:
@@ -127,7 +127,7 @@ def _read_file(path: Path, options: ImportOptions, drafts: FileDrafts) -> None:
     _read_tool_file(source, tool_format, drafts)
 
 
-def _read_tool_file(source: Source, tool_format: _ToolFormat, drafts: FileDrafts) -> None:
+def _read_tool_file(source: DataFile, tool_format: _ToolFormat, drafts: FileDrafts) -> None:
     """Run a tool's reader, and explain any way in which it fails.
 
     The readers take a file to be as its tool writes it. Where it is not, they raise KeyError, TypeError and the like.
@@ -149,7 +149,7 @@ def _read_tool_file(source: Source, tool_format: _ToolFormat, drafts: FileDrafts
         raise UsageError(" ".join([problem, *drafts.warnings]))
 
 
-def _recognise(source: Source) -> _ToolFormat | None:
+def _recognise(source: DataFile) -> _ToolFormat | None:
     """Return the format of a file that a known tool wrote, or None for a table."""
     if old_database.is_sqlite(source.path):
         return _ToolFormat("a database of evalstand 1.0.2", partial(old_database.read, source))
@@ -168,7 +168,7 @@ def _recognise(source: Source) -> _ToolFormat | None:
     return None
 
 
-def _json_object(source: Source) -> JsonObject:
+def _json_object(source: DataFile) -> JsonObject:
     """Return a JSON file's content if that is one object, and otherwise an empty one.
 
     A file that is cut off is refused here. Any other fault is left for the table reader to explain.

@@ -21,8 +21,8 @@ from evalstand.interop.foreign import (
     parse_timestamp,
 )
 from evalstand.models import Trace, describe_error
-from evalstand.tables.limits import LARGEST_WHOLE
-from evalstand.tables.sources import Source
+from evalstand.tables.data_file import DataFile
+from evalstand.tables.limits import LARGEST_WHOLE, require_modest_archive
 
 _MOST_EPOCHS = 100_000
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}  # correct, partial, incorrect, no answer
@@ -38,7 +38,7 @@ def is_log(document: JsonObject) -> bool:
     return isinstance(document.get("eval"), dict) and "task" in document["eval"] and "status" in document
 
 
-def read_archive(source: Source, drafts: FileDrafts) -> None:
+def read_archive(source: DataFile, drafts: FileDrafts) -> None:
     """Draft the Run of a `.eval` log, which needs Inspect to be installed."""
     _require_whole_archive(source)
     try:
@@ -59,11 +59,9 @@ def read_archive(source: Source, drafts: FileDrafts) -> None:
     read(source, document, drafts)
 
 
-def _require_whole_archive(source: Source) -> None:
+def _require_whole_archive(source: DataFile) -> None:
     """Refuse a zip file that is cut off, or that would unpack to more than fits in memory."""
     from zipfile import ZipFile
-
-    from evalstand.tables.archives import require_modest_archive
 
     try:
         with ZipFile(source.path) as archive:
@@ -76,7 +74,7 @@ def _require_whole_archive(source: Source) -> None:
         ) from None
 
 
-def read(source: Source, log: JsonObject, drafts: FileDrafts) -> None:
+def read(source: DataFile, log: JsonObject, drafts: FileDrafts) -> None:
     """Draft the Run of a log in its JSON form."""
     if log["status"] not in ("success", "error"):
         raise UsageError(
@@ -128,7 +126,7 @@ def _run(log: JsonObject) -> ForeignRun:
     )
 
 
-def _attempt(source: Source, sample: JsonObject, log_created: str) -> ForeignAttempt:
+def _attempt(source: DataFile, sample: JsonObject, log_created: str) -> ForeignAttempt:
     """Convert one epoch of one sample."""
     events = _SampleEvents(sample, parse_time(sample.get("started_at") or log_created))
     error = sample.get("error")

@@ -20,7 +20,7 @@ from evalstand.interop.foreign import (
 )
 from evalstand.interop.hints import OLD_TOOL
 from evalstand.models import Trace
-from evalstand.tables.sources import Source
+from evalstand.tables.data_file import DataFile
 
 _TABLES = {"batches", "runs", "results", "scores", "traces", "case_snapshots"}
 _SCHEMA_VERSIONS = (1, 2)
@@ -43,7 +43,7 @@ def is_sqlite(path: Path) -> bool:
         return file.read(16) == b"SQLite format 3\0"
 
 
-def read(source: Source, drafts: FileDrafts) -> None:
+def read(source: DataFile, drafts: FileDrafts) -> None:
     """Draft the database's Runs, and leave it untouched.
 
     It is read from a copy, with its write-ahead log: even to read that log, SQLite would write beside the original.
@@ -62,7 +62,7 @@ def read(source: Source, drafts: FileDrafts) -> None:
             raise UsageError(f"{source.name} is cut off or damaged ({error}). Copy it again.") from None
 
 
-def _read_runs(source: Source, database: sqlite3.Connection, drafts: FileDrafts) -> None:
+def _read_runs(source: DataFile, database: sqlite3.Connection, drafts: FileDrafts) -> None:
     """Draft each run that finished and has results, and warn of the others."""
     has_ordinals = _schema_version(source, database) > 1
     select_results = _SELECT_RESULTS.format(order="ordinal, results.rowid" if has_ordinals else "results.rowid")
@@ -80,7 +80,7 @@ def _read_runs(source: Source, database: sqlite3.Connection, drafts: FileDrafts)
             drafts.warnings.append(f"{run['id']} ({run['name']}) is left out: it has no results.")
 
 
-def _schema_version(source: Source, database: sqlite3.Connection) -> int:
+def _schema_version(source: DataFile, database: sqlite3.Connection) -> int:
     """Return the database's schema version, or raise if it is damaged or is not one that evalstand 1.0.2 wrote."""
     finding = database.execute("PRAGMA quick_check(1)").fetchone()[0]
     if finding != "ok":
@@ -132,7 +132,7 @@ def _portable_path(path: str) -> str:
     return path.rpartition("/")[2] if is_absolute else path
 
 
-def _attempt(source: Source, database: sqlite3.Connection, result: sqlite3.Row, run_start: str) -> ForeignAttempt:
+def _attempt(source: DataFile, database: sqlite3.Connection, result: sqlite3.Row, run_start: str) -> ForeignAttempt:
     """Convert a row of `results`, with its scores and its trace."""
     key = [result["run_id"], result["id"]]
     return ForeignAttempt(

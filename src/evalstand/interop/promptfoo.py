@@ -23,7 +23,7 @@ from evalstand.interop.foreign import (
     parse_time,
 )
 from evalstand.models import Trace, generated_id
-from evalstand.tables.sources import Source
+from evalstand.tables.data_file import DataFile
 
 _VERSION = 3
 _FAILED_WITH_ERROR = 2  # a `failureReason`; a failed assertion is 1, and also fills in `error`
@@ -43,7 +43,7 @@ def is_results(document: JsonObject) -> bool:
     return isinstance(summary, dict) and {"version", "results", "stats"} <= summary.keys()
 
 
-def read(source: Source, document: JsonObject, drafts: FileDrafts) -> None:
+def read(source: DataFile, document: JsonObject, drafts: FileDrafts) -> None:
     """Draft a Run for each pair of a prompt and a provider."""
     summary = document["results"]
     if summary["version"] != _VERSION:
@@ -113,7 +113,7 @@ def _group_repeats(results: list[JsonObject]) -> list[_PromptfooTest]:
     return tests
 
 
-def _attempt(source: Source, result: JsonObject, case_id: str, repeat: int, run_start: datetime) -> ForeignAttempt:
+def _attempt(source: DataFile, result: JsonObject, case_id: str, repeat: int, run_start: datetime) -> ForeignAttempt:
     """Convert one result. A lone variable is the input itself, and a lone `equals` assertion the expected value."""
     test = result["testCase"]
     grading = result.get("gradingResult") or {}

@@ -19,9 +19,9 @@ from evalstand.interop.foreign import ForeignAttempt, ForeignRun, ForeignScore
 from evalstand.models import generated_id
 from evalstand.record.payloads import UsagePayload
 from evalstand.record.values import Packer
+from evalstand.tables.data_file import DataFile
 from evalstand.tables.formats import read_rows
 from evalstand.tables.rows import Row, excerpt
-from evalstand.tables.sources import Source
 
 _EVAL_NAME = "imported"  # one name for all tables, since only Evals of one name are compared
 _TOTALS_LABEL = re.compile(r"(?i)(grand )?(totals?|sum|average|mean):?")
@@ -30,7 +30,7 @@ _MOST_SLOTS_PER_ROW = 10
 _Parsed = TypeVar("_Parsed")
 
 
-def read_table(source: Source, from_flags: ColumnNames, drafts: FileDrafts) -> None:
+def read_table(source: DataFile, from_flags: ColumnNames, drafts: FileDrafts) -> None:
     """Draft a Run that is named after the file, or one for each value of `--split-by`."""
     columns = TableColumns(from_flags)
     names = columns.names
