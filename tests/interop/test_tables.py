@@ -146,3 +146,14 @@ def test_numbers_are_read_in_any_unambiguous_spelling(text, is_whole, value):
 def test_other_numbers_are_refused(text, is_whole, said):
     with pytest.raises(ValueError, match=said):
         parse_quantity(text, "ms", is_whole=is_whole)
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        (["--name", " "], "--name is empty."),
+        (["--input-tokens", "a", "--input-tokens", "b"], "--input-tokens names one column, not 'a' and 'b'."),
+    ],
+)
+def test_options_that_cannot_be_meant_are_refused_before_any_file_is_read(refused, flags, said):
+    assert said in refused("absent.csv", *flags)

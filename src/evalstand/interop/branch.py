@@ -51,12 +51,13 @@ class RecordBranch(RemoteBranch):
     def __init__(self, project: Project, remote: str, name: str) -> None:
         super().__init__(project.root, remote, name)
         self._project = project
-        # A local branch of this name that holds code would clash with the remote's, once it was pushed.
+        # The name of a local branch that holds code is refused too, even if the remote has no such branch yet.
         local_tip = self.git.ask("rev-parse", "--verify", "--quiet", self.ref)
         if local_tip:
             self.require_usable(local_tip)
 
     def require_usable(self, commit: str) -> None:
+        """Refuse a branch that `push` did not start, such as one that holds code."""
         if _MARKER_FILE not in self.git.entries(commit):
             raise UsageError(f"The branch {self.name} holds something else than a Record. Name another with --branch.")
 
@@ -146,7 +147,7 @@ class RecordBranch(RemoteBranch):
         return dict(zip(paths_by_run, folders, strict=True))
 
     def _blobs_by_run(self, commit: str) -> dict[str, dict[str, str]]:
-        """Return the id of the blob of each Run's each file, by the Run's id and the file's name."""
+        """Return the blob id of every file of every Run, by the Run's id and then the file's name."""
         blobs: dict[str, dict[str, str]] = {}
         for path, entry in self.git.entries(commit, recursive=True).items():
             match = _RUN_FILE.fullmatch(path)

@@ -40,6 +40,7 @@ class ColumnNames:
         return {"--" + field.replace("_", "-"): names for field, names in asdict(self).items() if names}
 
     def all_names(self) -> list[str]:
+        """Return the columns of all fields, in the order of the fields."""
         return [name for names in self.by_flag().values() for name in names]
 
     def with_defaults(self) -> "ColumnNames":
@@ -91,6 +92,7 @@ class TableColumns:
     """
 
     def __init__(self, from_flags: ColumnNames) -> None:
+        """Take the scales off the names that the flags give, and add the usual columns of the other fields."""
         named_scales = dict(map(_split_scale, from_flags.score))
         self._from_flags = replace(from_flags, score=tuple(named_scales))
         self.names = self._from_flags.with_defaults()

@@ -66,7 +66,11 @@ class _SpooledAttempt(NamedTuple):
 
 
 class RunDraft:
-    """One Run that has been read, in whole or in part, and not yet written."""
+    """One Run that has been read, in whole or in part, and not yet written.
+
+    A reader calls `add` for each Attempt, in any order. The Run has one Eval, with a slot for each case in each repeat
+    that any case has. The slots that no Attempt fills are `not-recorded`.
+    """
 
     def __init__(self, run: ForeignRun, file: str, spool: IO[bytes], packer: Packer) -> None:
         self.run = run  # `--name` and the like replace it
@@ -81,7 +85,7 @@ class RunDraft:
         self._spool_extents: list[tuple[int, int]] = []  # offset and size
         self._scorers = _ScorerScales()
         self._column_titles: dict[str, None] = {}  # a set that keeps its order
-        self._content_hash = blake2b()
+        self._content_hash = blake2b()  # of every Attempt so far, for the Run's id
 
     @property
     def attempt_count(self) -> int:
@@ -93,6 +97,7 @@ class RunDraft:
 
     @property
     def slot_count(self) -> int:
+        """The number of slots, filled or not."""
         return len(self._case_hashes) * self.repeat_count
 
     @property
@@ -132,7 +137,7 @@ class RunDraft:
             )
         reuse = "unknown" if attempt.latency_ms is None else reuse_of(calls_among(attempt.trace))
         spooled = _SpooledAttempt(attempt.started_at, attempt.latency_ms, reuse, content)
-        data = self._packer.pack(list(spooled))
+        data = self._packer.pack(list(spooled))  # packing masks secrets, so that none reaches the spool
         self._spool_extents.append((self._spool.tell(), len(data)))
         self._spool.write(data)
 
@@ -191,7 +196,7 @@ class RunDraft:
                 ],
             )
         finally:
-            writer.abandon()
+            writer.abandon()  # closes its files if it was not sealed
 
     def _header(self, batch_id: str, siblings: list[str], started_at: float) -> Header:
         """Return the Run's header. It lists no files that were searched, since no project was loaded."""
@@ -248,6 +253,7 @@ class RunDraft:
         scores = self._scorers.scores_among(foreign_scores)
         columns = content["columns"] | self._scorers.columns_among(foreign_scores)
 
+        # The order of these calls is the order on disk. An Attachment with nothing in it is left out.
         attachments = AttachmentEncoder(self._packer, slot)
         attachments.add_case(content["case"])
         if content["usage"]:
@@ -330,9 +336,11 @@ class _ScorerScales:
                 self._with_verdicts.add(score.name)
 
     def scorer_names(self) -> list[str]:
+        """Return the names that count as scorers, in the order in which they first appeared."""
         return [name for name in self._names if name not in self._off_scale or name in self._with_verdicts]
 
     def column_titles(self) -> list[str]:
+        """Return the names whose values are shown as columns."""
         return [name for name in self._names if name in self._off_scale]
 
     def scores_among(self, foreign_scores: list[ForeignScore]) -> list[Score]:
@@ -357,6 +365,7 @@ class FileDrafts:
     """The Runs that a reader finds in one file, and its warnings about the file."""
 
     def __init__(self, file: str, spool: IO[bytes], packer: Packer) -> None:
+        """`file` is the name that the Record keeps. All the files of one import share the spool."""
         self.runs: list[RunDraft] = []
         self.warnings: list[str] = []
         self._file = file

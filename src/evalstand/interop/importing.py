@@ -92,10 +92,12 @@ def import_files(project: Project, options: ImportOptions) -> ImportResult:
             file_drafts = FileDrafts(_recorded_name(project, path), spool, packer)
             _read_file(path, options, file_drafts)
             file_drafts.rename(name=options.name, eval=options.eval, model=options.model)
+            # Two files with the same results give one Run.
             drafts.update({draft.run_id: draft for draft in file_drafts.runs})
             warnings += file_drafts.warnings
 
         with receiving(project) as incoming:
+            # This is asked under the lock, since another import may be adding the same Runs.
             new = {run_id: draft for run_id, draft in drafts.items() if not (project.record / "runs" / run_id).exists()}
             batch_id = _add_batch(project, incoming, new) if new else None
     already_imported = [run_id for run_id in drafts if run_id not in new]
@@ -110,24 +112,24 @@ def _recorded_name(project: Project, path: Path) -> str:
 
 def _read_file(path: Path, options: ImportOptions, drafts: FileDrafts) -> None:
     """Draft the Runs of one file, with the reader that suits it."""
-    source = DataFile(path.absolute(), records=options.records, encoding=options.encoding, has_flags=True)
-    require_file(source)
-    tool_format = _recognise(source)
+    file = DataFile(path.absolute(), records=options.records, encoding=options.encoding, has_flags=True)
+    require_file(file)
+    tool_format = _recognise(file)
     if tool_format is None:
-        read_table(source, options.columns, drafts)
+        read_table(file, options.columns, drafts)
         return
     table_flags = list(options.columns.by_flag())
     if options.records is not None:
         table_flags.append("--records")
     if table_flags:
         raise UsageError(
-            f"{source.name} is {tool_format.description}, and {table_flags[0]} is for tables. "
+            f"{file.name} is {tool_format.description}, and {table_flags[0]} is for tables. "
             "Import it without that flag."
         )
-    _read_tool_file(source, tool_format, drafts)
+    _read_tool_file(file, tool_format, drafts)
 
 
-def _read_tool_file(source: DataFile, tool_format: _ToolFormat, drafts: FileDrafts) -> None:
+def _read_tool_file(file: DataFile, tool_format: _ToolFormat, drafts: FileDrafts) -> None:
     """Run a tool's reader, and explain any way in which it fails.
 
     The readers take a file to be as its tool writes it. Where it is not, they raise KeyError, TypeError and the like.
@@ -141,41 +143,41 @@ def _read_tool_file(source: DataFile, tool_format: _ToolFormat, drafts: FileDraf
         raise
     except (*MALFORMED, RecursionError) as error:
         raise UsageError(
-            f"{source.name} starts like {tool_format.description}, but does not go on like one "
+            f"{file.name} starts like {tool_format.description}, but does not go on like one "
             f"({describe_error(error)}). Export it again, and leave it unedited."
         ) from None
     if not drafts.runs or any(draft.attempt_count == 0 for draft in drafts.runs):
-        problem = f"{source.name} is {tool_format.description} that holds no finished results."
+        problem = f"{file.name} is {tool_format.description} that holds no finished results."
         raise UsageError(" ".join([problem, *drafts.warnings]))
 
 
-def _recognise(source: DataFile) -> _ToolFormat | None:
+def _recognise(file: DataFile) -> _ToolFormat | None:
     """Return the format of a file that a known tool wrote, or None for a table."""
-    if old_database.is_sqlite(source.path):
-        return _ToolFormat("a database of evalstand 1.0.2", partial(old_database.read, source))
-    if source.extension == ".eval":
-        return _ToolFormat("an Inspect log", partial(inspect_log.read_archive, source))
-    if source.extension not in READERS:
+    if old_database.is_sqlite(file.path):
+        return _ToolFormat("a database of evalstand 1.0.2", partial(old_database.read, file))
+    if file.extension == ".eval":
+        return _ToolFormat("an Inspect log", partial(inspect_log.read_archive, file))
+    if file.extension not in READERS:
         raise UsageError(
-            f"{source.name} is not a file that can be imported. Give a table ({', '.join(READERS)}), an Inspect log "
+            f"{file.name} is not a file that can be imported. Give a table ({', '.join(READERS)}), an Inspect log "
             "(.eval, .json), promptfoo's results (.json), or a database of evalstand 1.0.2."
         )
-    document = _json_object(source) if source.extension == ".json" else {}
+    document = _json_object(file) if file.extension == ".json" else {}
     if inspect_log.is_log(document):
-        return _ToolFormat("an Inspect log", partial(inspect_log.read, source, document))
+        return _ToolFormat("an Inspect log", partial(inspect_log.read, file, document))
     if promptfoo.is_results(document):
-        return _ToolFormat("a promptfoo export", partial(promptfoo.read, source, document))
+        return _ToolFormat("a promptfoo export", partial(promptfoo.read, file, document))
     return None
 
 
-def _json_object(source: DataFile) -> JsonObject:
+def _json_object(file: DataFile) -> JsonObject:
     """Return a JSON file's content if that is one object, and otherwise an empty one.
 
     A file that is cut off is refused here. Any other fault is left for the table reader to explain.
     """
-    if not source.opening().startswith("{"):
+    if not file.opening().startswith("{"):
         return {}
-    text = source.text().rstrip()
+    text = file.text().rstrip()
     try:
         document = dict(json.loads(text))
     except json.JSONDecodeError as error:
@@ -187,10 +189,10 @@ def _json_object(source: DataFile) -> JsonObject:
             problem = "is cut off, or lacks a closing bracket"
         else:
             return {}
-        raise UsageError(f"{source.name} {problem}, on line {error.lineno}. Copy or export it again.") from None
+        raise UsageError(f"{file.name} {problem}, on line {error.lineno}. Copy or export it again.") from None
     except (ValueError, RecursionError):
         return {}
-    require_shallow(source.name, document.values())
+    require_shallow(file.name, document.values())
     return document
 
 

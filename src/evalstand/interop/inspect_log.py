@@ -2,6 +2,9 @@
 
 Inspect's sample is our case, and its epoch our repeat. A `.json` log is read as it is. A `.eval` log is a zip file,
 which Inspect's own reader turns into the same JSON.
+
+The log's `eval` describes the run. Its `samples` have an entry for each epoch of each sample, with the input, the
+output, the scores and a list of `events`. The events give the trace and the latency.
 """
 
 from datetime import datetime
@@ -25,9 +28,14 @@ from evalstand.tables.data_file import DataFile
 from evalstand.tables.limits import LARGEST_WHOLE, require_modest_archive
 
 _MOST_EPOCHS = 100_000
+
+# The score values that Inspect itself treats as numbers.
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}  # correct, partial, incorrect, no answer
 _GRADE_WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
-_NOT_PARAMS = ("max_connections", "max_retries", "timeout", "extra_headers")  # headers may hold a key
+
+# Settings that say how requests are sent, and not what is asked. Headers may also hold an API key.
+_NOT_PARAMS = ("max_connections", "max_retries", "timeout", "extra_headers")
+
 _MESSAGE_KEYS = ("role", "content", "tool_calls", "tool_call_id")
 _INPUT_TOKENS = ("input_tokens", "input_tokens_cache_read", "input_tokens_cache_write")  # Inspect counts them apart
 _ATTACHMENT = "attachment://"
@@ -35,50 +43,51 @@ _MESSAGE_SIZE = 200  # about what an empty message takes in memory
 
 
 def is_log(document: JsonObject) -> bool:
+    """Return whether a JSON object starts like an Inspect log. The rest is checked by reading it."""
     return isinstance(document.get("eval"), dict) and "task" in document["eval"] and "status" in document
 
 
-def read_archive(source: DataFile, drafts: FileDrafts) -> None:
+def read_archive(file: DataFile, drafts: FileDrafts) -> None:
     """Draft the Run of a `.eval` log, which needs Inspect to be installed."""
-    _require_whole_archive(source)
+    _require_whole_archive(file)
     try:
         from inspect_ai.log import read_eval_log
     except ImportError:
         raise UsageError(
-            f"{source.name} needs Inspect to read it. Install evalstand's `inspect` extra (pip install inspect-ai), "
+            f"{file.name} needs Inspect to read it. Install evalstand's `inspect` extra (pip install inspect-ai), "
             "or import the file that this writes: inspect log convert --to json --output-dir DIR FILE"
         ) from None
     try:
-        log = read_eval_log(str(source.path), format="eval")
+        log = read_eval_log(str(file.path), format="eval")
     except Exception as error:  # its zip, Zstandard and validation libraries each have their own
         reason = describe_error(error).partition("\n")[0]
-        raise UsageError(f"{source.name} is damaged, or is not an Inspect log ({reason}). Copy it again.") from None
+        raise UsageError(f"{file.name} is damaged, or is not an Inspect log ({reason}). Copy it again.") from None
     document = log.model_dump(mode="json", exclude_none=True, exclude={"samples", "reductions"})
     # One sample at a time, so that the log is not in memory twice.
     document["samples"] = (sample.model_dump(mode="json", exclude_none=True) for sample in log.samples or ())
-    read(source, document, drafts)
+    read(file, document, drafts)
 
 
-def _require_whole_archive(source: DataFile) -> None:
+def _require_whole_archive(file: DataFile) -> None:
     """Refuse a zip file that is cut off, or that would unpack to more than fits in memory."""
     from zipfile import ZipFile
 
     try:
-        with ZipFile(source.path) as archive:
-            require_modest_archive(source.name, archive, source.path.stat().st_size)
+        with ZipFile(file.path) as archive:
+            require_modest_archive(file.name, archive, file.path.stat().st_size)
     except UsageError:
         raise
     except Exception:  # zipfile raises a dozen kinds
         raise UsageError(
-            f"{source.name} is cut off, or is not an Inspect log: it is no whole zip file. Copy it again."
+            f"{file.name} is cut off, or is not an Inspect log: it is no whole zip file. Copy it again."
         ) from None
 
 
-def read(source: DataFile, log: JsonObject, drafts: FileDrafts) -> None:
+def read(file: DataFile, log: JsonObject, drafts: FileDrafts) -> None:
     """Draft the Run of a log in its JSON form."""
     if log["status"] not in ("success", "error"):
         raise UsageError(
-            f"{source.name} is of an eval that did not finish (its status is {log['status']!r}), so it holds only "
+            f"{file.name} is of an eval that did not finish (its status is {log['status']!r}), so it holds only "
             "the samples that happened to end first. Complete it with `inspect eval-retry`, and import that log."
         )
     spec = log["eval"]
@@ -89,17 +98,17 @@ def read(source: DataFile, log: JsonObject, drafts: FileDrafts) -> None:
         draft.expect_case(str(sample_id))
     epochs = spec["config"].get("epochs") or 1
     if epochs > _MOST_EPOCHS:
-        raise UsageError(f"{source.name} has {epochs:,} epochs, and at most {_MOST_EPOCHS:,} can be imported.")
+        raise UsageError(f"{file.name} has {epochs:,} epochs, and at most {_MOST_EPOCHS:,} can be imported.")
     draft.expect_repeats(range(1, epochs + 1))
 
     for sample in log.get("samples") or ():
-        draft.add(_attempt(source, sample, spec["created"]))
+        draft.add(_attempt(file, sample, spec["created"]))
 
     if draft.repeat_count > 1:
         reducers = set(spec["config"].get("epochs_reducer") or ()) - {"mean"}
         if reducers:
             drafts.warnings.append(
-                f"{source.name}: Inspect reduced the epochs by {', '.join(sorted(reducers))}. Here they are averaged."
+                f"{file.name}: Inspect reduced the epochs by {', '.join(sorted(reducers))}. Here they are averaged."
             )
 
 
@@ -126,15 +135,18 @@ def _run(log: JsonObject) -> ForeignRun:
     )
 
 
-def _attempt(source: DataFile, sample: JsonObject, log_created: str) -> ForeignAttempt:
-    """Convert one epoch of one sample."""
+def _attempt(file: DataFile, sample: JsonObject, log_created: str) -> ForeignAttempt:
+    """Convert one epoch of one sample.
+
+    Its latency is the solvers' time or, in a log that lacks that span, the sample's total time.
+    """
     events = _SampleEvents(sample, parse_time(sample.get("started_at") or log_created))
     error = sample.get("error")
     prompt = sample["input"] if isinstance(sample["input"], str) else list(map(_message, sample["input"]))
     total_seconds = amount_or_none(sample.get("total_time"))
     total_ms = None if total_seconds is None else total_seconds * 1000
     return ForeignAttempt(
-        place=f"{source.name} sample {sample['id']!r} epoch {sample['epoch']}",
+        place=f"{file.name} sample {sample['id']!r} epoch {sample['epoch']}",
         case_id=str(sample["id"]),
         repeat=sample["epoch"],
         input={"question": prompt, "choices": sample["choices"]} if sample.get("choices") else prompt,
@@ -251,6 +263,7 @@ class _SampleEvents:
         return node
 
     def _fill_tool_call(self, node: Trace, event: JsonObject) -> None:
+        """Fill in a node from a `tool` event."""
         node.name = event["function"]
         node.error = (event.get("error") or {}).get("message")
         node.input = self._expand(event.get("arguments"))

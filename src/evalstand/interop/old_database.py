@@ -1,4 +1,8 @@
-"""Read the SQLite history database of evalstand 1.0.2, giving a Run for each of its finished runs."""
+"""Read the SQLite history database of evalstand 1.0.2, giving a Run for each of its finished runs.
+
+A batch has runs, a run has results, and a result has scores and trace nodes. `case_snapshots` holds each run's cases.
+Columns whose names end with `_json` hold JSON text.
+"""
 
 import json
 import shutil
@@ -39,17 +43,18 @@ _SELECT_TRACES = "SELECT * FROM traces WHERE run_id = ? AND result_id = ? ORDER 
 
 
 def is_sqlite(path: Path) -> bool:
+    """Return whether a file is a SQLite database, whatever its name."""
     with path.open("rb") as file:
         return file.read(16) == b"SQLite format 3\0"
 
 
-def read(source: DataFile, drafts: FileDrafts) -> None:
+def read(file: DataFile, drafts: FileDrafts) -> None:
     """Draft the database's Runs, and leave it untouched.
 
     It is read from a copy, with its write-ahead log: even to read that log, SQLite would write beside the original.
     """
     with TemporaryDirectory(prefix="evalstand-") as folder:
-        original, copy = source.path.resolve(), Path(folder, "copy.db")
+        original, copy = file.path.resolve(), Path(folder, "copy.db")
         shutil.copyfile(original, copy)
         write_ahead_log = Path(f"{original}-wal")
         if write_ahead_log.is_file():
@@ -57,30 +62,31 @@ def read(source: DataFile, drafts: FileDrafts) -> None:
         try:
             with closing(sqlite3.connect(copy)) as database:
                 database.row_factory = sqlite3.Row
-                _read_runs(source, database, drafts)
+                _read_runs(file, database, drafts)
         except sqlite3.DatabaseError as error:
-            raise UsageError(f"{source.name} is cut off or damaged ({error}). Copy it again.") from None
+            raise UsageError(f"{file.name} is cut off or damaged ({error}). Copy it again.") from None
 
 
-def _read_runs(source: DataFile, database: sqlite3.Connection, drafts: FileDrafts) -> None:
+def _read_runs(file: DataFile, database: sqlite3.Connection, drafts: FileDrafts) -> None:
     """Draft each run that finished and has results, and warn of the others."""
-    has_ordinals = _schema_version(source, database) > 1
+    # Version 2 stores each result's position. Version 1 has only the order in which they were saved.
+    has_ordinals = _schema_version(file, database) > 1
     select_results = _SELECT_RESULTS.format(order="ordinal, results.rowid" if has_ordinals else "results.rowid")
     for run in database.execute(_SELECT_RUNS).fetchall():
         unfinished = _UNFINISHED & {run["status"], run["batch_status"]}
         if unfinished:
             drafts.warnings.append(f"{run['id']} ({run['name']}) is left out: it is marked {min(unfinished)}.")
             continue
-        draft = None
+        draft = None  # begun at the first result, since a Run cannot be empty
         for result in database.execute(select_results, [run["id"]]):
             if draft is None:
                 draft = drafts.start(_run(run))
-            draft.add(_attempt(source, database, result, _start_of(run)))
+            draft.add(_attempt(file, database, result, _start_of(run)))
         if draft is None:
             drafts.warnings.append(f"{run['id']} ({run['name']}) is left out: it has no results.")
 
 
-def _schema_version(source: DataFile, database: sqlite3.Connection) -> int:
+def _schema_version(file: DataFile, database: sqlite3.Connection) -> int:
     """Return the database's schema version, or raise if it is damaged or is not one that evalstand 1.0.2 wrote."""
     finding = database.execute("PRAGMA quick_check(1)").fetchone()[0]
     if finding != "ok":
@@ -90,14 +96,12 @@ def _schema_version(source: DataFile, database: sqlite3.Connection) -> int:
     missing = _TABLES - {row["name"] for row in tables}
     if missing:
         raise UsageError(
-            f"{source.name} is a SQLite database, but not one of evalstand 1.0.2: it has no table {min(missing)!r}. "
+            f"{file.name} is a SQLite database, but not one of evalstand 1.0.2: it has no table {min(missing)!r}. "
             "Export its results as CSV or JSON, and import that."
         )
     version: int = database.execute("PRAGMA user_version").fetchone()[0]
     if version not in _SCHEMA_VERSIONS:
-        raise UsageError(
-            f"{source.name} has schema version {version}. Only those of evalstand 1.0.2, 1 and 2, are read."
-        )
+        raise UsageError(f"{file.name} has schema version {version}. Only those of evalstand 1.0.2, 1 and 2, are read.")
     return version
 
 
@@ -121,6 +125,7 @@ def _run(row: sqlite3.Row) -> ForeignRun:
 
 
 def _start_of(run: sqlite3.Row) -> str:
+    """Return when a run started or, if it has no time of its own, when its batch did."""
     started_at: str = run["started_at"] or run["batch_started_at"]
     return started_at
 
@@ -132,11 +137,11 @@ def _portable_path(path: str) -> str:
     return path.rpartition("/")[2] if is_absolute else path
 
 
-def _attempt(source: DataFile, database: sqlite3.Connection, result: sqlite3.Row, run_start: str) -> ForeignAttempt:
+def _attempt(file: DataFile, database: sqlite3.Connection, result: sqlite3.Row, run_start: str) -> ForeignAttempt:
     """Convert a row of `results`, with its scores and its trace."""
     key = [result["run_id"], result["id"]]
     return ForeignAttempt(
-        place=f"{source.name} result {result['id']!r} of {result['run_id']}",
+        place=f"{file.name} result {result['id']!r} of {result['run_id']}",
         case_id=result["case_id"],
         repeat=result["repeat_index"],
         input=_from_json(result["input_json"]),

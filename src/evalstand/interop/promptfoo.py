@@ -1,7 +1,7 @@
 """Read the JSON that `promptfoo eval -o results.json` and `promptfoo export` write.
 
 The file has a result for each test under each pair of a prompt and a provider. Each pair becomes a Run, and each test
-a case.
+a case. The test's assertions together make one score, and each named metric makes another.
 """
 
 import json
@@ -39,16 +39,17 @@ class _PromptfooTest(NamedTuple):
 
 
 def is_results(document: JsonObject) -> bool:
+    """Return whether a JSON object starts like promptfoo's results. The rest is checked by reading it."""
     summary = document.get("results")
     return isinstance(summary, dict) and {"version", "results", "stats"} <= summary.keys()
 
 
-def read(source: DataFile, document: JsonObject, drafts: FileDrafts) -> None:
+def read(file: DataFile, document: JsonObject, drafts: FileDrafts) -> None:
     """Draft a Run for each pair of a prompt and a provider."""
     summary = document["results"]
     if summary["version"] != _VERSION:
         raise UsageError(
-            f"{source.name} has version {summary['version']!r} of promptfoo's results, and evalstand reads version "
+            f"{file.name} has version {summary['version']!r} of promptfoo's results, and evalstand reads version "
             f"{_VERSION}. Write it again with another release of promptfoo."
         )
     by_prompt: dict[int, list[JsonObject]] = {}  # promptfoo lists a prompt again for each provider
@@ -77,7 +78,7 @@ def read(source: DataFile, document: JsonObject, drafts: FileDrafts) -> None:
         draft = drafts.start(run)
         for test in _group_repeats(results):
             for repeat, result in enumerate(test.results):
-                draft.add(_attempt(source, result, test.case_id, repeat, started_at))
+                draft.add(_attempt(file, result, test.case_id, repeat, started_at))
 
 
 def _shorten(label: str) -> str:
@@ -104,6 +105,7 @@ def _group_repeats(results: list[JsonObject]) -> list[_PromptfooTest]:
     for copies in identical.values():
         groups += [copies[start : start + repeats] for start in range(0, len(copies), repeats)]
 
+    # A test's description is its id, unless it has none or shares it with another test.
     descriptions = [str(group[0]["testCase"].get("description") or "").strip() for group in groups]
     uses = Counter(descriptions)
     tests = []
@@ -113,17 +115,18 @@ def _group_repeats(results: list[JsonObject]) -> list[_PromptfooTest]:
     return tests
 
 
-def _attempt(source: DataFile, result: JsonObject, case_id: str, repeat: int, run_start: datetime) -> ForeignAttempt:
+def _attempt(file: DataFile, result: JsonObject, case_id: str, repeat: int, run_start: datetime) -> ForeignAttempt:
     """Convert one result. A lone variable is the input itself, and a lone `equals` assertion the expected value."""
     test = result["testCase"]
     grading = result.get("gradingResult") or {}
     variables = test.get("vars") or {}
     equals = [assertion.get("value") for assertion in test.get("assert") or () if assertion.get("type") == "equals"]
     error = None
+    # A failure that nothing graded is an error too, whatever its `failureReason`.
     if result.get("failureReason") == _FAILED_WITH_ERROR or (not result["success"] and not grading):
         error = str(result.get("error") or "promptfoo recorded an error, without a message")
     return ForeignAttempt(
-        place=f"{source.name} test {result['testIdx']}",
+        place=f"{file.name} test {result['testIdx']}",
         case_id=case_id,
         repeat=repeat,
         input=next(iter(variables.values())) if len(variables) == 1 else variables,

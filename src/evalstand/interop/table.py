@@ -30,19 +30,18 @@ _MOST_SLOTS_PER_ROW = 10
 _Parsed = TypeVar("_Parsed")
 
 
-def read_table(source: DataFile, from_flags: ColumnNames, drafts: FileDrafts) -> None:
+def read_table(file: DataFile, from_flags: ColumnNames, drafts: FileDrafts) -> None:
     """Draft a Run that is named after the file, or one for each value of `--split-by`."""
     columns = TableColumns(from_flags)
     names = columns.names
-    stem = source.path.name[: source.path.name.lower().rindex(source.extension)]
+    # `results.csv.gz` gives `results`.
+    stem = file.path.name[: file.path.name.lower().rindex(file.extension)]
     runs: dict[str, _TableRun] = {}
-    rows = read_rows(
-        source.path, columns=columns.wanted, records=source.records, encoding=source.encoding, has_flags=True
-    )
+    rows = read_rows(file.path, columns=columns.wanted, records=file.records, encoding=file.encoding, has_flags=True)
     for row in rows:
         result_row = _ResultRow(row, columns)
         if row.is_cells and not runs:  # the header has given every column, so a missing one is reported at once
-            columns.require_enough(source.name)
+            columns.require_enough(file.name)
         if row.is_cells and result_row.is_annotation():
             raise UsageError(
                 f"{row.place} looks like totals, units or a note, not a result: "
@@ -50,20 +49,20 @@ def read_table(source: DataFile, from_flags: ColumnNames, drafts: FileDrafts) ->
             )
         experiment = result_row.label(names.split_by) if names.split_by else stem
         if not experiment:
-            columns.require_enough(source.name)  # the likelier fault is a misspelt column
+            columns.require_enough(file.name)  # the likelier fault is a misspelt column
             raise UsageError(f"{row.place} has nothing in the column of --split-by. Fill it in.")
         if experiment not in runs:
             runs[experiment] = _TableRun(drafts.start(ForeignRun(tool="table", name=experiment, eval=_EVAL_NAME)))
         runs[experiment].add(result_row.attempt(), has_repeats=columns.has_any(names.repeat))
 
-    columns.require_enough(source.name)
+    columns.require_enough(file.name)
     if not columns.has_any(names.input):
-        drafts.warnings.append(f"{source.name} has no column 'input', so inputs are unknown. --input names one.")
+        drafts.warnings.append(f"{file.name} has no column 'input', so inputs are unknown. --input names one.")
     for draft in drafts.runs:
         # A column that numbers the rows, taken for the repeat, would give every case a slot for every row.
         if draft.slot_count > _MOST_SLOTS_PER_ROW * draft.attempt_count:
             raise UsageError(
-                f"{source.name}: the column {names.repeat[0]!r} has {draft.repeat_count:,} different "
+                f"{file.name}: the column {names.repeat[0]!r} has {draft.repeat_count:,} different "
                 "values, and most cases lack most of them. Number the repeats of each case 1, 2, 3."
             )
 
@@ -120,7 +119,7 @@ class _ResultRow:
         return ForeignAttempt(
             place=self._row.place,
             case_id=self.label(names.id),
-            repeat=self._count(names.repeat) or 0,
+            repeat=self._parse_first(names.repeat, _parse_count) or 0,
             input=self._value(names.input),
             expected=self._value(names.expected),
             metadata={name: self._values[name] for name in names.metadata if name in self._values},
@@ -170,9 +169,9 @@ class _ResultRow:
     def _usage(self) -> UsagePayload:
         """Return the row's tokens and cost. An unknown cost is marked, so that no total passes for complete."""
         usage: UsagePayload = {}
-        if (input_tokens := self._count(self._names.input_tokens)) is not None:
+        if (input_tokens := self._parse_first(self._names.input_tokens, _parse_count)) is not None:
             usage["input_tokens"] = input_tokens
-        if (output_tokens := self._count(self._names.output_tokens)) is not None:
+        if (output_tokens := self._parse_first(self._names.output_tokens, _parse_count)) is not None:
             usage["output_tokens"] = output_tokens
         cost = self._parse_first(self._names.cost, _parse_dollars)
         if cost is not None:
@@ -181,10 +180,8 @@ class _ResultRow:
             usage["unpriced_calls"] = usage["uncached_unpriced_calls"] = 1
         return usage
 
-    def _count(self, names: tuple[str, ...]) -> int | None:
-        return self._parse_first(names, _parse_count)
-
     def _parse_first(self, names: tuple[str, ...], parse: Callable[[Any], _Parsed]) -> _Parsed | None:
+        """Parse the cell of a field that has one column at most."""
         return self._parse(names[0], parse) if names else None
 
     def _parse(self, name: str, parse: Callable[[Any], _Parsed]) -> _Parsed | None:
@@ -214,6 +211,7 @@ _GROUPED_NUMBER = re.compile(
 
 
 def _is_missing(value: Any) -> bool:
+    """Return whether a cell is empty, or holds one of the many spellings of "unknown"."""
     if isinstance(value, str):
         return value.strip().casefold() in _MISSING_WORDS
     return value is None or (isinstance(value, float) and isnan(value))
