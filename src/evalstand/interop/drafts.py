@@ -6,6 +6,7 @@ only their ids.
 """
 
 import re
+from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from hashlib import blake2b
@@ -80,16 +81,17 @@ class RunDraft:
         self._packer = packer
         self._case_hashes: dict[str, bytes] = {}  # by id, in the order of the cases
         self._repeats: set[int] = set()  # as the file numbers them
-        # These two have an entry for each Attempt, in the same order.
+        # These three have an entry for each Attempt, in the same order. Arrays, since there may be millions.
         self._places: dict[tuple[str, int], str] = {}  # by case id and repeat
-        self._spool_extents: list[tuple[int, int]] = []  # offset and size
+        self._spool_offsets = array("Q")
+        self._spool_sizes = array("Q")
         self._scorers = _ScorerScales()
         self._column_titles: dict[str, None] = {}  # a set that keeps its order
         self._content_hash = blake2b()  # of every Attempt so far, for the Run's id
 
     @property
     def attempt_count(self) -> int:
-        return len(self._spool_extents)
+        return len(self._spool_offsets)
 
     @property
     def repeat_count(self) -> int:
@@ -138,7 +140,8 @@ class RunDraft:
         reuse = "unknown" if attempt.latency_ms is None else reuse_of(calls_among(attempt.trace))
         spooled = _SpooledAttempt(attempt.started_at, attempt.latency_ms, reuse, content)
         data = self._packer.pack(list(spooled))  # packing masks secrets, so that none reaches the spool
-        self._spool_extents.append((self._spool.tell(), len(data)))
+        self._spool_offsets.append(self._spool.tell())
+        self._spool_sizes.append(len(data))
         self._spool.write(data)
 
     def _claim_slot(self, attempt: ForeignAttempt, cases_may_vary: bool) -> None:
@@ -241,7 +244,7 @@ class RunDraft:
 
     def _read_spool(self) -> Iterator[_SpooledAttempt]:
         """Yield each Attempt, in the order in which they were added. Other drafts' lie between them."""
-        for offset, size in self._spool_extents:
+        for offset, size in zip(self._spool_offsets, self._spool_sizes, strict=True):
             self._spool.seek(offset)
             yield _SpooledAttempt._make(unpack(self._spool.read(size)))
 
