@@ -4,13 +4,13 @@ The branch only ever gains whole Runs, each in a folder that no other Run has. S
 to merge: it adds its Runs to the winner's commit, and tries again. Nothing is ever forced.
 """
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from evalstand.base.errors import UsageError
-from evalstand.base.files import write_atomically
 from evalstand.base.git import FILE, RemoteBranch, TreeEntry
 from evalstand.base.project import Project
 from evalstand.interop.incoming import is_unfinished_import, receiving
@@ -156,12 +156,17 @@ class RecordBranch(RemoteBranch):
         return blobs
 
     def _write_blobs(self, blob_by_path: dict[Path, str]) -> None:
-        """Write blobs to files, durably, so that a Run that has been admitted is whole even after a power cut."""
+        """Write blobs to files, durably, so that a Run that has been admitted is whole even after a power cut.
+
+        The whole folder is staged, so `write_atomically` would only add a rename and a second sync to every file.
+        """
         contents = self.git.contents(list(blob_by_path.values()))
         for path, data in zip(blob_by_path, contents, strict=True):
             path.parent.mkdir(exist_ok=True)
-            # No file on the branch can have this name, which `_RUN_FILE` does not match.
-            write_atomically(path, data, partial=path.with_name(".partial"), durable=True)
+            with path.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
 
 
 def _commit_message(run_ids: list[str]) -> str:
