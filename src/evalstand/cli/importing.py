@@ -10,7 +10,7 @@ from evalstand.cli.common import Invocation, command
 from evalstand.interop.columns import ColumnNames
 from evalstand.interop.importing import ImportOptions, import_files
 from evalstand.record.catalog import Catalog
-from evalstand.record.slots import SlotReader
+from evalstand.record.reader import SlotReader
 from evalstand.report import formatting as fmt
 from evalstand.results.documents import RunSummary
 from evalstand.site.summaries import summarise

@@ -25,7 +25,7 @@ from evalstand.interop.incoming import IncomingRuns, receiving
 from evalstand.interop.table import read_table
 from evalstand.models import describe_error
 from evalstand.record.catalog import Catalog
-from evalstand.record.stored import MALFORMED
+from evalstand.record.validate import MALFORMED
 from evalstand.record.values import Packer
 from evalstand.tables.data_file import DataFile
 from evalstand.tables.formats import READERS, require_file
