@@ -9,12 +9,13 @@ from durability.wholeness import assert_builds_as_if_clean, assert_site_is_whole
 from harness import Project, strict_json
 
 from evalstand.record.catalog import Catalog
-from evalstand.record.frames import HEAD_SIZE, scan
-from evalstand.record.slots import SlotReader
+from evalstand.record.reader import SlotReader
+from evalstand.record.segments import HEAD_SIZE, scan
 from evalstand.record.upkeep import verify
 from evalstand.record.values import unpack
-from evalstand.report.tallies import Tallies
-from evalstand.site.summaries import shards_of, summary_of
+from evalstand.results.attempts import shards_of
+from evalstand.results.facts import FactReader
+from evalstand.results.summaries import run_summary
 
 RELEASED = Path(__file__).parent.parent / "record/released/format-1"
 KINDS = ["header", "complete", "core-000001.seg", "sources-000001.seg", "attachments-000001.seg"]
@@ -51,9 +52,9 @@ def read(record):
     found = {}
     with SlotReader(Catalog.read(record)) as reader:
         for run in reader.catalog.sealed.values():
-            tallies = Tallies(run.header.evals)
-            results = [result for shard in shards_of(reader, run, tallies) for result in shard["results"]]
-            found[run.id] = summary_of(reader, run, tallies), results
+            facts = FactReader(reader)
+            results = [result for shard in shards_of(facts, run) for result in shard["results"]]
+            found[run.id] = run_summary(facts, run), results
     return found
 
 

@@ -3,7 +3,7 @@
 import re
 from copy import deepcopy
 
-from evalstand.record.frames import HEAD_SIZE, frame, scan
+from evalstand.record.segments import HEAD_SIZE, frame, scan
 from evalstand.record.values import Packer, unpack
 
 JSON_VALUES = [

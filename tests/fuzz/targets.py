@@ -16,19 +16,20 @@ from fuzz.changes import JSON_VALUES, RECORD_VALUES, Choices, reshaped, retyped,
 
 from evalstand.base.errors import UsageError
 from evalstand.base.project import Project
-from evalstand.interop.columns import Layout
-from evalstand.interop.importing import Request, import_files
+from evalstand.interop.columns import ColumnNames
+from evalstand.interop.importing import ImportOptions, import_files
 from evalstand.record.catalog import Catalog
-from evalstand.record.frames import frame, scan
-from evalstand.record.slots import SlotReader
-from evalstand.record.stored import MALFORMED
+from evalstand.record.reader import SlotReader
+from evalstand.record.segments import frame, scan
 from evalstand.record.upkeep import verify
+from evalstand.record.validate import MALFORMED
 from evalstand.record.values import unpack
-from evalstand.report.tallies import Tallies
+from evalstand.results.attempts import ErrorCauses, shards_of
+from evalstand.results.facts import FactReader
 from evalstand.results.json_data import json_bytes, jsonable
+from evalstand.results.summaries import run_details
 from evalstand.site.build import build
 from evalstand.site.choice import Choice
-from evalstand.site.summaries import shards_of, summary_of
 from evalstand.terminal.attempts import attempt_lines
 from evalstand.terminal.text import Screen
 
@@ -60,9 +61,9 @@ def show_all(record):
     catalog = Catalog.read(record)
     with SlotReader(catalog) as reader:
         for run in catalog.sealed.values():
-            tallies = Tallies(run.header.evals, with_slices=True)
-            shards = list(shards_of(reader, run, tallies))
-            summary, _, shards = json.loads(json_bytes([summary_of(reader, run, tallies), tallies.slices(), shards]))
+            facts = FactReader(reader, with_slices=True)
+            shards = list(shards_of(facts, run))
+            summary, shards = json.loads(json_bytes([run_details(facts, run, ErrorCauses()), shards]))
             assert summary["expected"] == sum(each.expected for each in run.header.evals)
             for result in (each for shard in shards for each in shard["results"]):
                 assert list(attempt_lines(result, summary, Screen(80, False), full=True))
@@ -109,7 +110,7 @@ def _import(name, data, folder):
     """It is refused with a message, or it gives Runs that are whole and can be shown."""
     (folder / name).write_bytes(data)
     try:
-        import_files(Project(folder, folder / "record"), Request([folder / name], *[None] * 5, Layout()))
+        import_files(Project(folder, folder / "record"), ImportOptions([folder / name], *[None] * 5, ColumnNames()))
     except UsageError as error:
         assert name in str(error) or "could mean" in str(error)
     else:

@@ -13,8 +13,8 @@ from fuzz.targets import DATABASE, RELEASED, SEEDS, TARGETS, TESTS, show_all, wo
 from evalstand import dataset
 from evalstand.base.errors import UsageError
 from evalstand.base.project import Project
-from evalstand.interop.columns import Layout
-from evalstand.interop.importing import Request, import_files
+from evalstand.interop.columns import ColumnNames
+from evalstand.interop.importing import ImportOptions, import_files
 
 CORE, ATTACHMENTS = "core-000001.seg", "attachments-000001.seg"
 # Inspect takes seconds to import, and a site to build, so the suite leaves those two to the fuzzer.
@@ -83,7 +83,7 @@ def test_a_negative_size_costs_that_attempts_attachments(tmp_path):
 def refusal(path, data):
     path.write_bytes(data)
     with pytest.raises(UsageError) as caught:
-        import_files(Project(path.parent, path.parent / "record"), Request([path], *[None] * 5, Layout()))
+        import_files(Project(path.parent, path.parent / "record"), ImportOptions([path], *[None] * 5, ColumnNames()))
     assert not (path.parent / "record").exists()
     return str(caught.value)
 

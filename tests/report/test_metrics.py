@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from evalstand.report import metrics
-from evalstand.report.metrics import label_of, metric_differences, metric_figures
+from evalstand.results import metrics
+from evalstand.results.facts import label_of
+from evalstand.results.metrics import metric_differences, metric_figures
 
 NAMES = ["precision", "recall", "macro_f1"]
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from evalstand.report.paired import chance_error, mcnemar, paired_t
+from evalstand.results.statistics import chance_error, mcnemar, paired_t
 
 TRIALS = 4000
 NOISE = 2 * (0.05 * 0.95 / TRIALS) ** 0.5  # two standard errors of a simulated 5%

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from evalstand.report.means import Mean, repeat_figures
-from evalstand.report.statistics import interval, percentile, t_critical, t_two_sided_p
+from evalstand.results.figures import repeat_figures
+from evalstand.results.statistics import Mean
+from evalstand.results.statistics import interval, percentile, t_critical, t_two_sided_p
 
 TRIALS = 4000
 IDS = [f"c{number}" for number in range(150)]

@@ -1,19 +1,20 @@
 """`evalstand compare`: two Runs or Experiments, paired case by case."""
 
 from dataclasses import replace
-from typing import Any
 
 import click
 
 from evalstand.base.errors import UsageError, choices
 from evalstand.cli.common import Invocation, command
-from evalstand.record.slots import SlotReader
+from evalstand.record.reader import SlotReader
 from evalstand.report.blocks import Heading, Text
-from evalstand.report.comparison import compare as compare_sides
 from evalstand.report.markdown_text import markdown_lines
 from evalstand.report.pages.compare import compare_page
-from evalstand.report.sides import Side
-from evalstand.site.sides import listed_texts, named_side
+from evalstand.report.projections import Document
+from evalstand.report.side_by_side import changed_case_texts
+from evalstand.results.compare import compare as compare_sides
+from evalstand.results.facts import FactReader
+from evalstand.results.sample import Sample, named_sample
 from evalstand.terminal.pages import page_lines
 
 _CASES_SHOWN = 10
@@ -43,11 +44,12 @@ def compare(
     catalog = invocation.catalog()
     if b is None and any(run.header.name == a for run in catalog.published):
         a, experiment = None, a
-    with SlotReader(catalog) as reader:
-        sides = [named_side(reader, invocation.project, "previous" if a is None else a, experiment)]
+    with SlotReader(catalog) as slots:
+        reader = FactReader(slots)
+        sides = [named_sample(reader, invocation.project, "previous" if a is None else a, experiment)]
         if b is None:
-            b, experiment = "latest", experiment or sides[0].about["name"]
-        sides.append(named_side(reader, invocation.project, b, experiment))
+            b, experiment = "latest", experiment or sides[0].name
+        sides.append(named_sample(reader, invocation.project, b, experiment))
         first, second = _narrowed(sides, evals)
         comparison = compare_sides(first, second)
         if not comparison["shared_cases"]:
@@ -56,14 +58,14 @@ def compare(
         if invocation.as_json:
             return
         most = None if full else _CASES_SHOWN
-        page = compare_page(comparison, listed_texts(reader, comparison, most), most)
+        page = compare_page(comparison, changed_case_texts(slots, comparison, most), most)
     if output == "markdown":
         invocation.say(markdown_lines([Heading(page.title), *map(Text, page.facts), *page.blocks]))
     else:
         invocation.say(page_lines(page, invocation.screen))
 
 
-def _narrowed(sides: list[Side], evals: tuple[str, ...]) -> list[Side]:
+def _narrowed(sides: list[Sample], evals: tuple[str, ...]) -> list[Sample]:
     known = sorted({name for side in sides for name in side.evals})
     for name in sorted(set(evals) - set(known)):
         raise UsageError(f"Neither side has an Eval {name!r}. {choices(name, known, 'Evals')}")
@@ -72,7 +74,7 @@ def _narrowed(sides: list[Side], evals: tuple[str, ...]) -> list[Side]:
     ]
 
 
-def _why_nothing_is_shared(comparison: dict[str, Any], a: Side, b: Side) -> str:
+def _why_nothing_is_shared(comparison: Document, a: Sample, b: Sample) -> str:
     if not comparison["by_eval"]:
         has = [", ".join(map(repr, side.evals)) or "none of those named" for side in (a, b)]
         return (

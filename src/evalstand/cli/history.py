@@ -8,7 +8,7 @@ from evalstand.cli.sample import built_site
 from evalstand.interop.hints import old_database_hint
 from evalstand.report.pages.history import history_page
 from evalstand.report.paths import RUNS
-from evalstand.report.projections import runs_document
+from evalstand.results.summaries import run_list
 from evalstand.site.choice import Stage
 from evalstand.terminal.pages import page_lines
 
@@ -20,7 +20,7 @@ def history(invocation: Invocation, name: str | None, limit: int) -> None:
     """List completed Runs, newest first: all of them, or those of one Experiment or Eval."""
     catalog = invocation.catalog()
     every = built_site(invocation, catalog, Stage.RUNS).document(RUNS)["runs"]
-    listed, total = runs_document(every, name, limit), runs_document(every, name)["count"]
+    listed, total = run_list(every, name, limit), run_list(every, name)["count"]
     invocation.warn(catalog.warnings())
     invocation.emit(listed)
     if hint := old_database_hint(invocation.project, catalog, invocation.command_line):

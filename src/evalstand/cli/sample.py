@@ -44,8 +44,7 @@ def choice_of(invocation: Invocation, catalog: Catalog, given: dict[str, Any]) -
 
 
 def named_runs(catalog: Catalog, names: Sequence[str], experiments: Sequence[str]) -> list[str]:
-    chosen: Sequence[str | None] = experiments or [None]
-    return list(dict.fromkeys(catalog.find(name, experiment).id for name in names for experiment in chosen))
+    return list(dict.fromkeys(run.id for name in names for run in catalog.find_all(name, experiments)))
 
 
 def named_run(catalog: Catalog, name: str, experiments: Sequence[str]) -> str:

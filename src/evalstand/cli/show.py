@@ -17,7 +17,7 @@ from evalstand.report.cases import cases_block, in_order, rows_of
 from evalstand.report.pages.overview import overview_page
 from evalstand.report.pages.run import run_page
 from evalstand.report.projections import Document
-from evalstand.report.slices import MOST_VALUES
+from evalstand.results.facts import MOST_SLICES
 from evalstand.site.choice import Stage
 from evalstand.site.reading import Site, run_of, whole_run
 from evalstand.terminal.attempts import attempt_lines
@@ -111,7 +111,7 @@ def _browse(
 ) -> int:
     import asyncio
 
-    from evalstand.site.sides import compare_runs
+    from evalstand.results.compare import compare_runs
     from evalstand.terminal.interactive.browsing import Browser, page_view
     from evalstand.terminal.interactive.shell import Shell
 
@@ -126,7 +126,7 @@ def _require_keys(by: tuple[str, ...], documents: list[Document]) -> None:
     known = sorted({key for each in documents for slices in each["slices"].values() for key in slices})
     for key in set(by) - set(known):
         raise UsageError(
-            f"--by {key!r}: no case has that metadata key, or it has over {MOST_VALUES} values. "
+            f"--by {key!r}: no case has that metadata key, or it has over {MOST_SLICES} values. "
             + choices(key, known, "keys")
         )
 

@@ -1,106 +1,122 @@
-"""The Attempts of a Run, or of the current Sample, as rows. They are read one at a time."""
+"""`export` and `report.load`: the Attempts of a Run, or of the current Sample, as rows. They are read one at a time."""
 
 import csv
 import os
 from collections.abc import Iterator, Sequence
+from itertools import chain, compress, repeat
 from pathlib import Path
 from types import SimpleNamespace
+from typing import Any
 
-from evalstand.base.errors import UsageError, choices
+from evalstand.base.errors import UsageError
 from evalstand.base.project import Project
 from evalstand.record.catalog import Catalog
-from evalstand.record.schema import Header
-from evalstand.record.slots import Slot, SlotReader
+from evalstand.record.names import expand_experiments
+from evalstand.record.reader import SlotReader
 from evalstand.report import formatting as fmt
-from evalstand.report.projections import Document, result_of
 from evalstand.report.rows import csv_cell, field_names, row_of
+from evalstand.results.attempts import result_of
+from evalstand.results.current import current_runs
+from evalstand.results.facts import FactReader, Facts
 from evalstand.results.json_data import json_bytes
-from evalstand.site.current import choose, filled
+from evalstand.results.sample import EvalSample, current_sample, run_sample
 
-_IN_A_ROW = ("case", "output", "error", "scores", "usage", "columns")
+_IN_A_ROW = ("case", "output", "error", "scores", "usage", "columns")  # the Attachments that a row is made from
 
 
 class Export:
-    """Making one reads the scores, since a header must name every scorer and a scorer can name itself at will."""
+    """The rows of the Runs that `run` names, or without it, of the current results of some Experiments or all.
 
-    def __init__(self, reader: SlotReader, project: Project, run: str | None, experiments: Sequence[str]) -> None:
-        self._reader, catalog = reader, reader.catalog
-        if run is None:
-            _require_experiments(catalog, experiments)
-            chosen = choose(catalog, project, experiments)
-            self._runs, self.warnings = [], [*chosen.warnings]
-            self._selections = sorted(chosen.selections, key=lambda each: (each.basis.run.name, each.basis.eval.name))
-        else:
-            whose: Sequence[str | None] = experiments or [None]
-            self._runs = list(dict.fromkeys(catalog.find(run, name) for name in whose))
-            self._selections = []
-            self.warnings = [
-                f"{each.id} was cancelled before it finished." for each in self._runs if not catalog.is_published(each)
-            ]
+    Making one reads the facts, since a header must name every scorer and a scorer can name itself at will.
+    """
+
+    def __init__(self, slots: SlotReader, project: Project, run: str | None, experiments: Sequence[str]) -> None:
+        self._reader = FactReader(slots)
+        self.warnings: list[str] = []
+        self._evals = self._current(project, experiments) if run is None else self._named(run, experiments)
+        results = sum(each.tally.figures["result_count"] for each in self._evals)
+        expected = sum(each.tally.figures["expected"] for each in self._evals)
+        if results < expected:
+            self.warnings.append(
+                f"{expected - results:,} of {expected:,} slots have no readable Attempt, and so no row."
+            )
+        self.count = results
+        scorers = dict.fromkeys(name for each in self._evals for name in _scorers_of(each.facts))
+        self.names = field_names(scorers, dict.fromkeys(title for each in self._evals for title in self._titles(each)))
+
+    def _named(self, name: str, experiments: Sequence[str]) -> list[EvalSample]:
+        catalog = self._reader.catalog
+        runs = catalog.find_all(name, experiments)
         self.warnings += [
-            f"{fmt.title(each.basis.run.name, each.basis.eval.name)} is stale, as its rows say: "
-            f"{fmt.some(each.stale_because, 3)} changed."
-            for each in self._selections
-            if each.stale_because
+            f"{run.id} was cancelled before it finished." for run in runs if not catalog.is_published(run)
         ]
-        self.count, self.names = self._survey()
+        return [each for run in runs for each in run_sample(self._reader, run).evals.values()]
 
-    def _slots(self) -> Iterator[tuple[Slot, Header, bool]]:
-        """Each with its Run, and whether it is stale."""
-        for run in self._runs:
-            yield from ((slot, run.header, False) for slot in self._reader.all_slots(run))
-        for each in self._selections:
-            for slot, part in filled(self._reader, each, pool=False):
-                yield slot, (part or each.basis).run, bool(each.stale_because)
+    def _current(self, project: Project, patterns: Sequence[str]) -> list[EvalSample]:
+        """Return the current results, with a warning for each Eval that is stale."""
+        catalog = self._reader.catalog
+        if not catalog.published:
+            raise UsageError("No Run has completed yet. Start with: evalstand run")
+        experiments = expand_experiments(patterns, (run.header.name for run in catalog.published))
+        current = current_runs(catalog, project, experiments)
+        self.warnings += current.warnings
+        evals = []
+        for experiment, matching in current.by_experiment().items():
+            for name, sample in current_sample(self._reader, matching).evals.items():
+                evals.append(sample)
+                if sample.stale_because:
+                    changed = fmt.some(sample.stale_because, 3)
+                    self.warnings.append(f"{fmt.title(experiment, name)} is stale, as its rows say: {changed} changed.")
+        return evals
 
-    def _survey(self) -> tuple[int, list[str]]:
-        scorers: dict[str, None] = {}
-        evals, count, missing = {}, 0, 0
-        for slot, run, _ in self._slots():
-            evals[run.id, slot.eval] = run
-            count, missing = count + bool(slot.attempt), missing + (not slot.attempt)
-            for name, *_ in self._reader.attachments(slot.attempt, ("scores",)).payloads.get("scores", ()):
-                scorers[name] = None
-        titles = [
-            t for (_, name), run in evals.items() for each in run.evals if each.name == name for t in each.columns
-        ]
-        if missing:
-            self.warnings.append(f"{missing:,} of {count + missing:,} slots have no readable Attempt, and so no row.")
-        return count, field_names(scorers, dict.fromkeys(titles))
+    def _titles(self, sample: EvalSample) -> Iterator[str]:
+        """Yield the titles of an Eval's `columns=`, in each Run that its rows come from."""
+        for run_id in dict.fromkeys(sample.facts.run_id):
+            run = self._reader.catalog.sealed.get(run_id, sample.basis.run)
+            for header in run.header.evals:
+                if header.name == sample.basis.eval.name:
+                    yield from header.columns
 
-    def rows(self) -> Iterator[Document]:
-        for ordinal, (slot, run, is_stale) in enumerate(self._slots()):
-            if slot.attempt:
-                result = result_of(slot, self._reader.attachments(slot.attempt, _IN_A_ROW), ordinal)
-                yield row_of(
-                    result, {"id": run.id, "name": run.name, "model": run.model}, self.names, is_stale=is_stale
-                )
+    def rows(self) -> Iterator[dict[str, Any]]:
+        """Yield a row for each slot that has an Attempt. Its keys are `names`, which depend on the scorers."""
+        reader = self._reader
+        for sample in self._evals:
+            for slot in reader.slots_of(sample.basis.eval.name, sample.facts):
+                if slot.attempt:
+                    result = result_of(slot, reader.slots.attachments(slot.attempt, _IN_A_ROW))
+                    run = reader.catalog.sealed[slot.run_id].header
+                    about = {"id": run.id, "name": run.name, "model": run.model}
+                    yield row_of(result, about, self.names, is_stale=bool(sample.stale_because))
 
     def csv(self) -> Iterator[bytes]:
+        # `writerow` returns what its file's `write` does, so this "file" turns it into an encoder of one line.
         line = csv.writer(SimpleNamespace(write=lambda text: text.encode(errors="backslashreplace"))).writerow
         yield line(self.names)
-        yield from (line(map(csv_cell, row.values())) for row in self.rows())
+        for row in self.rows():
+            yield line(map(csv_cell, row.values()))
 
     def json_lines(self) -> Iterator[bytes]:
         return (json_bytes(row) + b"\n" for row in self.rows())
 
     def json(self) -> Iterator[bytes]:
         yield b'{"rows":['
-        yield from (b"," * bool(position) + json_bytes(row) for position, row in enumerate(self.rows()))
+        separator = b""
+        for row in self.rows():
+            yield separator + json_bytes(row)
+            separator = b","
         yield b"]}\n"
 
 
-def _require_experiments(catalog: Catalog, experiments: Sequence[str]) -> None:
-    if not (known := sorted({run.header.name for run in catalog.published})):
-        raise UsageError("No Run has completed yet. Start with: evalstand run")
-    for name in (name for name in experiments if name not in known):
-        raise UsageError(f"No Run is of an Experiment {name!r}. {choices(name, known, 'Experiments')}")
+def _scorers_of(facts: Facts) -> Iterator[str]:
+    """Yield the name of each score that will be in a row. A failure that was retried has no row."""
+    has_row = (kind != "retried" for kind in facts.kind)
+    return compress(facts.scores.entries.scorer, chain.from_iterable(map(repeat, has_row, facts.scores.lengths())))
 
 
 def load(
     run: str | None = None, *, experiment: str | None = None, record: str | os.PathLike[str] | None = None
-) -> list[Document]:
-    """A dict for each Attempt, as `evalstand export` writes them, ready for `pandas.DataFrame(...)`.
+) -> list[dict[str, Any]]:
+    """Return a dict for each Attempt, as `evalstand export` writes them, ready for `pandas.DataFrame(...)`.
 
     `run` is an id, a unique prefix of one, `latest` or `previous`; without it, the current results. `record` is a
     Record's folder, or a project's; by default, that of the project around the current folder.

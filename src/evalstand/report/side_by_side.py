@@ -1,117 +1,190 @@
 """Cases with a column for each Experiment or Run. A cell points into a Run's own rows, so no text is stored twice."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
+from evalstand.record.reader import Slot, SlotReader
+from evalstand.record.schema import Locator, Reference
 from evalstand.report import formatting as fmt
 from evalstand.report.blocks import CaseRow, Filter, SideCell, SideRow, Sides
-from evalstand.report.projections import Document
-from evalstand.report.sides import EvalSide, Shown
+from evalstand.report.cases import ROW_TEXT, text_of
+from evalstand.results.attempts import result_of
+from evalstand.results.compare import case_keys
+from evalstand.results.documents import CaseTexts, ChangedCase, Comparison, Headline, Place, SlotStatus
+from evalstand.results.sample import EvalSample
+from evalstand.results.statistics import CaseSums, rounded
 
-_FIRST_ROWS = 20
+_FIRST_ROWS = 20  # that a page has before its script has loaded
+_SAMPLE_FILTERS = {
+    "disagree": "They disagree",
+    "none": "All fail",
+    "unmeasured": "Not measured by all",
+    "all": "Every case",
+}
+_COMPARISON_FILTERS = {"changed": "Changed", "broken": "Broken in B", "fixed": "Fixed in B"}
 
 
 class Pointer(NamedTuple):
+    """One cell: where its Attempt's row is, and what is said of the case beside it."""
+
     run_id: str
     ordinal: int
-    status: str
+    status: SlotStatus
     value: float | None  # the case's share of passes, or its mean score
     note: str
 
 
-class Line(NamedTuple):
+class GridLine(NamedTuple):
+    """One case, with a cell for each column. A cell is None where that column has no Attempt of the case."""
+
     case: str
     eval: str
-    filters: str  # the keys of those that keep it
+    filters: str  # the keys of those that keep it, with spaces between
     pointers: Sequence[Pointer | None]
 
 
-class Sheet(NamedTuple):
+@dataclass(frozen=True)
+class CaseGrid:
+    """Some cases under several Experiments or Runs."""
+
     titles: Sequence[str]
-    filters: Mapping[str, str]  # each one's title, by key
-    lines: Sequence[Line]
+    filters: Mapping[str, str]  # each one's title, by its key
+    lines: Sequence[GridLine]
+
+    def run_ids(self) -> list[str]:
+        return sorted({pointer.run_id for line in self.lines for pointer in line.pointers if pointer})
 
 
-def sample_sheet(eval_name: str, sides: Mapping[str, EvalSide]) -> Sheet:
-    """Every case of one Eval, under each Experiment."""
-    by_verdict = any(side.tally.passes.cases for side in sides.values())
-    found: dict[bytes, list[Any]] = {}  # each case's id, and then its Pointers
-    for column, side in enumerate(sides.values(), 1):
-        totals, counts = (side.tally.passes if by_verdict else side.tally.values).by_case(len(side.ids))
-        for key, case in side.keyed():
-            row = found.setdefault(key, [None] * (len(sides) + 1))
-            row[0], row[column] = side.ids[case], _pointer(side.shown(case), totals[case], counts[case], by_verdict)
-    lines = []
-    for case_id, *pointers in found.values():
-        present = [each for each in pointers if each]
-        kept = {
-            "disagree": len({each.status if each.value is None else each.value for each in present}) > 1,
-            "none": bool(present) and all(each.status in ("fail", "error") and not each.value for each in present),
-            "unmeasured": any(each is None or each.value is None for each in pointers),
-            "all": True,
-        }
-        lines.append(Line(case_id, eval_name, " ".join(key for key, holds in kept.items() if holds), pointers))
-    titles = {"disagree": "They disagree", "none": "All fail", "unmeasured": "Not measured by all", "all": "Every case"}
-    return Sheet(list(sides), titles, lines)
+def sample_grid(eval_name: str, samples: Mapping[str, EvalSample]) -> CaseGrid:
+    """Return every case of one Eval under each Experiment. `samples` is by the Experiment's label."""
+    is_by_verdict = any(sample.tally.passes.cases for sample in samples.values())
+    case_ids: dict[bytes, str] = {}
+    cells: dict[bytes, list[Pointer | None]] = {}
+    for column, sample in enumerate(samples.values()):
+        mean = sample.tally.passes if is_by_verdict else sample.tally.values
+        sums = mean.by_case(len(sample.facts.case_ids))
+        for key, case in case_keys(sample.facts):
+            case_ids[key] = str(sample.facts.case_ids[case])
+            row = cells.setdefault(key, [None] * len(samples))
+            row[column] = _sample_pointer(sample, case, sums, is_by_verdict=is_by_verdict)
+    lines = [GridLine(case_ids[key], eval_name, _filters_keeping(row), row) for key, row in cells.items()]
+    return CaseGrid(list(samples), _SAMPLE_FILTERS, lines)
 
 
-def _pointer(shown: Shown | None, total: float, count: int, by_verdict: bool) -> Pointer | None:
+def _sample_pointer(sample: EvalSample, case: int, sums: CaseSums, *, is_by_verdict: bool) -> Pointer | None:
+    """Return the cell of one case under one Experiment."""
+    shown = sample.shown_attempt(case)
     if shown is None:
         return None
-    value = round(total / count, 12) if count else None
-    note = "" if value is None else f"{total:.0f} of {count} pass" * (count > 1) if by_verdict else fmt.score(value)
+    total, count = sums.totals[case], sums.counts[case]
+    value, note = rounded(total / count) if count else None, ""
+    if count and not is_by_verdict:
+        note = fmt.score(value)
+    elif count > 1:
+        note = f"{total:.0f} of {count} pass"
     return Pointer(shown.run_id, shown.ordinal, shown.status, value, note)
 
 
-def comparison_sheet(comparison: Document, titles: Sequence[str]) -> Sheet:
-    """The broken cases, and then the fixed ones."""
-
-    def lines() -> Iterator[Line]:
-        for change in ("broken", "fixed"):
-            for name, each in comparison["by_eval"].items():
-                for case in each[f"{change}_cases"]:
-                    is_plain = each["measure"] == "pass_rate" and {case["a"], case["b"]} <= {0, 1}
-                    show = fmt.percent if each["measure"] == "pass_rate" else fmt.score
-                    pointers = []
-                    for side in "ab":
-                        (run_id, ordinal), note = case[f"{side}_place"], "" if is_plain else show(case[side])
-                        pointers.append(Pointer(run_id, ordinal, case[f"{side}_status"], case[side], note))
-                    yield Line(case["case_id"], name, f"changed {change}", pointers)
-
-    return Sheet(titles, {"changed": "Changed", "broken": "Broken in B", "fixed": "Fixed in B"}, list(lines()))
+def _filters_keeping(pointers: Sequence[Pointer | None]) -> str:
+    """Return the keys of the filters that keep a case."""
+    present = [pointer for pointer in pointers if pointer]
+    keys = []
+    if len({pointer.status if pointer.value is None else pointer.value for pointer in present}) > 1:
+        keys.append("disagree")
+    if present and all(pointer.status in ("fail", "error") and not pointer.value for pointer in present):
+        keys.append("none")
+    if any(pointer is None or pointer.value is None for pointer in pointers):
+        keys.append("unmeasured")
+    return " ".join([*keys, "all"])
 
 
-def runs_of(sheet: Sheet) -> list[str]:
-    return sorted({each.run_id for line in sheet.lines for each in line.pointers if each})
+def comparison_grid(comparison: Comparison, titles: Sequence[str]) -> CaseGrid:
+    """Return a comparison's broken cases, and then its fixed ones."""
+    broken, fixed = [], []
+    for name, tested in comparison["by_eval"].items():
+        broken += [_changed_line(case, name, tested["measure"], "broken") for case in tested["broken_cases"]]
+        fixed += [_changed_line(case, name, tested["measure"], "fixed") for case in tested["fixed_cases"]]
+    return CaseGrid(titles, _COMPARISON_FILTERS, broken + fixed)
 
 
-def sheet_data(sheet: Sheet, runs: Mapping[str, Document]) -> Document:
-    """Column by column, for the browser. `runs` says how to load each Run's rows."""
-    number = {run_id: at for at, run_id in enumerate(runs)}
+def _changed_line(case: ChangedCase, eval_name: str, measure: Headline, change: str) -> GridLine:
+    """Return a changed case's line. Its values are noted, unless they say no more than pass and fail do."""
+    is_plain = measure == "pass_rate" and {case["a"], case["b"]} <= {0, 1}
+    show = fmt.percent if measure == "pass_rate" else fmt.score
 
-    def packed(each: Pointer | None) -> list[Any] | None:
-        return each and [number[each.run_id], *each[1:]]
+    def pointer(place: Place | None, status: SlotStatus, value: float) -> Pointer | None:
+        if place is None:
+            return None
+        run_id, ordinal = place
+        return Pointer(run_id, ordinal, status, value, "" if is_plain else show(value))
+
+    a = pointer(case["a_place"], case["a_status"], case["a"])
+    b = pointer(case["b_place"], case["b_status"], case["b"])
+    return GridLine(str(case["case_id"]), eval_name, f"changed {change}", [a, b])
+
+
+def grid_data(grid: CaseGrid, runs: Mapping[str, object]) -> dict[str, object]:
+    """Return a grid column by column, as static/sides.js reads it. `runs` says how to load each Run's rows."""
+    numbers = {run_id: number for number, run_id in enumerate(runs)}
+
+    def cells_of(column: int) -> Iterator[list[object] | None]:
+        for line in grid.lines:
+            cell = line.pointers[column]
+            yield cell and [numbers[cell.run_id], cell.ordinal, cell.status, cell.value, cell.note]
 
     return {
         "runs": list(runs.values()),
-        "case": [fmt.visible(line.case) for line in sheet.lines],
-        "eval": [fmt.visible(line.eval) for line in sheet.lines],
-        "filters": [line.filters for line in sheet.lines],
-        "sides": [[packed(line.pointers[at]) for line in sheet.lines] for at in range(len(sheet.titles))],
+        "case": [fmt.visible(line.case) for line in grid.lines],
+        "eval": [fmt.visible(line.eval) for line in grid.lines],
+        "filters": [line.filters for line in grid.lines],
+        "sides": [list(cells_of(column)) for column in range(len(grid.titles))],
     }
 
 
-def sides_block(sheet: Sheet, row_at: Callable[[str, int], CaseRow], script: str, *, shows_texts: bool) -> Sides:
-    counts = {key: sum(key in line.filters for line in sheet.lines) for key in sheet.filters}
-    filters = [Filter(key, title, counts[key]) for key, title in sheet.filters.items() if counts[key]]
-    first = [line for line in sheet.lines if filters[0].key in line.filters][:_FIRST_ROWS] if filters else []
-    found = {place: row_at(*place) for place in sorted(each[:2] for line in first for each in line.pointers if each)}
-    rows = []
-    for line in first:
-        texts = next((found[each[:2]] for each in line.pointers if each), None)
-        cells = [
-            SideCell(each.status, each.note, found[each[:2]].output) if each else SideCell("not-recorded", "", "")
-            for each in line.pointers
-        ]
-        rows.append(SideRow(line.case, line.eval, texts.input if texts else "", texts.expected if texts else "", cells))
-    return Sides(sheet.titles, rows, filters, len({line.eval for line in sheet.lines}) > 1, shows_texts, script)
+def sides_block(grid: CaseGrid, row_at: Callable[[str, int], CaseRow], script: str, *, shows_texts: bool) -> Sides:
+    """Return a grid's block, with the first rows of its first filter. `row_at` gives a Run's row by its ordinal."""
+    counts = {key: sum(key in line.filters for line in grid.lines) for key in grid.filters}
+    filters = [Filter(key, title, counts[key]) for key, title in grid.filters.items() if counts[key]]
+    first = [line for line in grid.lines if filters[0].key in line.filters][:_FIRST_ROWS] if filters else []
+    # In order, so that each shard is read once.
+    places = sorted((cell.run_id, cell.ordinal) for line in first for cell in line.pointers if cell)
+    rows = {(run_id, ordinal): row_at(run_id, ordinal) for run_id, ordinal in places}
+    return Sides(
+        titles=grid.titles,
+        rows=[_side_row(line, rows) for line in first],
+        filters=filters,
+        shows_eval=len({line.eval for line in grid.lines}) > 1,
+        shows_texts=shows_texts,
+        script=script,
+    )
+
+
+def _side_row(line: GridLine, rows: Mapping[Place, CaseRow]) -> SideRow:
+    """Return a line with its texts. The input and the expected value are those of its first Attempt."""
+    found = [rows[cell.run_id, cell.ordinal] for cell in line.pointers if cell]
+    cells = [
+        SideCell(cell.status, cell.note, rows[cell.run_id, cell.ordinal].output)
+        if cell
+        else SideCell("not-recorded", "", "")
+        for cell in line.pointers
+    ]
+    return SideRow(line.case, line.eval, found[0].input if found else "", found[0].expected if found else "", cells)
+
+
+def changed_case_texts(reader: SlotReader, comparison: Comparison, most: int | None) -> dict[str, CaseTexts]:
+    """Read the texts of the first broken and fixed cases' Attempts from the Record. They are given by locator."""
+    evals = comparison["by_eval"].values()
+    cases = [case for tested in evals for case in (*tested["broken_cases"][:most], *tested["fixed_cases"][:most])]
+    locators = {Locator.parse(text) for case in cases for text in (case["a_locator"], case["b_locator"]) if text}
+    references = [Reference(locator.run_id, locator.slot) for locator in sorted(locators)]
+    texts: dict[str, CaseTexts] = {}
+    for attempt in filter(None, map(reader.follow(references), references)):
+        slot = Slot(eval="", case_id="", repeat=0, case_hash=b"", state="included", attempt=attempt)
+        result = result_of(slot, reader.attachments(attempt, ("case", "output")))
+        texts[attempt.locator] = {
+            "input": text_of(result, "input")[:ROW_TEXT],
+            "expected": text_of(result, "expected")[:ROW_TEXT],
+            "output": text_of(result, "output")[:ROW_TEXT],
+        }
+    return texts

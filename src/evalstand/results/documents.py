@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, NotRequired, TypeAlias, TypedDict, TypeVar, cast
 
 from evalstand.models import Status
+from evalstand.record.schema import ImportOrigin
 
 Interval: TypeAlias = list[float]  # the low and the high end of a 95% interval
 MissingStatus: TypeAlias = Literal["not-recorded", "core-invalid"]
@@ -203,15 +204,6 @@ class EvalSummary(FullFigures):
     thresholds: list[ThresholdCheck]
 
 
-class ImportOrigin(TypedDict):
-    """The tool and the file that an imported Run came from."""
-
-    tool: str
-    version: str | None
-    file: str
-    id: str | None
-
-
 class AboutExperiment(TypedDict):
     """An Experiment's name and conditions."""
 
@@ -242,14 +234,19 @@ class RunOverview(AboutExperiment, FullFigures):
     stopped: Literal["budget", "fatal"] | None
     stopped_because: str | None
     warnings: list[str]
-    scores_only: NotRequired[bool]
 
 
-class RunSummary(RunOverview):
+class OptionalRunFields(TypedDict, total=False):
+    """What only some summaries have."""
+
+    scores_only: bool  # in a site that was built with `--scores-only`
+    baseline: "Comparison"  # from `run --baseline`
+
+
+class RunSummary(RunOverview, OptionalRunFields):
     """A Run as `run` prints it, and as the history lists it."""
 
     by_eval: dict[str, EvalSummary]
-    baseline: NotRequired["Comparison"]  # only from `run --baseline`
 
 
 class RunDetails(RunSummary):
@@ -503,7 +500,7 @@ def attempt_in(slot: SlotResult) -> AttemptResult | None:
     """Return the slot as a result, or None if it has no Attempt."""
     if slot["status"] == "not-recorded" or slot["status"] == "core-invalid":
         return None
-    return slot  # type: ignore[return-value]
+    return slot
 
 
 # Comparisons
@@ -672,13 +669,18 @@ class RankedEval(CurrentEval):
     against_leader: BriefComparison | None
 
 
-class ExperimentOverview(AboutExperiment, Freshness, FullFigures):
-    """What is said of an Experiment as a whole. Under `--run` it is one Run, and has that Run's other fields too."""
+class OptionalExperimentFields(TypedDict, total=False):
+    """What only some Experiments have. Under `--run` an Experiment is one Run, and has all that Run's fields."""
+
+    id: str
+    is_comparable: bool
+    scores_only: bool
+
+
+class ExperimentOverview(AboutExperiment, Freshness, FullFigures, OptionalExperimentFields):
+    """What is said of an Experiment as a whole."""
 
     slices: dict[str, SlicesByKey]  # by Eval
-    id: NotRequired[str]
-    is_comparable: NotRequired[bool]
-    scores_only: NotRequired[bool]
 
 
 Stretch: TypeAlias = tuple[str, int, int]  # a Run's id, its first ordinal, and a number of slots

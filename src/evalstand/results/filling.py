@@ -12,7 +12,7 @@ from evalstand.record.values import HASH_SIZE
 
 
 class RecordedSlot(Protocol):
-    """A slot of an earlier Run: a `Slot` of the Record, or a `Fact`."""
+    """A slot of an earlier Run: a `Slot` of the Record, or a `SlotFact`."""
 
     @property
     def case_id(self) -> str | None: ...
@@ -36,6 +36,16 @@ class WantedSlots:
     repeat: int
     numbers: Iterable[int] | None = None  # None: every slot
 
+    def open_slots(self) -> bytearray:
+        """Return a byte for each slot of the Eval: 1 if it is wanted."""
+        count = len(self.case_ids) * self.repeat
+        if self.numbers is None:
+            return bytearray([1]) * count
+        is_open = bytearray(count)
+        for number in self.numbers:
+            is_open[number] = True
+        return is_open
+
 
 @dataclass(slots=True)
 class Filling(Generic[_Recorded]):
@@ -44,7 +54,6 @@ class Filling(Generic[_Recorded]):
     case: int  # the case's position in `WantedSlots.case_ids`
     number: int | None  # the wanted slot; None for a further Attempt of the case, which only `pool` gives
     run: int  # the position of its Run among those that were searched
-    row: int  # its position among that Run's slots
     recorded: _Recorded
 
 
@@ -60,13 +69,13 @@ def fill_slots(
     """
     repeat, hashes = wanted.repeat, wanted.case_hashes
     positions = {case_id: case for case, case_id in enumerate(wanted.case_ids) if case_id is not None}
-    is_open = _open_slots(wanted)
+    is_open = wanted.open_slots()
     open_count = is_open.count(1)
     passed_over = ("not-recorded", "core-invalid") if skip_damaged else ("not-recorded",)
     if not open_count and not pool:
         return
     for run, slots in enumerate(runs):
-        for row, slot in enumerate(slots):
+        for slot in slots:
             case = positions.get(slot.case_id or "")
             if case is None or slot.state in passed_over:
                 continue
@@ -76,19 +85,8 @@ def fill_slots(
             if slot.repeat < repeat and is_open[number]:
                 is_open[number] = False
                 open_count -= 1
-                yield Filling(case, number, run, row, slot)
+                yield Filling(case, number, run, slot)
             elif pool:
-                yield Filling(case, None, run, row, slot)
+                yield Filling(case, None, run, slot)
         if not open_count and not pool:
             return
-
-
-def _open_slots(wanted: WantedSlots) -> bytearray:
-    """Return a byte for each slot of the Eval: 1 if it is wanted."""
-    count = len(wanted.case_ids) * wanted.repeat
-    if wanted.numbers is None:
-        return bytearray([1]) * count
-    is_open = bytearray(count)
-    for number in wanted.numbers:
-        is_open[number] = True
-    return is_open

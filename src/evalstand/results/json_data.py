@@ -1,4 +1,4 @@
-"""Recorded values as strict JSON data, and documents as the bytes of a JSON file."""
+"""Recorded values as strict JSON data and as text, and documents as the bytes of a JSON file."""
 
 import json
 import re
@@ -13,46 +13,63 @@ _MAX_INTEGER_BITS = 12_000  # Python refuses to print or parse more than 4,300 d
 _ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), check_circular=False)
 
 
-def jsonable(value: Any, stood_in_for: set[str], depth: int = 0) -> Any:
-    """The nearest JSON data to a value. The name of each type that JSON cannot hold is added to `stood_in_for`."""
+def jsonable(value: Any, approximated: set[str] | None = None, depth: int = 0) -> Any:
+    """Return the nearest JSON data to a value. The name of each type that JSON cannot hold goes in `approximated`."""
     kind = type(value)
     if kind is str or value is None or kind is bool:
         return value
     if (kind is float and isfinite(value)) or (kind is int and value.bit_length() <= _MAX_INTEGER_BITS):
         return value
+    if approximated is None:
+        approximated = set()
     if depth > _MAX_DEPTH:
-        stood_in_for.add(kind.__name__)
+        approximated.add(kind.__name__)
         return "(nested too deeply)"
     if kind is list or kind is tuple:
-        return [jsonable(item, stood_in_for, depth + 1) for item in value]
+        return [jsonable(item, approximated, depth + 1) for item in value]
     if kind is dict:
-        return _with_text_keys(value, stood_in_for, depth + 1)
-    stood_in_for.add(value.type if kind is Opaque else kind.__name__)
+        return _with_text_keys(value, approximated, depth + 1)
     if kind is Opaque:
-        return jsonable(value.value, stood_in_for, depth + 1)
+        approximated.add(value.type)
+        return jsonable(value.value, approximated, depth + 1)
+    approximated.add(kind.__name__)
     if kind is set or kind is frozenset:
-        return sorted((jsonable(item, stood_in_for, depth + 1) for item in value), key=repr)
+        return sorted((jsonable(item, approximated, depth + 1) for item in value), key=repr)
     if isinstance(value, date | time):
         return value.isoformat()
-    return hex(value) if kind is int else json.dumps(value) if kind is float else str(value)
+    if kind is int:
+        return hex(value)
+    return json.dumps(value) if kind is float else str(value)
 
 
-def _with_text_keys(value: dict[Any, Any], stood_in_for: set[str], depth: int) -> dict[str, Any]:
+def _with_text_keys(value: dict[Any, Any], approximated: set[str], depth: int) -> dict[str, Any]:
+    """Return a dict with every key as text. A key that would then clash with another gains an apostrophe."""
     result = {}
     for key, item in value.items():
         name = key
         if type(key) is not str:
-            stood_in_for.add("dict with keys that are not text")
-            name = jsonable(key, stood_in_for, depth)
-            name = name if type(name) is str else _ENCODER.encode(name)
+            approximated.add("dict with keys that are not text")
+            name = jsonable(key, approximated, depth)
+            if type(name) is not str:
+                name = _ENCODER.encode(name)
             while name in value or name in result:
                 name += "'"
-        result[name] = jsonable(item, stood_in_for, depth)
+        result[name] = jsonable(item, approximated, depth)
     return result
 
 
+def value_text(value: Any, *, indent: int | None = 2) -> str:
+    """Return text as it is, and any other JSON data as JSON."""
+    return value if type(value) is str else json.dumps(value, ensure_ascii=False, indent=indent)
+
+
+def one_line_text(value: Any) -> str:
+    """Return any recorded value as text, with data as JSON on one line."""
+    return value if type(value) is str else value_text(jsonable(value), indent=None)
+
+
 def json_bytes(document: Any) -> bytes:
-    """UTF-8. Half of a surrogate pair, which no strict reader accepts, is spelled out as text."""
+    """Return a document in UTF-8. Half of a surrogate pair, which no strict reader accepts, is spelled out as text."""
     text = _ENCODER.encode(document)
     try:
         return text.encode()

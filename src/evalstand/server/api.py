@@ -8,7 +8,8 @@ from typing import Any
 from tornado.iostream import StreamClosedError
 
 from evalstand.report import paths
-from evalstand.report.projections import Document, runs_document
+from evalstand.report.projections import Document
+from evalstand.results.summaries import run_list
 from evalstand.server.guards import Guarded, Refusal
 from evalstand.site.reading import Site, whole_run
 
@@ -43,7 +44,7 @@ class _Document(_Route):
 class _Runs(_Route):
     async def get(self) -> None:
         limit, name = self.number("limit", 50, 1, 500), self.get_query_argument("name", None, strip=False)
-        self.send(runs_document((await self.site()).document(paths.RUNS)["runs"], name or None, limit))
+        self.send(run_list((await self.site()).document(paths.RUNS)["runs"], name or None, limit))
 
 
 class _Batch(_Route):

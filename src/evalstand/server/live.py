@@ -9,15 +9,14 @@ from pathlib import Path
 
 from tornado.iostream import StreamClosedError
 
-from evalstand.record.following import started_here
-from evalstand.record.locks import RunLock
-from evalstand.record.slots import Slot
+from evalstand.record.locks import RunLock, started_here
+from evalstand.record.reader import Slot
 from evalstand.record.stored import UnreadableRun
 from evalstand.report.cases import row_of
 from evalstand.report.projections import Document
 from evalstand.results.json_data import json_bytes
+from evalstand.results.live import LiveRun
 from evalstand.server.guards import Guarded
-from evalstand.site.live import LiveRun
 
 QUEUE = 1000  # events that wait for one reader
 _RECENT = 100  # cases of each Run that a new reader starts with

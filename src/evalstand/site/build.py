@@ -2,21 +2,21 @@
 
 import gc
 import os
-from collections.abc import Sequence
 from pathlib import Path
 
-from evalstand.base.errors import UsageError, choices
-from evalstand.base.project import Project, shown
+from evalstand.base.errors import UsageError
+from evalstand.base.files import shown
+from evalstand.base.project import Project
 from evalstand.base.sources import digest
 from evalstand.record.catalog import Catalog
-from evalstand.record.slots import SlotReader
+from evalstand.record.names import expand_experiments
+from evalstand.record.reader import SlotReader
+from evalstand.results.current import current_runs
+from evalstand.results.facts import FactReader
+from evalstand.site import targets
 from evalstand.site.builder import Builder, Built, MustWrite
 from evalstand.site.choice import Choice, Stage, own_paths
-from evalstand.site.current import choose
 from evalstand.site.digests import Digests
-from evalstand.site.targets.custom import CustomTargets
-from evalstand.site.targets.runs import RunTargets
-from evalstand.site.targets.sample import SampleTargets
 
 
 def build(
@@ -30,12 +30,12 @@ def build(
         raise UsageError(f"{shown(out)} is inside the Record. Give --out a folder outside it.")
     if choice.pool and choice.run_ids:
         raise UsageError("--pool is about the current results, and --run takes Runs whole. Give one of them.")
-    names = _experiment_names(catalog, choice.experiments)
+    names = expand_experiments(choice.experiments, (run.header.name for run in catalog.sealed.values()))
     if choice.run_ids:
         runs = [run for run in catalog.sealed.values() if run.id in choice.run_ids]
     else:
         runs = [run for run in catalog.sealed.values() if not names or run.header.name in names]
-    chosen = None if choice.run_ids or last < Stage.SAMPLE else choose(catalog, project, names, pool=choice.pool)
+    chosen = None if choice.run_ids or last < Stage.SAMPLE else current_runs(catalog, project, names, pool=choice.pool)
     settings = project.settings() | choice.options() if last >= Stage.CUSTOM else {}
     report = _own(project, settings.get("report"), "report", is_folder=False)
     templates = _own(project, settings.get("templates"), "templates", is_folder=True)
@@ -43,16 +43,17 @@ def build(
 
     def attempt(*, may_write: bool) -> Built:
         builder = Builder(out, digests, choice.options(), may_write=may_write)
-        with SlotReader(catalog) as reader:
-            first = RunTargets(builder, reader, digests, runs, scores_only=choice.scores_only)
-            sample = SampleTargets(first, chosen)
-            custom = CustomTargets(sample, project, settings.get("notes", ()), report)
-            for stage in (first, sample, custom)[:last]:
-                stage.build()
-            if last == Stage.HTML:
-                from evalstand.site.targets.pages import PageTargets
-
-                PageTargets(custom, templates).build()
+        custom = targets.CustomStage()
+        with SlotReader(catalog) as slots:
+            reader = FactReader(slots, with_slices=True)
+            graph = targets.Graph(builder, reader, digests, runs, scores_only=choice.scores_only)
+            run_files = targets.runs_stage(graph)
+            if last >= Stage.SAMPLE:
+                sample = targets.sample_stage(graph, chosen)
+            if last >= Stage.CUSTOM:
+                custom = targets.custom_stage(graph, sample, project, settings.get("notes", ()), report)
+            if last >= Stage.HTML:
+                targets.html_stage(graph, run_files, sample, custom, templates)
             builder.keep(tuple(f"{stage.name.lower()}: " for stage in Stage if stage > last))
         builder.built.warnings = custom.warnings
         builder.built.watched = [*(chosen.watched if chosen else ()), *own_paths(project, settings), *custom.watched]
@@ -91,14 +92,3 @@ def _own(project: Project, name: str | None, what: str, *, is_folder: bool) -> P
             f"Correct --{what}, or the setting {what} in pyproject.toml, which starts from the project's root."
         )
     return path
-
-
-def _experiment_names(catalog: Catalog, patterns: Sequence[str]) -> list[str]:
-    from fnmatch import fnmatchcase
-
-    known, names = sorted({run.header.name for run in catalog.sealed.values()}), []
-    for pattern in patterns:
-        if not (found := [name for name in known if name == pattern or fnmatchcase(name, pattern)]):
-            raise UsageError(f"No Run is of an Experiment {pattern!r}. {choices(pattern, known, 'Experiments')}")
-        names += found
-    return names

@@ -13,10 +13,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from evalstand.base.errors import UsageError
-from evalstand.base.project import shown
+from evalstand.base.files import shown
 from evalstand.base.sources import digest
 from evalstand.site.digests import Digests
 
@@ -42,8 +42,19 @@ class Built:
     watched: list[str] = field(default_factory=list)  # the files and folders that it was made from, beside the Record
 
 
-def content_named(stem: str, suffix: str, data: bytes) -> tuple[str, bytes]:
-    return f"{stem}-{digest(data)[:12]}{suffix}", data
+class SiteFile(NamedTuple):
+    """A file that a target makes."""
+
+    path: str  # from the site's root
+    data: bytes
+
+
+Files: TypeAlias = Iterable[SiteFile]
+
+
+def content_named(stem: str, suffix: str, data: bytes) -> SiteFile:
+    """Return a file that is named after its content, so that an old page never meets new data."""
+    return SiteFile(f"{stem}-{digest(data)[:12]}{suffix}", data)
 
 
 class Builder:
@@ -58,13 +69,8 @@ class Builder:
         self._new: Targets = {}
         self._staged: dict[str, tuple[Path, str]] = {}
 
-    def target(
-        self, name: str, inputs: Mapping[str, str], make: Callable[[], Iterable[tuple[str, bytes]]]
-    ) -> dict[str, str]:
-        """Bring a target up to date, and give each of its files' digests. `make` gives them in publishing order.
-
-        A target that learns what it depends on only by being made may correct `inputs` as it is made.
-        """
+    def target(self, name: str, inputs: Mapping[str, str], make: Callable[[], Files]) -> dict[str, str]:
+        """Bring a target up to date, and give each of its files' digests. `make` gives them in publishing order."""
         if reason := self._why_stale(name, inputs):
             if not self._may_write:
                 raise MustWrite
@@ -75,6 +81,10 @@ class Builder:
         self._new[name] = {"inputs": dict(sorted(inputs.items())), "outputs": outputs}
         self.built.targets += 1
         return outputs
+
+    def correct_inputs(self, name: str, inputs: Mapping[str, str]) -> None:
+        """Replace the inputs of a target that learnt what it depends on only by being made."""
+        self._new[name]["inputs"] = dict(sorted(inputs.items()))
 
     def earlier_inputs(self, name: str) -> list[str]:
         return list(self._old.get(name, {}).get("inputs", ()))

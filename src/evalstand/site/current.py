@@ -8,7 +8,7 @@ from typing import Any
 from evalstand.base.project import Project
 from evalstand.base.sources import Source, fingerprint
 from evalstand.record.catalog import Catalog
-from evalstand.record.slots import Slot, SlotReader
+from evalstand.record.reader import Slot, SlotReader
 from evalstand.report.calculations import Tally
 from evalstand.report.filling import fill
 from evalstand.report.projections import Document, about_eval, about_experiment

@@ -5,7 +5,8 @@ import re
 from collections.abc import Sequence
 from glob import glob
 
-from evalstand.base.project import Project, read_text
+from evalstand.base.files import read_text
+from evalstand.base.project import Project
 from evalstand.report import paths
 from evalstand.report.blocks import Markdown, Page
 

@@ -8,8 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from evalstand.base.errors import UsageError
-from evalstand.base.git import FOLDER, Entry, GitError
-from evalstand.base.remote import RemoteBranch
+from evalstand.base.git import FOLDER, GitError, RemoteBranch, TreeEntry
 from evalstand.site.builder import MANIFEST, files_of, parse_manifest, read_manifest
 
 _PREFIX = re.compile(r"[A-Za-z0-9][\w.-]*(/[A-Za-z0-9][\w.-]*)*", re.ASCII)  # Jekyll drops names with other starts
@@ -50,7 +49,7 @@ class PagesBranch(RemoteBranch):
         tip = self.advance(self.fetch(), commit_on)
         return changed, tip
 
-    def _imported(self, site: Path) -> dict[str, Entry]:
+    def _imported(self, site: Path) -> dict[str, TreeEntry]:
         """ghp-import commits the folder to a passing branch. On the real one it would delete the others' files."""
         from ghp_import import ghp_import
 
@@ -68,14 +67,14 @@ class PagesBranch(RemoteBranch):
             self.git.ask("update-ref", "-d", f"refs/heads/{scratch}")
         return {f"{self._prefix}{path}": entries[path] for path in (MANIFEST, *files_of(read_manifest(site)[0]))}
 
-    def _published(self, files: dict[str, Entry]) -> set[str]:
+    def _published(self, files: dict[str, TreeEntry]) -> set[str]:
         if (manifest := files.get(f"{self._prefix}{MANIFEST}")) is None:
             return set()
         [data] = self.git.contents([manifest.id])
         return {f"{self._prefix}{path}" for path in (MANIFEST, *files_of(parse_manifest(data)[0]))}
 
-    def _require_room(self, new: dict[str, Entry], kept: dict[str, Entry]) -> None:
-        def folders(paths: dict[str, Entry]) -> set[str]:
+    def _require_room(self, new: dict[str, TreeEntry], kept: dict[str, TreeEntry]) -> None:
+        def folders(paths: dict[str, TreeEntry]) -> set[str]:
             return {path[: found.start()] for path in paths for found in re.finditer("/", path)}
 
         if taken := sorted(new.keys() & (kept.keys() | folders(kept)) | (folders(new) & kept.keys())):
@@ -84,10 +83,10 @@ class PagesBranch(RemoteBranch):
                 "Choose another folder with --prefix, or another --branch."
             )
 
-    def _tree(self, files: dict[str, Entry]) -> Entry:
+    def _tree(self, files: dict[str, TreeEntry]) -> TreeEntry:
         with TemporaryDirectory() as folder:
             env = os.environ | {"GIT_INDEX_FILE": str(Path(folder, "index"))}
             listed = "".join(f"{entry.kind} {entry.id}\t{path}\0" for path, entry in files.items())
             top = self.git.ask("rev-parse", "--show-toplevel") or "."  # from a sub-folder, Git would add its name
             self.git.run("-C", top, "update-index", "-z", "--index-info", given=os.fsencode(listed), env=env)
-            return Entry(FOLDER, self.git.run("-C", top, "write-tree", env=env))
+            return TreeEntry(FOLDER, self.git.run("-C", top, "write-tree", env=env))

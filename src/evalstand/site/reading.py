@@ -7,7 +7,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from evalstand.base.errors import UsageError
-from evalstand.base.project import shown
+from evalstand.base.files import shown
+from evalstand.record.names import RunListing, RunNotFound, resolve_run
 from evalstand.report.blocks import Page
 from evalstand.report.cases import in_order
 from evalstand.report.paths import PAGES, RUNS, run_json
@@ -19,7 +20,7 @@ class Site:
     def __init__(self, folder: Path, read: Callable[[str], Document] | None = None) -> None:
         """A build that is under way gives its own way to `read` a document, since some are not in the folder yet."""
         self._folder = folder
-        self.document = read or (lambda path: dict(json.loads((folder / path).read_bytes())))
+        self.document: Callable[[str], Document] = read or (lambda path: json.loads((folder / path).read_bytes()))
         self.summary = lru_cache(maxsize=16)(lambda run_id: self.document(run_json(run_id)))
         self.shard = lru_cache(maxsize=4)(lambda path: in_order(self.document(path)))
 
@@ -46,21 +47,16 @@ class Site:
 
     def find(self, name: str, experiment: str | None = None) -> str:
         """A Run's id by a unique prefix of it, `latest` or `previous`, where there is no Record to ask."""
-        if name in ("latest", "previous"):
-            runs = [run for run in self.document(RUNS)["runs"] if experiment in (None, run["name"])]
-            if len(names := [run["name"] for run in runs if run["batch_id"] == runs[0]["batch_id"]]) > 1:
-                raise UsageError(f"{name!r} could mean a Run of {', '.join(map(repr, names))}. Choose one with -e.")
-            found = [run["id"] for run in runs if run["name"] == runs[0]["name"]][name == "previous" :][:1]
-        else:
-            prefix = f"run-{name.removeprefix('run-')}"
-            found = sorted(each.stem for each in self._folder.glob("api/runs/*.json") if each.stem.startswith(prefix))
-        if len(found) > 1:
-            raise UsageError(f"{name!r} fits {len(found)} Runs, such as {', '.join(found[:4])}. Type more of the id.")
-        if not found:
-            raise UsageError(
-                f"The report in {shown(self._folder)} has no Run {name!r}{f' of {experiment!r}' * bool(experiment)}."
-            )
-        return str(found[0])
+        published = [
+            RunListing(id=run["id"], experiment=run["name"], batch_id=run["batch_id"], shard=run["shard"])
+            for run in self.document(RUNS)["runs"]
+        ]
+        run_ids = sorted(path.stem for path in self._folder.glob("api/runs/*.json"))
+        try:
+            return resolve_run(name, experiment, published, run_ids)
+        except RunNotFound:
+            whose = f" of {experiment!r}" if experiment else ""
+            raise UsageError(f"The report in {shown(self._folder)} has no Run {name!r}{whose}.") from None
 
     def find_attempt(self, locator: str, run_id: str) -> int:
         """Its place among the slots of the Run that executed it."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evalstand.base.errors import UsageError
-from evalstand.base.project import read_text, shown
+from evalstand.base.files import read_text, shown
 from evalstand.report.blocks import ReportExecution
 from evalstand.report.formatting import visible
 from evalstand.results.json_data import json_bytes

@@ -8,10 +8,11 @@ from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from evalstand.base.errors import UsageError
-from evalstand.base.project import Project, shown
+from evalstand.base.files import shown
+from evalstand.base.project import Project
 from evalstand.report import paths
 from evalstand.report.block_data import checked, from_data, to_data
 from evalstand.report.blocks import Cell, Links, Page, Text
@@ -22,7 +23,14 @@ _MODULE = "evalstand_custom_report"
 _MOST_PAGES = 1000
 
 
-def pages_of(file: Path, sample: Sample, project: Project) -> tuple[list[Page], list[str]]:
+class ReportPages(NamedTuple):
+    """What a report file made, and the project's files that it read or imported."""
+
+    pages: list[Page]
+    used: list[str]
+
+
+def pages_of(file: Path, sample: Sample, project: Project) -> ReportPages:
     with _observed(project, file.parent) as used, redirect_stdout(sys.stderr):
         try:
             module = sys.modules[_MODULE] = ModuleType(_MODULE)
@@ -33,7 +41,7 @@ def pages_of(file: Path, sample: Sample, project: Project) -> tuple[list[Page], 
             pages = [from_data(to_data(page)) for page in _placed(make(sample))]
         except (Exception, SystemExit) as error:
             raise UsageError(_blame(file, error)) from None
-    return pages, sorted(used)
+    return ReportPages(pages, sorted(used))
 
 
 def _placed(made: Any) -> list[Page]:

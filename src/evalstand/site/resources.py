@@ -4,7 +4,7 @@ from base64 import b64encode
 from functools import cache
 from pathlib import Path
 
-from evalstand.base.project import read_text
+from evalstand.base.files import read_text
 from evalstand.base.sources import Source, digest, fingerprint
 
 _PACKAGE = Path(__file__).parent.parent

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from evalstand.base.errors import UsageError, choices
 from evalstand.base.project import Project
 from evalstand.record.catalog import Catalog
-from evalstand.record.schema import Attempt, Reference
-from evalstand.record.slots import Slot, SlotReader
+from evalstand.record.reader import Slot, SlotReader
+from evalstand.record.schema import Reference, StoredAttempt
 from evalstand.record.stored import StoredRun
 from evalstand.report.cases import ROW_TEXT, text_of
 from evalstand.report.comparison import compare
@@ -114,6 +114,6 @@ def listed_texts(reader: SlotReader, comparison: Document, most: int | None) -> 
     return {each.locator: _texts(reader, each) for each in filter(None, map(reader.follow(origins), origins))}
 
 
-def _texts(reader: SlotReader, attempt: Attempt) -> Document:
+def _texts(reader: SlotReader, attempt: StoredAttempt) -> Document:
     result = result_of(Slot("", "", 0, b"", "included", attempt), reader.attachments(attempt, ("case", "output")), 0)
     return {field: text_of(result, field)[:ROW_TEXT] for field in ("input", "expected", "output")}

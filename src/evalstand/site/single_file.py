@@ -8,7 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from evalstand.base.errors import UsageError
-from evalstand.base.project import Project, shown
+from evalstand.base.files import shown
+from evalstand.base.project import Project
 from evalstand.record.catalog import Catalog
 from evalstand.report.paths import OVERVIEW, run_link
 from evalstand.site.build import build

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from evalstand.record.slots import Attachments, Slot, SlotReader
+from evalstand.record.reader import Attachments, Slot, SlotReader
 from evalstand.record.stored import StoredRun
 from evalstand.report.cases import is_failure
 from evalstand.report.projections import Document, missing_of, result_of, run_summary

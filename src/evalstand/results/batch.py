@@ -1,0 +1,90 @@
+"""Judging a Batch that has just been sealed: its summaries, its comparisons with baselines, and its verdict."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice, zip_longest
+from pathlib import Path
+from typing import NamedTuple
+
+from evalstand.record.catalog import Catalog
+from evalstand.record.reader import Slot, SlotReader
+from evalstand.results.attempts import is_failure, read_result
+from evalstand.results.documents import AttemptResult, RunSummary
+from evalstand.results.facts import FactReader
+from evalstand.results.gates import GateOptions, Verdict, verdict_of
+from evalstand.results.sample import Sample, run_sample
+from evalstand.results.summaries import run_summary
+
+_FAILURES_SHOWN = 3
+
+
+class Failure(NamedTuple):
+    """A result to look into, with the summary of its Run."""
+
+    result: AttemptResult
+    run: RunSummary
+
+
+@dataclass(frozen=True)
+class JudgedBatch:
+    """What the Record says of a Batch."""
+
+    runs: list[RunSummary]
+    failures: list[Failure]  # the first few
+    verdict: Verdict
+
+
+def batch_reader(record: Path, run_ids: Sequence[str]) -> SlotReader:
+    """Return a reader of only a Batch's Runs and those that they refer to, so that a long history costs nothing."""
+    catalog = Catalog.read(record, list(run_ids))
+    origins = {origin for run in catalog.sealed.values() if run.seal for origin in run.seal.origins}
+    return SlotReader(Catalog.read(record, [*run_ids, *origins]) if origins else catalog)
+
+
+def judge_batch(
+    slots: SlotReader, run_ids: Sequence[str], options: GateOptions, baselines: Mapping[str, Sample]
+) -> JudgedBatch:
+    """Read a Batch back and apply its gates. `baselines` is what `find_baselines` gave before the Batch ran."""
+    reader = FactReader(slots)
+    stored = [reader.catalog.sealed[run_id] for run_id in run_ids]
+    rival = next((run for run in stored if run.header.name == options.baseline and len(stored) > 1), None)
+    if rival:
+        baselines = dict.fromkeys((run.header.name for run in stored if run is not rival), run_sample(reader, rival))
+    runs = []
+    for run in stored:
+        summary = run_summary(reader, run)
+        if options.baseline is not None and run.header.name in baselines:
+            from evalstand.results.compare import compare
+
+            summary["baseline"] = compare(baselines[run.header.name], run_sample(reader, run), missing_is_zero=True)
+        runs.append(summary)
+    return JudgedBatch(runs, _failures_to_show(slots, runs), verdict_of(runs, options))
+
+
+def _failures_to_show(reader: SlotReader, runs: list[RunSummary]) -> list[Failure]:
+    """Return the first cases that were better in the baseline, or if there are none, the first that failed."""
+    broken = ((slot, run) for run in runs for slot in _broken_slots(reader, run))
+    chosen = list(islice(broken, _FAILURES_SHOWN))
+    if not chosen:
+        # Each Run's first failure is taken before any Run's second, and then they are shown Run by Run.
+        of_each = [[(slot, run) for slot in islice(_failed_slots(reader, run), _FAILURES_SHOWN)] for run in runs]
+        in_turn = [pair for pairs in zip_longest(*of_each) for pair in pairs if pair][:_FAILURES_SHOWN]
+        chosen = [pair for pairs in of_each for pair in pairs if pair in in_turn]
+    return [Failure(read_result(reader, slot), run) for slot, run in chosen]
+
+
+def _failed_slots(reader: SlotReader, run: RunSummary) -> Iterator[Slot]:
+    counts = run["counts"]
+    if not (counts["fail"] or counts["error"] or counts["unmeasured"] or run["with_broken_scorer"]):
+        return
+    for slot in reader.all_slots(reader.catalog.sealed[run["id"]]):
+        if slot.attempt and is_failure(slot.attempt.status, slot.attempt.broken_scorers):
+            yield slot
+
+
+def _broken_slots(reader: SlotReader, run: RunSummary) -> Iterator[Slot]:
+    """Yield the slots that fail and were better in the baseline."""
+    evals = run["baseline"]["by_eval"].values() if "baseline" in run else ()
+    places = {case["b_place"] for tested in evals for case in tested["broken_cases"]}
+    if places:
+        yield from (slot for slot in _failed_slots(reader, run) if (slot.run_id, slot.ordinal) in places)

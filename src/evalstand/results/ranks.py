@@ -1,0 +1,123 @@
+"""Ranking the Experiments of the Sample on each Eval, and choosing which pairs of them to compare."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+from evalstand.results.documents import (
+    BriefComparison,
+    Comparison,
+    CurrentExperiment,
+    PairedVerdict,
+    RankedEval,
+    RankedExperiment,
+)
+
+_MOST_FOR_EVERY_PAIR = 12  # 66 pairs; beyond that each is compared with the leaders only
+_OPPOSITE: dict[PairedVerdict, PairedVerdict] = {"better": "worse", "worse": "better", "inconclusive": "inconclusive"}
+
+
+class LabelPair(NamedTuple):
+    """Two Experiments by their labels. B is compared with A."""
+
+    a: str
+    b: str
+
+
+def ranked(experiments: Sequence[CurrentExperiment]) -> list[RankedExperiment]:
+    """Return the Experiments with their labels, and each Eval's rank. Its comparisons are None until they are made."""
+    names = Counter(experiment["name"] for experiment in experiments)
+    listed = [_unranked(experiment, is_name_shared=names[experiment["name"]] > 1) for experiment in experiments]
+    for eval_name, best_first in standings(listed).items():
+        merits = list(map(_merit(eval_name, best_first), best_first))
+        for experiment, merit in zip(best_first, merits, strict=True):
+            experiment["by_eval"][eval_name]["rank"] = merits.index(merit) + 1  # ties share a rank
+    return listed
+
+
+def _unranked(experiment: CurrentExperiment, *, is_name_shared: bool) -> RankedExperiment:
+    """Give an Experiment a label that tells it from the others: two Runs that `--run` names may be of one."""
+    by_eval: dict[str, RankedEval] = {
+        name: {**figures, "since_previous": None, "rank": None, "against_leader": None}
+        for name, figures in experiment["by_eval"].items()
+    }
+    label = f"{experiment['name']} ({experiment['runs'][0]})" if is_name_shared else experiment["name"]
+    overview = experiment.copy()
+    overview.pop("members", None)
+    return {**overview, "by_eval": by_eval, "label": label}  # type: ignore[typeddict-unknown-key]
+
+
+def standings(experiments: Sequence[RankedExperiment]) -> dict[str, list[RankedExperiment]]:
+    """Return, for each Eval, the Experiments that have current and comparable results, best first."""
+    by_eval: dict[str, list[RankedExperiment]] = {}
+    for experiment in experiments:
+        for eval_name, figures in experiment["by_eval"].items():
+            if not figures["stale"] and experiment.get("is_comparable", True):
+                by_eval.setdefault(eval_name, []).append(experiment)
+    return {eval_name: _best_first(eval_name, rivals) for eval_name, rivals in by_eval.items()}
+
+
+def _best_first(eval_name: str, rivals: list[RankedExperiment]) -> list[RankedExperiment]:
+    by_label = sorted(rivals, key=lambda experiment: experiment["label"])
+    return sorted(by_label, key=_merit(eval_name, rivals), reverse=True)
+
+
+def _merit(eval_name: str, rivals: Sequence[RankedExperiment]) -> Callable[[RankedExperiment], tuple[float, float]]:
+    """Return what the rivals are ranked by. What is missing counts as 0, so that timeouts on hard cases cannot win."""
+    has_verdicts = any(experiment["by_eval"][eval_name]["judged"] for experiment in rivals)
+
+    def merit(experiment: RankedExperiment) -> tuple[float, float]:
+        figures = experiment["by_eval"][eval_name]
+        pass_rate = figures["pass_rate_floor"] if has_verdicts else 0
+        return pass_rate or 0, figures["mean_score_floor"] or 0
+
+    return merit
+
+
+def pairs_to_compare(experiments: Sequence[RankedExperiment]) -> list[LabelPair]:
+    """Return the pairs that share an Eval. Within a pair, and among the pairs, the order is that of `experiments`."""
+    labels = [experiment["label"] for experiment in experiments]
+    pairs: set[tuple[int, int]] = set()
+    for best_first in standings(experiments).values():
+        positions = [labels.index(experiment["label"]) for experiment in best_first]
+        for pair in combinations(positions, 2):
+            if len(positions) <= _MOST_FOR_EVERY_PAIR or positions[0] in pair:
+                pairs.add((min(pair), max(pair)))
+    return [LabelPair(labels[first], labels[second]) for first, second in sorted(pairs)]
+
+
+def brief_comparison(comparison: Comparison, key: str, eval_name: str) -> BriefComparison:
+    """Return what a comparison says of one Eval, without its cases. `key` names the comparison's file."""
+    whole = comparison["by_eval"][eval_name]
+    return {
+        "measure": whole["measure"],
+        "shared_cases": whole["shared_cases"],
+        "a_value": whole["a_value"],
+        "b_value": whole["b_value"],
+        "delta": whole["delta"],
+        "interval": whole["interval"],
+        "p_value": whole["p_value"],
+        "fixed": whole["fixed"],
+        "broken": whole["broken"],
+        "smallest_detectable": whole["smallest_detectable"],
+        "verdict": whole["verdict"],
+        "comparison": key,
+    }
+
+
+def reversed_comparison(brief: BriefComparison) -> BriefComparison:
+    """Return the same comparison, said of A against B."""
+    if brief["delta"] is None or brief["interval"] is None:
+        return brief
+    low, high = brief["interval"]
+    return {
+        **brief,
+        "a_value": brief["b_value"],
+        "b_value": brief["a_value"],
+        "delta": 0 - brief["delta"],  # a plain minus would make -0.0 of no change
+        "interval": [0 - high, 0 - low],
+        "fixed": brief["broken"],
+        "broken": brief["fixed"],
+        "verdict": _OPPOSITE[brief["verdict"]],
+    }

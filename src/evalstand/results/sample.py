@@ -1,0 +1,261 @@
+"""The Sample: the results that stand for one Experiment, with at most one Attempt in each slot.
+
+It is made from one Run, from several Runs at one commit, or from the Runs that are current. Summaries, comparisons,
+baselines, exports and custom reports all start from it.
+"""
+
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby
+from typing import NamedTuple
+
+from evalstand.base.errors import UsageError, choices
+from evalstand.base.project import Project
+from evalstand.record.names import UnknownRun
+from evalstand.record.schema import Locator
+from evalstand.record.stored import StoredRun
+from evalstand.results.current import EvalRun, MatchingRuns, current_runs, evals_of
+from evalstand.results.documents import FullFigures, SlotStatus
+from evalstand.results.facts import FactReader, Facts
+from evalstand.results.figures import Tally, lacks_slice_values
+from evalstand.results.filling import WantedSlots, fill_slots
+
+
+class CaseCounts(NamedTuple):
+    """How often each case was tried, by the case's number."""
+
+    slots: "array[int]"
+    tries: "array[int]"  # its slots, and the failures in them that were retried
+    shown_row: "array[int]"  # the row of the Attempt that stands for it, a failed one if there is one; -1 for none
+
+
+class ShownAttempt(NamedTuple):
+    """The Attempt that stands for a case in a table of cases."""
+
+    status: SlotStatus
+    run_id: str  # the Run whose slot it fills, and its place there
+    ordinal: int
+    locator: Locator
+
+
+@dataclass(frozen=True, eq=False)
+class EvalSample:
+    """The results of one Eval."""
+
+    basis: EvalRun  # the Run that says how the Eval was declared
+    facts: Facts
+    stale_because: list[str] = field(default_factory=list)
+
+    @cached_property
+    def tally(self) -> Tally:
+        return Tally(self.facts, self.basis.eval.scorers, self.basis.eval.metrics)
+
+    @cached_property
+    def case_counts(self) -> CaseCounts:
+        facts, count = self.facts, len(self.facts.case_ids)
+        slots, tries, shown_row = array("I", [0]) * count, array("I", [0]) * count, array("i", [-1]) * count
+        for row, (case, kind, status) in enumerate(zip(facts.case, facts.kind, facts.status, strict=True)):
+            tries[case] += 1
+            if kind == "retried":
+                continue
+            slots[case] += 1
+            if status in ("fail", "error") or (shown_row[case] < 0 and facts.origin_run_id[row]):
+                shown_row[case] = row
+        return CaseCounts(slots, tries, shown_row)
+
+    def shown_attempt(self, case: int) -> ShownAttempt | None:
+        """Return the Attempt that stands for a case, or None if it has none."""
+        facts, row = self.facts, self.case_counts.shown_row[case]
+        locator = facts.origin(row) if row >= 0 else None
+        return locator and ShownAttempt(facts.status[row], facts.run_id[row], facts.ordinal[row], locator)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The results of one Experiment, Eval by Eval."""
+
+    runs: list[StoredRun]  # those that it comes from, newest first
+    evals: dict[str, EvalSample]
+
+    @property
+    def name(self) -> str:
+        return self.runs[0].header.name
+
+    @property
+    def stale_because(self) -> list[str]:
+        return sorted({file for each in self.evals.values() for file in each.stale_because})
+
+    def figures(self) -> FullFigures:
+        """Return the figures of all its Evals together."""
+        if len(self.evals) == 1:
+            [only] = self.evals.values()
+            return only.tally.figures
+        return Tally(Facts.joined(each.facts for each in self.evals.values())).figures
+
+
+def run_sample(reader: FactReader, run: StoredRun) -> Sample:
+    """Return the Sample of one Run: the slots that it selected."""
+    return Sample([run], {each.eval.name: EvalSample(each, reader.facts(run, each.index)) for each in evals_of(run)})
+
+
+def merged_sample(reader: FactReader, runs: Sequence[StoredRun]) -> Sample:
+    """Return the Sample of some Runs of one Experiment, given newest first: every case that any of them selected."""
+    if len(runs) == 1:
+        return run_sample(reader, runs[0])
+    by_eval: dict[str, list[EvalRun]] = {}
+    for run in runs:
+        for eval_run in evals_of(run):
+            by_eval.setdefault(eval_run.eval.name, []).append(eval_run)
+    evals = {}
+    for name, eval_runs in by_eval.items():
+        tables = list(_tables_of(reader, eval_runs, basis=eval_runs[0]))
+        wanted = _selected_slots(tables, max(each.eval.repeat for each in eval_runs))
+        evals[name] = EvalSample(eval_runs[0], _filled(wanted, tables, pool=False))
+    return Sample(list(runs), evals)
+
+
+def current_sample(reader: FactReader, evals: Sequence[MatchingRuns], *, pool: bool = False) -> Sample:
+    """Return the Sample of an Experiment's chosen Runs: every declared slot, whether a Run selected it or not.
+
+    With `pool`, it has every distinct Attempt of each case, and not only the newest of each slot.
+    """
+    samples = {
+        runs.basis.eval.name: EvalSample(runs.basis, _current_facts(reader, runs, pool=pool), runs.stale_because)
+        for runs in evals
+    }
+    used = {run_id for each in samples.values() for run_id in each.facts.run_id}
+    newest_first = [run for run in reader.catalog.sealed.values() if run.id in used]
+    return Sample(newest_first or [runs.basis.run for runs in evals[:1]], samples)
+
+
+def named_sample(reader: FactReader, project: Project, name: str, experiment: str | None = None) -> Sample:
+    """Return an Experiment's current results by its name, or else a Run's. `experiment` is whose Run `latest` means."""
+    catalog = reader.catalog
+    experiments = sorted({run.header.name for run in catalog.published})
+    if not name:  # as an unset shell variable gives; it is a prefix of every id
+        raise UsageError(f"An empty name is no Run or Experiment. {choices(name, experiments, 'Experiments')}")
+    if name in experiments:
+        if evals := current_runs(catalog, project, [name]).evals:
+            return current_sample(reader, evals)
+        # It is no longer declared, so its newest Run stands for it.
+        return run_sample(reader, next(run for run in catalog.published if run.header.name == name))
+    try:
+        run = catalog.find(name, experiment)
+    except UnknownRun:
+        hint = choices(name, [*experiments, *catalog.sealed], "Experiments and Runs")
+        raise UsageError(f"No completed Run or Experiment is named {name!r}. {hint}") from None
+    if not catalog.is_published(run):
+        raise UsageError(
+            f"{run.id} was cancelled, so its cases are those that happened to finish first, and a comparison would "
+            "mislead. Finish it with `evalstand run --resume`, and compare that Run."
+        )
+    return run_sample(reader, run)
+
+
+def _tables_of(reader: FactReader, eval_runs: Iterable[EvalRun], basis: EvalRun) -> Iterator[Facts]:
+    for each in eval_runs:
+        yield reader.facts(each.run, each.index, with_labels=bool(basis.eval.metrics))
+
+
+def _current_facts(reader: FactReader, runs: MatchingRuns, *, pool: bool) -> Facts:
+    """Fill the slots of the basis's list of cases from the matching Runs."""
+    basis = runs.basis
+    if not pool and runs.matching[0] is basis and basis.eval.expected == basis.eval.cases * basis.eval.repeat:
+        facts = reader.facts(basis.run, basis.index)
+        if "not-recorded" not in facts.status and None not in facts.case_ids:
+            return facts  # the usual case: the newest Run has every slot, so there is nothing to copy
+    cases = reader.slots.core(basis.run).cases[basis.index]
+    wanted = WantedSlots(cases.ids, cases.hashes, basis.eval.repeat)
+    facts = _filled(wanted, _tables_of(reader, runs.matching, basis), pool=pool)
+    if lacks_slice_values(facts):
+        return reader.facts_of(reader.slots_of(basis.eval.name, facts), with_labels=bool(basis.eval.metrics))
+    return facts
+
+
+def _selected_slots(tables: list[Facts], repeat: int) -> WantedSlots:
+    """Return the slots that some Runs selected, of which the newest comes first.
+
+    A case has the content and the repeats that it had in the newest Run that recorded it. So a Run that was stopped
+    before it reached the case hides nothing.
+    """
+    owners: dict[str | None, Facts] = {}
+    for table in tables:
+        for slot in table.slots():
+            if slot.state != "not-recorded":
+                owners.setdefault(slot.case_id, table)
+    case_ids: list[str | None] = []
+    hashes, numbers = bytearray(), array("I")
+    for table in tables:
+        for slot in table.slots():
+            if owners.setdefault(slot.case_id, table) is not table:
+                continue
+            if slot.case_id is None or case_ids[-1:] != [slot.case_id]:
+                case_ids.append(slot.case_id)
+                hashes += slot.case_hash
+            numbers.append((len(case_ids) - 1) * repeat + slot.repeat)
+    return WantedSlots(case_ids, hashes, repeat, numbers)
+
+
+class _Pick(NamedTuple):
+    """A slot of the new table: a row of a Run's table, or with no table, a repeat that no Run has recorded."""
+
+    case: int
+    table: Facts | None
+    row: int  # the repeat, where there is no table
+
+
+def _filled(wanted: WantedSlots, tables: Iterable[Facts], *, pool: bool) -> Facts:
+    """Return a table of the wanted slots, with the rows that `fill_slots` chooses from some Runs' tables."""
+    facts = Facts()
+    facts.case_ids += wanted.case_ids
+    facts.case_hashes += wanted.case_hashes or b""
+    # Adjacent picks from one table are copied together, which is many times faster than row by row.
+    for table, picks in groupby(_picks(wanted, tables, pool=pool), key=lambda pick: pick.table):
+        if table is None:
+            for pick in picks:
+                is_known = wanted.case_ids[pick.case] is not None
+                facts.add_missing(pick.case, pick.row, "not-recorded" if is_known else "core-invalid")
+            continue
+        rows, cases = array("I"), array("I")
+        for pick in picks:
+            for row in table.rows_of_slot(pick.row):
+                rows.append(row)
+                cases.append(pick.case)
+        facts.copy_rows(table, rows, cases)
+    return facts
+
+
+def _picks(wanted: WantedSlots, tables: Iterable[Facts], *, pool: bool) -> Iterator[_Pick]:
+    """Yield the slots case by case: those that are filled, newest Run first, and then those that are not."""
+    is_open = wanted.open_slots()
+    found: list[tuple[_Pick, ...]] = [()] * len(wanted.case_ids)
+    for filling in fill_slots(wanted, map(Facts.slots, tables), pool=pool):
+        found[filling.case] += (_Pick(filling.case, filling.recorded.table, filling.recorded.row),)
+        if filling.number is not None:
+            is_open[filling.number] = False
+    for case, picks in enumerate(found):
+        yield from _distinct_attempts(picks) if pool else picks
+        for repeat in range(wanted.repeat):
+            if is_open[case * wanted.repeat + repeat]:
+                yield _Pick(case, None, repeat)
+
+
+def _distinct_attempts(picks: Sequence[_Pick]) -> list[_Pick]:
+    """Return each Attempt of one case once. A replay says nothing new, so it stands only where nothing else does."""
+    recorded = [(pick, pick.table) for pick in picks if pick.table is not None]
+    # A failure that was retried is already counted beside its retry.
+    seen = {table.origin(row) for pick, table in recorded for row in table.rows_of_slot(pick.row)[1:]}
+    kept, repeats = [], set()
+    for pick, table in recorded:
+        origin = table.origin(pick.row)
+        if origin and origin not in seen and not table.is_replay[pick.row]:
+            seen.add(origin)
+            kept.append(pick)
+            repeats.add(table.repeat[pick.row])
+    for pick, table in recorded:
+        if table.repeat[pick.row] not in repeats:
+            kept.append(pick)
+            repeats.add(table.repeat[pick.row])
+    return kept

@@ -1,0 +1,243 @@
+"""A Sample's figures as the JSON documents that every view reads: of a Run, a Batch, the history and an Experiment."""
+
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from evalstand.base.version import __version__
+from evalstand.record.schema import FORMAT, Header
+from evalstand.record.stored import StoredRun
+from evalstand.results.attempts import ErrorCauses
+from evalstand.results.current import MatchingRuns
+from evalstand.results.documents import (
+    AboutExperiment,
+    BatchSummary,
+    CurrentEval,
+    CurrentExperiment,
+    EvalList,
+    EvalSummary,
+    Freshness,
+    FullFigures,
+    Health,
+    OptionalExperimentFields,
+    OptionalRunFields,
+    RunDetails,
+    RunList,
+    RunSummary,
+    SlicesByKey,
+    Stretch,
+    narrowed,
+)
+from evalstand.results.facts import FactReader, Facts
+from evalstand.results.figures import distributions, slice_figures, with_other_calls
+from evalstand.results.gates import threshold_checks
+from evalstand.results.json_data import jsonable
+from evalstand.results.sample import EvalSample, Sample, current_sample, run_sample
+
+
+def iso_time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds")
+
+
+def about_experiment(header: Header) -> AboutExperiment:
+    return {
+        "name": header.name,
+        "description": header.description,
+        "model": header.model,
+        "params": jsonable(header.params),
+        "imported_from": header.imported_from,
+    }
+
+
+def _eval_summary(sample: EvalSample) -> EvalSummary:
+    header, figures = sample.basis.eval, sample.tally.figures
+    return {
+        "filepath": header.file,
+        "description": header.description,
+        "declared_cases": header.cases,
+        "repeat_n": header.repeat,
+        "columns": header.columns,
+        **figures,
+        "thresholds": threshold_checks(header.threshold or {}, figures),
+    }
+
+
+# Runs
+
+
+def run_summary(reader: FactReader, run: StoredRun) -> RunSummary:
+    """Return a sealed Run's summary."""
+    return _run_summary(run_sample(reader, run), is_comparable=reader.catalog.is_published(run))
+
+
+def run_details(reader: FactReader, run: StoredRun, causes: ErrorCauses) -> RunDetails:
+    """Return a sealed Run's own document. `causes` has been given all its results."""
+    sample = run_sample(reader, run)
+    return {
+        **_run_summary(sample, is_comparable=reader.catalog.is_published(run)),
+        "slices": {name: slice_figures(each.facts) for name, each in sample.evals.items()},
+        "distributions": {name: distributions(each.facts) for name, each in sample.evals.items()},
+        "error_causes": causes.commonest(),
+        "error_cause_count": len(causes),
+    }
+
+
+def _run_summary(sample: Sample, *, is_comparable: bool) -> RunSummary:
+    [run] = sample.runs
+    header, seal = run.header, run.seal
+    assert seal
+    return {
+        "id": header.id,
+        "batch_id": header.batch_id,
+        **about_experiment(header),
+        "filepath": header.file,
+        "status": seal.status if is_comparable else "cancelled",
+        "is_comparable": is_comparable,
+        "started_at": iso_time(header.started_at),
+        "finished_at": iso_time(seal.finished_at),
+        "git_sha": header.git_sha,
+        "git_dirty": header.git_dirty,
+        "repeat_n": max(each.repeat for each in header.evals),
+        **with_other_calls(sample.figures(), seal.other_calls),
+        "cache_bypassed": header.cache_bypassed,
+        "kind": header.kind,
+        "shard": header.shard,
+        "budget_usd": header.budget,
+        "stopped": seal.stopped,
+        "stopped_because": seal.stopped_because,
+        "warnings": seal.warnings,
+        "by_eval": {name: _eval_summary(each) for name, each in sample.evals.items()},
+        **OptionalRunFields(),  # none of them, but mypy wants to be told
+    }
+
+
+# Batches and the history
+
+
+def batch_summary(runs: list[RunSummary]) -> BatchSummary:
+    first = runs[0]
+    return {
+        "id": first["batch_id"],
+        "kind": first["kind"],
+        "status": first["status"],
+        "started_at": first["started_at"],
+        "git_sha": first["git_sha"],
+        "git_dirty": first["git_dirty"],
+        "is_comparable": first["is_comparable"],
+        "finished_at": max(run["finished_at"] for run in runs),
+        "runs": runs,
+    }
+
+
+def run_list(history: list[RunSummary], name: str | None = None, limit: int | None = None) -> RunList:
+    """Return the history, or its newest part for one Experiment or Eval."""
+    runs = [run for run in history if name is None or name == run["name"] or name in run["by_eval"]][:limit]
+    return {"runs": runs, "count": len(runs)}
+
+
+def eval_list(history: list[RunSummary]) -> EvalList:
+    return {"names": sorted({name for run in history for name in run["by_eval"]})}
+
+
+def health(history: list[RunSummary]) -> Health:
+    return {"status": "ok", "version": __version__, "schema_version": FORMAT, "run_count": len(history)}
+
+
+# Experiments
+
+
+class _Counted(NamedTuple):
+    """An Experiment's figures, and the slots that they are of. Each dict is by Eval."""
+
+    total: FullFigures
+    by_eval: dict[str, EvalSummary]
+    slices: dict[str, SlicesByKey]
+    members: dict[str, list[Stretch]]
+
+
+def current_experiment(
+    reader: FactReader, evals: Sequence[MatchingRuns], details_of: Callable[[str], RunDetails], *, pool: bool
+) -> CurrentExperiment:
+    """Return one Experiment's part of the current Sample. `details_of` gives a Run's document by its id."""
+    counted = None if pool else _counted_as_one_run(evals, details_of)
+    counted = counted or _counted_from_facts(current_sample(reader, evals, pool=pool))
+    by_eval: dict[str, CurrentEval] = {}
+    for runs in evals:
+        name, matching = runs.basis.eval.name, [each.run.id for each in runs.matching]
+        used = {run_id for run_id, _, _ in counted.members[name]} or {runs.basis.run.id}
+        by_eval[name] = {
+            **counted.by_eval[name],
+            **_freshness(runs.stale_because, [run_id for run_id in matching if run_id in used]),
+            "superseded": [run_id for run_id in matching if run_id not in used],
+        }
+    newest = max((runs.basis.run.header for runs in evals), key=lambda header: header.started_at)
+    stale_because = sorted({file for runs in evals for file in runs.stale_because})
+    run_ids = list(dict.fromkeys(run_id for each in by_eval.values() for run_id in each["runs"]))
+    return {
+        **about_experiment(newest),
+        **_freshness(stale_because, run_ids),
+        **counted.total,
+        "by_eval": by_eval,
+        "slices": {name: counted.slices[name] for name in by_eval},
+        "members": {name: counted.members[name] for name in by_eval},
+        **OptionalExperimentFields(),  # none of them, but mypy wants to be told
+    }
+
+
+def _counted_from_facts(sample: Sample) -> _Counted:
+    return _Counted(
+        total=sample.figures(),
+        by_eval={name: _eval_summary(each) for name, each in sample.evals.items()},
+        slices={name: slice_figures(each.facts) for name, each in sample.evals.items()},
+        members={name: _stretches(each.facts) for name, each in sample.evals.items()},
+    )
+
+
+def _counted_as_one_run(evals: Sequence[MatchingRuns], details_of: Callable[[str], RunDetails]) -> _Counted | None:
+    """Return the figures of the one Run that fills every slot, if one does.
+
+    The site has them already, so an edit that only makes the Run stale does not cost reading it again.
+    """
+    run = evals[0].basis.run
+    is_only_run = all(runs.basis.run is run and runs.matching[0].run is run for runs in evals)
+    if not is_only_run or len(evals) != len(run.header.evals) or not run.seal or run.seal.other_calls:
+        return None
+    details = details_of(run.id)
+    if details["result_count"] != run.header.layout.slot_count:
+        return None
+    members: dict[str, list[Stretch]] = {}
+    start = 0
+    for header in run.header.evals:
+        members[header.name] = [(run.id, start, header.expected)]
+        start += header.expected
+    return _Counted(narrowed(details, FullFigures), details["by_eval"], details["slices"], members)
+
+
+def _stretches(facts: Facts) -> list[Stretch]:
+    """Return a table's recorded slots as stretches of adjacent slots of one Run."""
+    stretches: list[Stretch] = []
+    last_run_id, start, count = "", 0, 0
+    for run_id, ordinal, kind in zip(facts.run_id, facts.ordinal, facts.kind, strict=True):
+        if not run_id or kind == "retried":
+            continue
+        if run_id == last_run_id and ordinal == start + count:
+            count += 1
+            stretches[-1] = (run_id, start, count)
+        else:
+            last_run_id, start, count = run_id, ordinal, 1
+            stretches.append((run_id, start, count))
+    return stretches
+
+
+def run_as_experiment(run: RunDetails) -> CurrentExperiment:
+    """Return a Run that `--run` names as an Experiment of the Sample: whole, with its own denominator."""
+    freshness = _freshness([], [run["id"]])
+    by_eval: dict[str, CurrentEval] = {
+        name: {**summary, **freshness, "superseded": []} for name, summary in run["by_eval"].items()
+    }
+    # It keeps the Run's other fields too, which the type does not list.
+    return {**run, **freshness, "by_eval": by_eval}  # type: ignore[typeddict-item]
+
+
+def _freshness(stale_because: list[str], run_ids: list[str]) -> Freshness:
+    return {"stale": bool(stale_because), "stale_because": stale_because, "runs": run_ids}

@@ -1,0 +1,134 @@
+"""Making the site's pages and scripts from its JSON. Each method of `HtmlFiles` makes one kind of target."""
+
+from collections.abc import Container, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from evalstand.report import paths
+from evalstand.report.blocks import CaseRow, Cell, Page, ReportExecution, Sides
+from evalstand.report.cases import cases_block, column_titles, row_of, rows_of
+from evalstand.report.pages import compare
+from evalstand.report.pages.about import about_page
+from evalstand.report.pages.history import trends_page
+from evalstand.report.pages.overview import overview_page
+from evalstand.report.pages.run import run_page
+from evalstand.report.pages.sides import comparisons_page, sides_page
+from evalstand.report.rows import csv_cell
+from evalstand.report.side_by_side import CaseGrid, comparison_grid, grid_data, sample_grid, sides_block
+from evalstand.results.documents import PageEntry, RunFile
+from evalstand.site import resources
+from evalstand.site.builder import Files, SiteFile, content_named
+from evalstand.site.json_files import JsonFiles, Predecessors, SampleSource
+from evalstand.site.reading import Site
+from evalstand.site.rendering import Look, render_pages
+from evalstand.site.scripts import csv_names, data_script, details_script, rows_script
+
+_FIRST_ROWS = 50  # that a Run's page has before its scripts have loaded
+_MENU = {paths.OVERVIEW: "Overview", paths.COMPARISONS: "Compare", paths.HISTORY: "History"}
+_NOTES_IN_MENU = 3  # About lists them all
+
+
+class ShardScripts(NamedTuple):
+    """The paths of the files that hold one shard of results."""
+
+    rows: str
+    details: str
+    json: str
+
+
+class HtmlFiles:
+    """Makes pages and scripts. `own_pages` are the project's notes and custom pages, which go in the menu."""
+
+    def __init__(
+        self, json: JsonFiles, site: Site, own_pages: list[PageEntry], templates: Path | None, *, scores_only: bool
+    ) -> None:
+        self._json, self._site, self._scores_only = json, site, scores_only
+        self._assets = {
+            name: content_named(f"assets/{Path(name).stem}", Path(name).suffix, data)
+            for name, data in resources.assets(templates).items()
+        }
+        self._notes = [page for page in own_pages if page["path"].startswith("notes/")]
+        custom = [page for page in own_pages if page["path"].startswith("pages/") and not page["section"]]
+        own_menu = {page["path"]: page["title"] for page in (*custom, *self._notes[:_NOTES_IN_MENU])}
+        menu = _MENU | own_menu | {paths.ABOUT: "About"}
+        self.look = Look({name: file.path for name, file in self._assets.items()}, menu, templates)
+        self.scripts: dict[str, list[ShardScripts]] = {}  # by Run. They are added as they are built, before any page
+
+    def assets(self) -> Files:
+        return self._assets.values()
+
+    def shard_scripts(self, run_id: str, number: int, shard_path: str, origins: Container[str]) -> Files:
+        """Make a shard's details, and then its rows. `origins` are the Runs that it refers to and that have a page."""
+        shard, run = self._site.document(shard_path), self._site.summary(run_id)
+        yield content_named(f"runs/{run_id}/details-{number}", ".js", details_script(shard, run, origins))
+        yield content_named(f"runs/{run_id}/rows-{number}", ".js", rows_script(shard, run))
+
+    def run(self, run_id: str, predecessors: Predecessors) -> Files:
+        """Make a Run's page."""
+        run = self._site.summary(run_id)
+        # With the rest of the last case's repeats, since its rows say how many of them pass.
+        first = self._site.shard(run["shards"][0])[: _FIRST_ROWS + run["repeat_n"]] if run["shards"] else []
+        cases = cases_block(run, rows_of(first, run)[:_FIRST_ROWS], self._script_list(run))
+        download = {"name": f"{run_id}.csv", "head": list(map(csv_cell, csv_names(run)))}
+        since = {name: self._json.since_previous(predecessors, run_id, name) for name in run["by_eval"]}
+        return self._rendered(run_page(run, replace(cases, csv=download), since=since))
+
+    def comparison(self, key: str) -> Files:
+        comparison = self._json.read_comparison(key)
+        grid = comparison_grid(comparison, compare.column_titles(comparison))
+        script = self._grid_script(grid, paths.comparison_link(key))
+        if grid.lines:
+            yield script
+        yield from self._rendered(compare.compare_site_page(comparison, key, self._grid_block(grid, script)))
+
+    def side_by_side(self, eval_name: str, sources: Mapping[str, SampleSource]) -> Files:
+        """Make the page of one Eval's cases under several Experiments. `sources` is by the Experiment's label."""
+        samples = {label: self._json.sample(source).evals[eval_name] for label, source in sources.items()}
+        grid = sample_grid(eval_name, samples)
+        script = self._grid_script(grid, paths.sides_link(eval_name))
+        yield script
+        yield from self._rendered(sides_page(eval_name, self._grid_block(grid, script)))
+
+    def custom_page(self, json_path: str) -> Files:
+        return self._rendered(self._site.page(json_path))
+
+    def about(self) -> Files:
+        notes = [Cell(note["title"], link=note["path"]) for note in self._notes]
+        return self._rendered(about_page(self._site.document(paths.CURRENT), notes))
+
+    def comparisons(self) -> Files:
+        return self._rendered(comparisons_page(self._site.document(paths.CURRENT)))
+
+    def history(self) -> Files:
+        return self._rendered(trends_page(self._site.document(paths.RUNS)["runs"]))
+
+    def overview(self) -> Files:
+        return self._rendered(overview_page(self._site.document(paths.CURRENT)))
+
+    def _rendered(self, page: Page) -> Files:
+        return map(SiteFile._make, render_pages(ReportExecution(pages=[page]), self.look))
+
+    def _script_list(self, run: RunFile) -> list[dict[str, object]]:
+        """Return where the browser finds each shard of a Run, and the ordinal that it starts at."""
+        return [
+            {"rows": shard.rows, "details": shard.details, "json": shard.json, "start": start}
+            for shard, start in zip(self.scripts[run["id"]], run["shard_starts"], strict=True)
+        ]
+
+    def _grid_script(self, grid: CaseGrid, page_path: str) -> SiteFile:
+        runs = {
+            run["id"]: {
+                "page": paths.run_link(run["id"]),
+                "columns": column_titles(run),
+                "scripts": self._script_list(run),
+            }
+            for run in map(self._site.summary, grid.run_ids())
+        }
+        return content_named(page_path.removesuffix(".html"), ".js", data_script(grid_data(grid, runs)))
+
+    def _grid_block(self, grid: CaseGrid, script: SiteFile) -> Sides:
+        def row_at(run_id: str, ordinal: int) -> CaseRow:
+            return row_of(self._site.slot(run_id, ordinal), self._site.summary(run_id), [])
+
+        return sides_block(grid, row_at, script.path, shows_texts=not self._scores_only)

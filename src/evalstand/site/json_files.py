@@ -1,0 +1,199 @@
+"""Making the site's JSON files from the Record. Each method of `JsonFiles` makes one kind of target of `targets`."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+from evalstand.base.project import Project
+from evalstand.record.reader import Slot
+from evalstand.record.stored import StoredRun
+from evalstand.report import paths
+from evalstand.report.blocks import Page
+from evalstand.report.pages.compare import what_changed
+from evalstand.results import summaries
+from evalstand.results.attempts import ErrorCauses, result_of, shards_of
+from evalstand.results.compare import compare
+from evalstand.results.current import MatchingRuns
+from evalstand.results.documents import (
+    AttemptResult,
+    BriefComparison,
+    ComparedPair,
+    Comparison,
+    PageEntry,
+    PageList,
+    RankedExperiment,
+    RunFile,
+    RunSummary,
+    SampleKind,
+    SampleSummary,
+    SincePrevious,
+    narrowed,
+)
+from evalstand.results.facts import FactReader
+from evalstand.results.json_data import json_bytes
+from evalstand.results.ranks import LabelPair, brief_comparison, reversed_comparison, standings
+from evalstand.results.sample import Sample
+from evalstand.results.scrubbing import scrubbed_comparison, scrubbed_result, scrubbed_run, scrubbed_summary
+from evalstand.site.builder import Files, SiteFile, content_named
+from evalstand.site.notes import note_pages
+from evalstand.site.reading import Site
+
+if TYPE_CHECKING:
+    from evalstand.site.report_file import ReportPages
+
+# The key of each Run's comparison with the Run before it, by the Run's id and then by Eval.
+Predecessors: TypeAlias = dict[str, dict[str, str]]
+
+_IN_A_CUSTOM_ATTEMPT = ("case", "output", "error", "scores", "usage")  # the Attachments that a report file is given
+
+
+@dataclass(frozen=True)
+class SampleSource:
+    """A Sample that is read only if a target that needs it must be rebuilt: a Run's, or an Experiment's."""
+
+    key: str  # its part of the name of a comparison's file
+    digest: str  # of all that it is read from
+    run_ids: list[str] = field(compare=False)
+    read: Callable[[], Sample] = field(compare=False)
+
+
+def _json_file(path: str, document: object) -> SiteFile:
+    return SiteFile(path, json_bytes(document) + b"\n")
+
+
+class JsonFiles:
+    """Makes JSON files. `site` reads those that were made before them."""
+
+    def __init__(self, reader: FactReader, site: Site, *, scores_only: bool) -> None:
+        self._reader, self._site, self._scores_only = reader, site, scores_only
+        # Neighbouring targets mostly use the same ones, and each may be large.
+        self.sample: Callable[[SampleSource], Sample] = lru_cache(maxsize=3)(lambda source: source.read())
+        self.read_comparison: Callable[[str], Comparison] = lru_cache(maxsize=4)(
+            lambda key: site.document(paths.comparison_json(key))
+        )
+
+    def run(self, run: StoredRun) -> Files:
+        """Make a Run's shards of results, and then the summary that lists them."""
+        causes, shards, starts, ordinal = ErrorCauses(), [], [], 0
+        for number, shard in enumerate(shards_of(self._reader, run), 1):
+            causes.add(shard["results"])
+            if self._scores_only:
+                shard["results"] = list(map(scrubbed_result, shard["results"]))
+            file = content_named(f"api/runs/{run.id}/results-{number}", ".json", json_bytes(shard))
+            shards.append(file.path)
+            starts.append(ordinal)
+            ordinal += len(shard["results"]) + len(shard["missing"])
+            yield file
+        details = summaries.run_details(self._reader, run, causes)
+        if self._scores_only:
+            details = scrubbed_run(details)
+        document: RunFile = {**details, "shards": shards, "shard_starts": starts}
+        yield _json_file(paths.run_json(run.id), document)
+
+    def batch(self, run_ids: list[str]) -> Files:
+        batch = summaries.batch_summary(self._summaries(run_ids))
+        yield _json_file(paths.batch_json(batch["id"]), batch)
+
+    def history(self, run_ids: list[str]) -> Files:
+        runs = self._summaries(run_ids)
+        yield _json_file(paths.RUNS, summaries.run_list(runs))
+        yield _json_file("api/evals.json", summaries.eval_list(runs))
+        yield _json_file("api/health.json", summaries.health(runs))
+
+    def _summaries(self, run_ids: Iterable[str]) -> list[RunSummary]:
+        return [narrowed(self._site.summary(run_id), RunSummary) for run_id in run_ids]
+
+    def experiment(self, path: str, evals: list[MatchingRuns], *, pool: bool) -> Files:
+        document = summaries.current_experiment(self._reader, evals, self._site.summary, pool=pool)
+        yield _json_file(path, scrubbed_summary(document) if self._scores_only else document)
+
+    def comparison(self, key: str, a: SampleSource, b: SampleSource) -> Files:
+        document = compare(self.sample(a), self.sample(b))
+        yield _json_file(paths.comparison_json(key), scrubbed_comparison(document) if self._scores_only else document)
+
+    def current(
+        self,
+        kind: SampleKind,
+        warnings: list[str],
+        experiments: list[RankedExperiment],
+        pair_keys: Mapping[LabelPair, str],
+        predecessors: Predecessors,
+    ) -> Files:
+        """Make `current.json`, after filling in what the comparisons say of each Experiment."""
+        for experiment in experiments:
+            for eval_name, figures in experiment["by_eval"].items():
+                figures["since_previous"] = self.since_previous(predecessors, figures["runs"][0], eval_name)
+        pairs: dict[LabelPair, ComparedPair] = {
+            pair: {"a": pair.a, "b": pair.b, "by_eval": self._briefs(key)} for pair, key in pair_keys.items()
+        }
+        for eval_name, (leader, *others) in standings(experiments).items():
+            for other in others:
+                pair = LabelPair(leader["label"], other["label"])
+                other["by_eval"][eval_name]["against_leader"] = _brief_of_pair(pairs, pair, eval_name)
+        document: SampleSummary = {
+            "sample": kind,
+            "warnings": warnings,
+            "experiments": experiments,
+            "comparisons": list(pairs.values()),
+        }
+        yield _json_file(paths.CURRENT, document)
+
+    def _briefs(self, key: str) -> dict[str, BriefComparison]:
+        comparison = self.read_comparison(key)
+        return {eval_name: brief_comparison(comparison, key, eval_name) for eval_name in comparison["by_eval"]}
+
+    def since_previous(self, predecessors: Predecessors, run_id: str, eval_name: str) -> SincePrevious | None:
+        """Return what changed in one Eval of a Run since the Run before it, or None if it is the first."""
+        key = predecessors.get(run_id, {}).get(eval_name)
+        if key is None:
+            return None
+        comparison = self.read_comparison(key)
+        return {**brief_comparison(comparison, key, eval_name), "changed": what_changed(comparison)}
+
+    def notes(self, list_path: str, project: Project, files: list[str]) -> Files:
+        return self.pages(list_path, note_pages(project, files))
+
+    def run_report_file(self, report: Path, sources: Mapping[str, SampleSource], project: Project) -> "ReportPages":
+        """Run the project's report file on the Sample. `sources` is by the Experiment's label."""
+        from evalstand.report.custom import Sample as CustomSample
+        from evalstand.report.custom import Unfilled, attempt_of
+        from evalstand.site.report_file import pages_of
+
+        attempts, unfilled = [], []
+        for label, source in sources.items():
+            for eval_name, sample in self.sample(source).evals.items():
+                for slot in self._reader.slots_of(eval_name, sample.facts):
+                    if slot.attempt is None:
+                        unfilled.append(Unfilled(label, eval_name, slot.case_id, slot.repeat))
+                        continue
+                    link = paths.run_link(slot.run_id, slot.ordinal)
+                    failures = [self._brief_result(slot._replace(attempt=failure)) for failure in slot.retried]
+                    retried = [attempt_of(label, failure, link) for failure in failures]
+                    attempts.append(attempt_of(label, self._brief_result(slot), link, retried))
+        return pages_of(report, CustomSample(attempts, unfilled), project)
+
+    def _brief_result(self, slot: Slot) -> AttemptResult:
+        return result_of(slot, self._reader.slots.attachments(slot.attempt, _IN_A_CUSTOM_ATTEMPT))
+
+    def pages(self, list_path: str, pages: list[Page]) -> Files:
+        """Make the JSON of some pages, and then the list of them."""
+        from evalstand.report.block_data import to_data
+
+        listed: PageList = {"pages": []}
+        for page in pages:
+            path = f"api/{page.path.removesuffix('.html')}.json"
+            listed["pages"].append({"title": page.title, "path": page.path, "json": path, "section": page.section})
+            yield _json_file(path, to_data(page))
+        yield _json_file(list_path, listed)
+
+    def page_list(self, pages: list[PageEntry]) -> Files:
+        yield _json_file(paths.PAGES, {"pages": pages})
+
+
+def _brief_of_pair(pairs: Mapping[LabelPair, ComparedPair], pair: LabelPair, eval_name: str) -> BriefComparison:
+    """Return what is said of B against A. Each pair is compared once, and that may have been the other way round."""
+    if pair in pairs:
+        return pairs[pair]["by_eval"][eval_name]
+    return reversed_comparison(pairs[LabelPair(pair.b, pair.a)]["by_eval"][eval_name])
