@@ -1,6 +1,9 @@
-"""From Attempts to figures and pages, in pure functions. The names here are those of custom reports."""
+"""Turn results into pages of blocks, with pure functions. The names exported here are those that custom reports use.
 
-from importlib import import_module
+`pages/` makes the built-in pages out of `blocks`, with the help of `tables`, `cases` and `formatting`. The site
+renders them as HTML, the terminal as text, and `ci` as Markdown.
+"""
+
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -17,7 +20,8 @@ if TYPE_CHECKING:
         Table,
         Text,
     )
-    from evalstand.report.custom import MEAN_SCORE, PASS_RATE, Attempt, Calculation, Measure, PageFamily, Sample
+    from evalstand.report.custom import MEAN_SCORE, PASS_RATE, Attempt, Calculation, Measure, PageFamily
+    from evalstand.report.custom import CustomSample as Sample
     from evalstand.report.exporting import load
 
 __all__ = [
@@ -44,10 +48,19 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """Each is imported on first use, since every command passes through this package."""
+    """Import a public name on first use, since every command passes through this package."""
     if name not in __all__:
         raise AttributeError(f"module 'evalstand.report' has no attribute {name!r}")
     if name == "load":
-        return import_module("evalstand.report.exporting").load
-    blocks = import_module("evalstand.report.blocks")
-    return getattr(blocks if hasattr(blocks, name) else import_module("evalstand.report.custom"), name)
+        from evalstand.report.exporting import load
+
+        return load
+
+    from evalstand.report import blocks
+
+    if hasattr(blocks, name):
+        return getattr(blocks, name)
+
+    from evalstand.report import custom
+
+    return custom.CustomSample if name == "Sample" else getattr(custom, name)

@@ -1,24 +1,37 @@
-"""What a page is made of. Each block renders to HTML, JSON and the terminal alike, and its text is plain text."""
+"""The blocks that a page is made of, and their JSON form.
+
+A block says what to show and not how, so the same page renders as HTML, as terminal text and as Markdown. Its text
+is plain text. The names of these classes and their fields are fixed: custom reports and templates use them, and they
+are written into a custom page's JSON.
+"""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from math import isfinite
-from typing import Any, TypeAlias
+from numbers import Real
+from typing import Any, TypeAlias, TypedDict
 
 from evalstand.base.errors import UsageError
 from evalstand.report import formatting as fmt
+from evalstand.results.documents import StatusCounts
 from evalstand.results.json_data import jsonable
+
+# Text and figures
 
 
 @dataclass(frozen=True)
 class Heading:
+    """The title of a section, with an optional line under it."""
+
     text: str
     note: str = ""
 
 
 @dataclass(frozen=True)
 class Text:
+    """A paragraph."""
+
     text: str
     style: str = "plain"  # or "lead", the answer in a sentence; or "note"
 
@@ -33,7 +46,7 @@ class Markdown:
 
 @dataclass(frozen=True)
 class Notice:
-    """Something that is missing, stale or damaged."""
+    """A box that lists what is missing, stale or damaged."""
 
     title: str
     lines: Sequence[str]
@@ -41,6 +54,8 @@ class Notice:
 
 @dataclass(frozen=True)
 class Figure:
+    """One formatted number, with its label."""
+
     label: str
     value: str
     note: str = ""
@@ -48,6 +63,8 @@ class Figure:
 
 @dataclass(frozen=True)
 class Figures:
+    """A row of headline numbers."""
+
     figures: Sequence[Figure]
 
 
@@ -55,12 +72,15 @@ class Figures:
 class Counts:
     """How many slots have each status."""
 
-    counts: Mapping[str, int]
+    counts: StatusCounts
+
+
+# Tables
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value and its interval, each as a place from 0 to 1 on its column's axis."""
+    """A value and its interval, each as a position from 0 to 1 on its column's axis."""
 
     value: float
     low: float
@@ -69,6 +89,8 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Cell:
+    """One cell of a Table, or one link in a list of them."""
+
     text: str = ""
     note: str = ""
     link: str | None = None  # from the site's root
@@ -81,9 +103,13 @@ class Cell:
 
 @dataclass(frozen=True)
 class Column:
+    """The head of a Table's column, whose `kind` decides how its cells are drawn.
+
+    "text" and "prose" may be shortened to fit. "id", "word", "rank", "number" and "status" never are. "counts" holds
+    Counts, and "chart" holds Estimates.
+    """
+
     title: str
-    # "text" and "prose" may be shortened; "id", "word", "rank", "number" and "status" never are; "counts" holds Counts,
-    # and "chart" Estimates.
     kind: str = "text"
     is_optional: bool = False  # left out where there is no room
     axis: Sequence[str] = ()  # a chart's labels, evenly spaced from 0 to 1
@@ -91,41 +117,60 @@ class Column:
 
 @dataclass(frozen=True, init=False)
 class Table:
-    """A column may be given as its title alone, and a cell as its value alone."""
+    """Rows of cells. A column may be given as its title alone, and a cell as its value alone."""
 
     columns: Sequence[Column]
     rows: Sequence[Sequence[Cell]]
     folded: str = ""  # a title behind which a browser folds the table
 
     def __init__(self, columns: Iterable[Any], rows: Iterable[Iterable[Any]], folded: str = "") -> None:
-        heads, cells = list(columns), [[*map(_as_cell, row)] for row in rows]
+        heads = list(columns)
+        cells = [[_as_cell(value) for value in row] for row in rows]
         for number, row in enumerate(cells, 1):
             if len(row) != len(heads):
                 raise UsageError(f"Row {number} of a Table has {len(row)} cells, but there are {len(heads)} columns.")
-        for at, head in enumerate(heads):
+        for index, head in enumerate(heads):
             if not isinstance(head, Column):
-                is_number = all(_FIGURE.fullmatch(row[at].text) for row in cells)
-                heads[at] = Column(_as_cell(head).text, "number" if is_number and at else "text")
-        vars(self).update(columns=heads, rows=cells, folded=folded)
+                # The first column names the rows, even if it does so with numbers.
+                is_number = index > 0 and all(_LOOKS_LIKE_NUMBER.fullmatch(row[index].text) for row in cells)
+                heads[index] = Column(_as_cell(head).text, "number" if is_number else "text")
+        vars(self).update(columns=heads, rows=cells, folded=folded)  # a frozen dataclass refuses assignment
 
 
-_FIGURE = re.compile(r"[-+<$]*([\d,.e+-]+ ?(%|m?s)?)?")
+_LOOKS_LIKE_NUMBER = re.compile(r"[-+<$]*([\d,.e+-]+ ?(%|m?s)?)?")
 
 
 def _as_cell(value: Any) -> Cell:
+    """Turn whatever a report put in a Table into a Cell whose text is a string."""
     if isinstance(value, Cell):
         return value if type(value.text) is str else replace(value, text=_as_cell(value.text).text)
     if hasattr(value, "cell"):  # a Measure
         return _as_cell(value.cell())
     if type(value) is int:
         return Cell(f"{value:,}")
-    if value is None or isinstance(value, float):
-        return Cell(fmt.number(value if value is not None and isfinite(value) else None))
-    return Cell(fmt.value_text(jsonable(value, set()), indent=None) if type(value) in (list, dict) else str(value))
+    if value is None:
+        return Cell(fmt.UNKNOWN)
+    if isinstance(value, float):
+        return Cell(fmt.number(value) if isfinite(value) else fmt.UNKNOWN)
+    if type(value) in (list, dict):
+        return Cell(fmt.value_text(jsonable(value, set()), indent=None))
+    return Cell(str(value))
+
+
+@dataclass(frozen=True)
+class Links:
+    """A line of links to other pages. The terminal leaves it out."""
+
+    cells: Sequence[Cell]
+
+
+# Charts
 
 
 @dataclass(frozen=True)
 class Point:
+    """One bar or dot of a Chart."""
+
     x: float | str  # a name, or a number
     y: float | None  # None is unknown, and is not drawn
     interval: Sequence[float] | None = None
@@ -136,6 +181,8 @@ class Point:
 
 @dataclass(frozen=True)
 class Series:
+    """The Points that share a name and a colour."""
+
     name: str
     points: Sequence[Point]
 
@@ -145,6 +192,8 @@ class Series:
 
 @dataclass(frozen=True)
 class Chart:
+    """A bar, line or scatter chart. The terminal shows it as a table of bars."""
+
     title: str
     series: Sequence[Series]
     kind: str = "bars"  # or "line" or "scatter"
@@ -166,20 +215,21 @@ class Pictures:
     charts: Sequence[Chart]
 
 
-@dataclass(frozen=True)
-class Links:
-    cells: Sequence[Cell]
+# A Run's cases
 
 
 @dataclass(slots=True)  # not frozen, which would make each of a million rows several times slower to make
 class CaseRow:
-    """One slot in a case table. Texts are ready to show, and numbers are there to sort by."""
+    """One slot in a case table. Texts are ready to show, and numbers are there to sort by.
+
+    Each field is also a column of the script that static/shards.js reads.
+    """
 
     ordinal: int
     case: str
     eval: str
     status: str
-    marks: str
+    marks: str  # such as "carried, retried"
     is_failure: bool
     input: str = ""
     expected: str = ""
@@ -190,12 +240,28 @@ class CaseRow:
     latency_value: float | None = None
     cost: str = "-"
     cost_value: float | None = None
-    cells: Sequence[str] = ()
+    cells: Sequence[str] = ()  # those of the Eval's own columns
     locator: str = ""
     causes: str = ""  # the key of each cause of its errors
     group: int | None = None  # the ordinal of its case's first repeat, where there are several
     group_note: str = ""
     is_flaky: bool = False
+
+
+class ShardScripts(TypedDict):
+    """Where a browser finds one shard of a Run: the paths of its two scripts and of its JSON."""
+
+    rows: str
+    details: str
+    json: str
+    start: int  # the ordinal of its first slot
+
+
+class CsvDownload(TypedDict):
+    """The file that a browser can save a case table as."""
+
+    name: str
+    head: list[str]
 
 
 @dataclass(frozen=True)
@@ -204,18 +270,23 @@ class Cases:
 
     rows: Sequence[CaseRow]
     total: int
-    counts: Mapping[str, int]
+    counts: StatusCounts
     shows_eval: bool
     shows_cost: bool
     shows_texts: bool
     has_flaky: bool
-    columns: Sequence[str]
-    scripts: Sequence[Mapping[str, Any]] = ()
-    csv: Mapping[str, Any] | None = None  # the name and the head of the file that it can be saved as
+    columns: Sequence[str]  # the titles of the Evals' own columns
+    scripts: Sequence[ShardScripts] = ()
+    csv: CsvDownload | None = None
+
+
+# Cases side by side
 
 
 @dataclass(frozen=True)
 class SideCell:
+    """What one Experiment or Run made of a case."""
+
     status: str
     note: str
     output: str
@@ -223,6 +294,8 @@ class SideCell:
 
 @dataclass(frozen=True)
 class SideRow:
+    """One case, with a cell for each Experiment or Run."""
+
     case: str
     eval: str
     input: str
@@ -232,6 +305,8 @@ class SideRow:
 
 @dataclass(frozen=True)
 class Filter:
+    """A button that keeps some of the rows, with how many it keeps."""
+
     key: str
     title: str
     count: int
@@ -249,6 +324,8 @@ class Sides:
     script: str
 
 
+# Pages
+
 Block: TypeAlias = (
     Heading | Text | Markdown | Notice | Figures | Counts | Table | Chart | Pictures | Links | Cases | Sides
 )
@@ -256,6 +333,8 @@ Block: TypeAlias = (
 
 @dataclass(frozen=True)
 class Page:
+    """A title and its blocks, from top to bottom."""
+
     title: str
     blocks: Sequence[Block]
     facts: Sequence[str] = ()  # a line under the title
@@ -270,3 +349,44 @@ class ReportExecution:
 
     documents: Sequence[tuple[str, Any]] = ()
     pages: Sequence[Page] = ()
+
+
+# A custom page or a note is stored as JSON, so that the browser and the terminal draw the same blocks.
+
+CUSTOM_BLOCKS = (Heading, Text, Markdown, Figures, Table, Chart)  # those that a custom page may hold
+_STORED_CLASSES = {cls.__name__: cls for cls in (*CUSTOM_BLOCKS, Page, Links, Figure, Column, Cell, Series, Point)}
+
+
+def to_data(value: Any) -> Any:
+    """Convert a Page, or any part of one, to JSON data. A report may have put any value in any field."""
+    if _STORED_CLASSES.get(type(value).__name__) is type(value):
+        return _object_data(value)
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, Real):
+        return float(value) if isfinite(value) else None
+    if isinstance(value, Mapping):
+        return {str(name): str(text) for name, text in value.items()}
+    if isinstance(value, Iterable):
+        return [to_data(item) for item in value]
+    return str(value)
+
+
+def _object_data(block: Any) -> dict[str, Any]:
+    """Return the class's name as `type`, and each field that is not at its default."""
+    data = {"type": type(block).__name__}
+    for declared in fields(block):
+        value = getattr(block, declared.name)
+        if value is not declared.default:
+            data[declared.name] = str(value) if declared.type is str else to_data(value)
+    return data
+
+
+def from_data(data: Any) -> Any:
+    """Rebuild what `to_data` converted."""
+    if type(data) is list:
+        return [from_data(item) for item in data]
+    if type(data) is dict and data.get("type") in _STORED_CLASSES:
+        given = {name: from_data(value) for name, value in data.items() if name != "type"}
+        return _STORED_CLASSES[data["type"]](**given)
+    return data

@@ -1,18 +1,29 @@
-"""What a custom report works with: the Sample as typed Attempts, Calculations over it, and families of pages."""
+"""What a project's own report works with: the Sample as Attempts, Calculations over it, and families of pages.
 
+docs/custom-reports.md describes these for users. Their code may pass anything, so what it gives is checked here,
+where a message can still name the mistake.
+"""
+
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from math import fsum, isfinite, sqrt
+from numbers import Real
 from typing import Any, NamedTuple, TypeAlias, overload
 
 from evalstand.base.errors import UsageError, choices
 from evalstand.models import Score
 from evalstand.report import formatting as fmt
-from evalstand.report.blocks import Block, Cell, Figure, Point
+from evalstand.report.blocks import CUSTOM_BLOCKS, Block, Cell, Chart, Figure, Point, Series, Text
 from evalstand.report.means import Mean
-from evalstand.report.projections import Document
 from evalstand.report.slices import naturally
 from evalstand.report.statistics import t_critical
+from evalstand.results.documents import AttemptResult, Interval
+
+_CHART_KINDS = ("bars", "line", "scatter")
+
+
+# The Sample
 
 
 @dataclass(frozen=True)
@@ -40,14 +51,29 @@ class Attempt:
     retried: Sequence["Attempt"] = ()  # the failures that it was a retry of
 
 
-def attempt_of(experiment: str, result: Document, link: str, retried: Sequence[Attempt] = ()) -> Attempt:
-    own: Document = {
-        "scores": [Score(**each) for each in result["scores"]],
-        "latency_ms": result["latency_ms"] if result["reuse"] == "none" else None,
-        "cost_usd": None if result["unpriced_call_count"] else result["uncached_cost_usd"],
-    }
-    shared = {name: result[name] for name in _FIELDS if name in result}
-    return Attempt(experiment=experiment, link=link, retried=retried, **shared | own)
+def attempt_of(experiment: str, result: AttemptResult, link: str, retried: Sequence[Attempt] = ()) -> Attempt:
+    """Convert a result for a custom report. A latency or a cost that would mislead an average becomes None."""
+    return Attempt(
+        experiment=experiment,
+        eval=result["eval"],
+        case_id=result["case_id"],  # type: ignore[arg-type]  # it is None only where the Run's list of cases is lost
+        repeat_index=result["repeat_index"],
+        status=result["status"],
+        input=result["input"],
+        expected=result["expected"],
+        output=result["output"],
+        metadata=result["metadata"],
+        error=result["error"],
+        scores=[Score(**score) for score in result["scores"]],
+        mean_score=result["mean_score"],
+        latency_ms=result["latency_ms"] if result["reuse"] == "none" else None,
+        input_tokens=result["input_tokens"],
+        output_tokens=result["output_tokens"],
+        cost_usd=None if result["unpriced_call_count"] else result["uncached_cost_usd"],
+        locator=result["locator"],
+        link=link,
+        retried=retried,
+    )
 
 
 class Unfilled(NamedTuple):
@@ -59,94 +85,16 @@ class Unfilled(NamedTuple):
     repeat_index: int
 
 
-_FIELDS = [each.name for each in fields(Attempt)]
+_ATTEMPT_FIELDS = [field.name for field in fields(Attempt)]
 Key: TypeAlias = str | Callable[[Attempt], Any]
 
 
-@dataclass(frozen=True)
-class Measure:
-    """A Calculation's result. It may stand in a Table as it is."""
-
-    name: str
-    unit: str
-    value: float | None
-    interval: Sequence[float] | None
-    measured: int
-    expected: int
-
-    def __str__(self) -> str:
-        figure = self.figure()
-        return f"{figure.value} ({figure.note})" if figure.note else figure.value
-
-    def cell(self) -> Cell:
-        bounds = "–".join(fmt.in_unit(bound, self.unit) for bound in self.interval or ())
-        return Cell(fmt.in_unit(self.value, self.unit), fmt.measured(self.measured, self.expected), interval=bounds)
-
-    def figure(self) -> Figure:
-        cell = self.cell()
-        return Figure(self.name, cell.text, "; ".join(filter(None, [cell.interval, cell.note])))
-
-    def point(self, x: float | str) -> Point:
-        return Point(x, self.value, self.interval, fmt.measured(self.measured, self.expected))
-
-
-@dataclass(frozen=True)
-class Calculation:
-    """The mean of `value` over cases, with its 95% interval. `value` gives None where it cannot measure."""
-
-    name: str
-    value: Callable[[Attempt], float | Sequence[float] | None]
-    unit: str = "number"
-
-    def __post_init__(self) -> None:
-        if self.unit not in fmt.UNITS:
-            raise UsageError(f"Calculation has no unit {self.unit!r}. {choices(self.unit, fmt.UNITS, 'units')}")
-
-    def __call__(self, sample: "Sample") -> Measure:
-        mean, is_share = Mean(), self.unit in ("percent", "score")
-        cases: dict[tuple[str, str | None], list[Attempt]] = {}
-        for attempt in sample:
-            cases.setdefault((attempt.eval, attempt.case_id), []).append(attempt)
-        for case, attempts in enumerate(cases.values()):
-            for attempt in attempts:
-                for each in (attempt, *attempt.retried):
-                    if values := self._values(each, is_share=is_share):
-                        mean.add(case, fsum(values), len(values), int(each is attempt))
-        value, bounds = mean.estimate() if is_share else _unbounded([t / n for t, n, _ in mean.sums()])
-        return Measure(self.name, self.unit, value, bounds, mean.measured, sample.expected)
-
-    def _values(self, attempt: Attempt, *, is_share: bool) -> Sequence[float]:
-        given = self.value(attempt)
-        values: Any = () if given is None else given if isinstance(given, list | tuple) else [given]
-        for value in values:
-            if not isinstance(value, int | float) or not isfinite(value) or (is_share and not 0 <= value <= 1):
-                wanted = "a number from 0 to 1" if is_share else "a number"
-                raise UsageError(f"{self.name!r} gave {value!r} for {attempt.case_id!r}. Give {wanted}, or None.")
-        return list(values)
-
-
-def _unbounded(values: list[float]) -> tuple[float | None, list[float] | None]:
-    if (count := len(values)) < 2:
-        return (values[0] if values else None), None
-    mean = fsum(values) / count
-    half = t_critical(count - 1) * sqrt(fsum([(value - mean) ** 2 for value in values]) / (count - 1) / count)
-    return mean, [mean - half, mean + half]
-
-
-def _verdict(attempt: Attempt) -> float | None:
-    is_whole = all(score.error is None for score in attempt.scores)
-    return 0 if attempt.status == "fail" else 1 if attempt.status == "pass" and is_whole else None
-
-
-PASS_RATE = Calculation("Pass rate", _verdict, "percent")
-MEAN_SCORE = Calculation("Mean score", lambda each: [s.value for s in each.scores if s.value is not None], "score")
-
-
-class Sample(Sequence[Attempt]):
-    """The Attempts that the report is about, without the stale ones."""
+class CustomSample(Sequence[Attempt]):
+    """The Attempts that the report is about, without the stale ones. Reports know it as `Sample`."""
 
     def __init__(self, attempts: Sequence[Attempt], unfilled: Sequence[Unfilled] = ()) -> None:
-        self._attempts, self._unfilled = attempts, unfilled
+        self._attempts = attempts
+        self._unfilled = unfilled
 
     @overload
     def __getitem__(self, index: int) -> Attempt: ...
@@ -163,41 +111,169 @@ class Sample(Sequence[Attempt]):
 
     @property
     def expected(self) -> int:
-        """Its slots, filled or not."""
+        """The number of its slots, filled or not."""
         return len(self._attempts) + len(self._unfilled)
 
-    def where(self, test: Callable[[Attempt], Any] | None = None, /, **wanted: Any) -> "Sample":
-        """Those that pass a test, and whose named fields or metadata keys have the given values."""
-        tests = [(self._getter(name), value) for name, value in wanted.items()]
+    def where(self, test: Callable[[Attempt], Any] | None = None, /, **wanted: Any) -> "CustomSample":
+        """Keep the Attempts that pass a test, and whose named fields or metadata keys have the given values.
 
-        def fits(each: Any) -> bool:
-            return all(get(each) == value for get, value in tests) and (test is None or test(each))
+        An unfilled slot stays in the denominator only if it is known to match, which takes a field that it has.
+        """
+        conditions = [(self._getter(name), value) for name, value in wanted.items()]
 
-        knows = test is None and wanted.keys() <= set(Unfilled._fields)
-        return Sample([*filter(fits, self._attempts)], [*filter(fits, self._unfilled)] if knows else ())
+        def matches(slot: Attempt | Unfilled) -> bool:
+            return all(get(slot) == value for get, value in conditions)
 
-    def by(self, key: Key) -> dict[Any, "Sample"]:
+        attempts = [attempt for attempt in self._attempts if matches(attempt) and (test is None or test(attempt))]
+        if test is None and wanted.keys() <= set(Unfilled._fields):
+            return CustomSample(attempts, [slot for slot in self._unfilled if matches(slot)])
+        return CustomSample(attempts)
+
+    def by(self, key: Key) -> dict[Any, "CustomSample"]:
         """Split by a field, a metadata key or a function, in natural order. A list or a dict groups as its JSON."""
         get = self._getter(key) if isinstance(key, str) else key
-        groups: dict[Any, tuple[list[Any], list[Any]]] = {}
-        for side, members in enumerate([self._attempts, self._unfilled if key in Unfilled._fields else ()]):
-            for each in members:
-                value = get(each)  # type: ignore[arg-type]
-                value = fmt.value_text(value, indent=None) if type(value) in (list, dict) else value
-                groups.setdefault(value, ([], []))[side].append(each)
-        return {value: Sample(*groups[value]) for value in sorted(groups, key=_order)}
+        attempts: defaultdict[Any, list[Attempt]] = defaultdict(list)
+        for attempt in self._attempts:
+            value = get(attempt)
+            attempts[fmt.value_text(value, indent=None) if type(value) in (list, dict) else value].append(attempt)
+        unfilled: defaultdict[Any, list[Unfilled]] = defaultdict(list)
+        if isinstance(key, str) and key in Unfilled._fields:
+            for slot in self._unfilled:
+                unfilled[getattr(slot, key)].append(slot)
+        values = sorted(dict.fromkeys([*attempts, *unfilled]), key=_natural_order)
+        return {value: CustomSample(attempts[value], unfilled[value]) for value in values}
 
     def _getter(self, name: str) -> Callable[[Any], Any]:
-        if name in _FIELDS:
-            return lambda each: getattr(each, name)
-        if self._attempts and not any(name in each.metadata for each in self._attempts):
-            known = [*_FIELDS, *sorted({key for each in self._attempts for key in each.metadata})]
+        """Return a function that reads a field, or else a metadata key. Refuse a name that no Attempt has."""
+        if name in _ATTEMPT_FIELDS:
+            return lambda slot: getattr(slot, name)
+        if self._attempts and not any(name in attempt.metadata for attempt in self._attempts):
+            known = [*_ATTEMPT_FIELDS, *sorted({key for attempt in self._attempts for key in attempt.metadata})]
             raise UsageError(f"No Attempt has a field or a metadata key {name!r}. {choices(name, known, 'names')}")
-        return lambda each: each.metadata.get(name)
+        return lambda attempt: attempt.metadata.get(name)
 
 
-def _order(value: Any) -> tuple[int, Any]:
-    return (0, value) if isinstance(value, int | float) else (2, 0) if value is None else (1, naturally(str(value)))
+# Python's own errors, and ours, name an object's class. A user should read the name that they imported.
+CustomSample.__name__ = CustomSample.__qualname__ = "Sample"
+Sample = CustomSample  # FORWARD
+
+
+def _natural_order(value: Any) -> tuple[int, Any]:
+    """Sort numbers first, then text with "level 2" before "level 10", and None last."""
+    if isinstance(value, int | float):
+        return 0, value
+    if value is None:
+        return 2, 0
+    return 1, naturally(str(value))
+
+
+# Calculations
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A Calculation's result. It may stand in a Table as it is."""
+
+    name: str
+    unit: str
+    value: float | None
+    interval: Sequence[float] | None
+    measured: int
+    expected: int
+
+    def __str__(self) -> str:
+        figure = self.figure()
+        return fmt.with_remarks(figure.value, figure.note)
+
+    def cell(self) -> Cell:
+        """Return it for a Table, with its interval and how much was measured."""
+        note = fmt.measured(self.measured, self.expected)
+        return Cell(fmt.in_unit(self.value, self.unit), note, interval=fmt.interval(self.interval, self.unit))
+
+    def figure(self) -> Figure:
+        """Return it for a row of Figures."""
+        cell = self.cell()
+        return Figure(self.name, cell.text, fmt.joined("; ", cell.interval, cell.note))
+
+    def point(self, x: float | str) -> Point:
+        """Return it for a Chart, at `x`."""
+        return Point(x, self.value, self.interval, label=fmt.measured(self.measured, self.expected))
+
+
+@dataclass(frozen=True)
+class Calculation:
+    """The mean of `value` over cases, with its 95% interval. `value` gives None where it cannot measure."""
+
+    name: str
+    value: Callable[[Attempt], float | Sequence[float] | None]
+    unit: str = "number"
+
+    def __post_init__(self) -> None:
+        if self.unit not in fmt.UNITS:
+            raise UsageError(f"Calculation has no unit {self.unit!r}. {choices(self.unit, fmt.UNITS, 'units')}")
+
+    def __call__(self, sample: CustomSample) -> Measure:
+        """Average each case's Attempts and then the cases, as the built-in figures do."""
+        cases: dict[tuple[str, str], list[Attempt]] = {}
+        for attempt in sample:
+            cases.setdefault((attempt.eval, attempt.case_id), []).append(attempt)
+        mean = Mean()
+        for case, attempts in enumerate(cases.values()):
+            for attempt in attempts:
+                self._add(mean, case, attempt, slots=1)
+                for failure in attempt.retried:  # it counts in the mean, but fills no slot
+                    self._add(mean, case, failure, slots=0)
+        if self._is_share:
+            value, interval = mean.estimate()
+        else:
+            value, interval = _mean_with_t_interval([total / count for total, count, _ in mean.sums()])
+        return Measure(self.name, self.unit, value, interval, measured=mean.measured, expected=sample.expected)
+
+    @property
+    def _is_share(self) -> bool:
+        """Say whether its values, and so its interval, must lie from 0 to 1."""
+        return self.unit in ("percent", "score")
+
+    def _add(self, mean: Mean, case: int, attempt: Attempt, *, slots: int) -> None:
+        """Call the user's function on one Attempt, and add what it gives to the mean."""
+        given = self.value(attempt)
+        if given is None:
+            return
+        values: Sequence[Any] = given if isinstance(given, list | tuple) else [given]
+        is_share = self._is_share
+        for value in values:
+            if not isinstance(value, int | float) or not isfinite(value) or (is_share and not 0 <= value <= 1):
+                wanted = "a number from 0 to 1" if is_share else "a number"
+                raise UsageError(f"{self.name!r} gave {value!r} for {attempt.case_id!r}. Give {wanted}, or None.")
+        if values:
+            mean.add(case, fsum(values), len(values), slots)
+
+
+def _mean_with_t_interval(values: list[float]) -> tuple[float | None, Interval | None]:
+    """Return the mean of numbers that have no bounds, with Student's interval where there are two or more."""
+    count = len(values)
+    if count < 2:
+        return (values[0] if values else None), None
+    mean = fsum(values) / count
+    variance = fsum([(value - mean) ** 2 for value in values]) / (count - 1)
+    half_width = t_critical(count - 1) * sqrt(variance / count)
+    return mean, [mean - half_width, mean + half_width]
+
+
+def _verdict(attempt: Attempt) -> float | None:
+    is_whole = all(score.error is None for score in attempt.scores)
+    return 0 if attempt.status == "fail" else 1 if attempt.status == "pass" and is_whole else None
+
+
+def _score_values(attempt: Attempt) -> list[float]:
+    return [score.value for score in attempt.scores if score.value is not None]
+
+
+PASS_RATE = Calculation("Pass rate", _verdict, "percent")
+MEAN_SCORE = Calculation("Mean score", _score_values, "score")
+
+
+# Pages
 
 
 @dataclass(frozen=True)
@@ -205,5 +281,36 @@ class PageFamily:
     """A page for each part of a Sample, made by `blocks(name, part)`, and one that lists them."""
 
     title: str
-    parts: Mapping[Any, Sample]
-    blocks: Callable[[Any, Sample], Iterable[Block]]
+    parts: Mapping[Any, CustomSample]
+    blocks: Callable[[Any, CustomSample], Iterable[Block]]
+
+
+def checked_blocks(given: Iterable[Any]) -> list[Block]:
+    """Return a custom page's blocks, or refuse them. A string stands for a Text, and one block for a list of it."""
+    items = [given] if isinstance(given, (str, *CUSTOM_BLOCKS)) else list(given)
+    blocks: list[Block] = []
+    for item in items:
+        block = Text(item) if isinstance(item, str) else item
+        if not isinstance(block, CUSTOM_BLOCKS):
+            names = ", ".join(cls.__name__ for cls in CUSTOM_BLOCKS)
+            raise UsageError(f"A page holds a {type(block).__name__}, which is no block. The blocks are {names}.")
+        if isinstance(block, Chart):
+            _check_chart(block)
+        blocks.append(block)
+    return blocks
+
+
+def _check_chart(chart: Chart) -> None:
+    """Refuse a Chart that could not be drawn."""
+    if chart.kind not in _CHART_KINDS:
+        raise UsageError(f"Chart {chart.title!r} has {chart.kind!r}. {choices(chart.kind, _CHART_KINDS, 'kinds')}")
+    for unit in (chart.x_unit, chart.y_unit):
+        if unit not in fmt.UNITS:
+            raise UsageError(f"Chart {chart.title!r} has {unit!r}. {choices(unit, fmt.UNITS, 'units')}")
+    for series in chart.series:
+        if not isinstance(series, Series) or not all(isinstance(point, Point) for point in series.points):
+            raise UsageError(f"Chart {chart.title!r} takes a list of Series, each with a list of Points.")
+        for point in series.points:
+            numbers = [0 if point.y is None else point.y, *(point.interval or ())]
+            if not all(isinstance(number, Real) for number in numbers):
+                raise UsageError(f"Chart {chart.title!r} has a Point whose y is {point.y!r}. Give a number, or None.")

@@ -1,77 +1,74 @@
-"""How figures and users' values read, in every view. Unknown is `-`."""
+"""Format figures and users' values as text.
+
+Every view calls these functions, so a number reads the same in the terminal, the browser and CI. An unknown value
+is shown as `-`, never as 0.
+"""
 
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from evalstand.results.documents import StatusCounts
 
 UNKNOWN = "-"
 
 # Control codes, marks that reverse the direction of text, and halves of surrogate pairs.
-_ASCII_HIDDEN = bytes([*range(9), *range(11, 32), 127])  # for a test several times as fast
 _HIDDEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_ASCII_HIDDEN = bytes([*range(9), *range(11, 32), 127])
+
+
+# Figures
 
 
 def percent(rate: float | None) -> str:
-    """Only all and none read as 100% and 0%."""
+    """Format a rate. Only all and none read as 100% and 0%, so that rounding cannot hide a case."""
     if rate is None:
         return UNKNOWN
     return f"{rate:.1%}" if rate in (0, 1) else f"{min(max(rate, 0.001), 0.999):.1%}"
 
 
 def score(value: float | None) -> str:
+    """Format a score to three places. Only exactly 0 and 1 read as 0.000 and 1.000."""
     if value is None:
         return UNKNOWN
     return f"{value:.3f}" if value in (0, 1) else f"{min(max(value, 0.001), 0.999):.3f}"
 
 
 def beside(value: float, limit: float) -> str:
-    """A score with enough digits to show which side of a limit it is on."""
-    shown = (f"{value:.{digits}f}" for digits in range(3, 13))
-    return next((text for text in shown if (float(text) >= limit) == (value >= limit)), repr(value))
+    """Format a score with enough digits to show which side of a limit it is on."""
+    for digits in range(3, 13):
+        text = f"{value:.{digits}f}"
+        if (float(text) >= limit) == (value >= limit):
+            return text
+    return repr(value)
 
 
-def percent_interval(bounds: Sequence[float] | None) -> str:
-    return f"{percent(bounds[0])}–{percent(bounds[1])}" if bounds else ""
-
-
-def score_interval(bounds: Sequence[float] | None) -> str:
-    return f"{score(bounds[0])}–{score(bounds[1])}" if bounds else ""
-
-
-def difference(delta: float | None, *, is_rate: bool) -> str:
-    """A rate's is in percentage points."""
-    if delta is None:
+def number(value: float | None) -> str:
+    """Format a number that has no unit: whole from 1,000, and otherwise to four significant digits."""
+    if value is None:
         return UNKNOWN
-    return f"{delta * 100:+z.1f}" if is_rate else f"{delta:+z.3f}"
-
-
-def difference_interval(bounds: Sequence[float] | None, *, is_rate: bool) -> str:
-    return " to ".join(difference(bound, is_rate=is_rate) for bound in bounds or ())
-
-
-def p_value(p: float) -> str:
-    return f"p = {p:.3g}" if p > 1e-300 else "p < 1e-300"
-
-
-def counts_text(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{count:,} {name.replace('_', '-')}" for name, count in counts.items() if count)
-
-
-def measured(count: int, expected: int) -> str:
-    """Empty when nothing is missing."""
-    return "" if count >= expected else f"{count:,} of {expected:,} measured"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:z.4g}"
 
 
 def cost(usd: float | None, unpriced: int = 0) -> str:
+    """Format dollars, with the number of model calls whose price the amount lacks."""
     if usd is None:
         return UNKNOWN
-    digits = 2 if usd >= 100 else 4 if usd >= 0.001 or usd == 0 else 6
-    text = "<$0.000001" if 0 < usd < 1e-6 else f"${usd:,.{digits}f}"
+    if usd >= 100:
+        text = f"${usd:,.2f}"
+    elif usd >= 0.001 or usd == 0:
+        text = f"${usd:,.4f}"
+    elif 0 < usd < 1e-6:
+        text = "<$0.000001"
+    else:
+        text = f"${usd:,.6f}"
     return f"{text} (+{unpriced:,} unpriced)" if unpriced else text
 
 
 def duration(milliseconds: float | None) -> str:
+    """Format a duration in the unit that suits its size. Each limit is where the smaller unit would round up."""
     if milliseconds is None:
         return UNKNOWN
     if milliseconds < 999.5:
@@ -82,80 +79,14 @@ def duration(milliseconds: float | None) -> str:
     return f"{minutes} min {seconds} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
 
 
-def edge(milliseconds: float) -> str:
-    """A round duration, as on an axis."""
-    return f"{milliseconds:g} ms" if 0 < milliseconds < 1000 else f"{milliseconds / 1000:,g} s" if milliseconds else "0"
+def axis_duration(milliseconds: float) -> str:
+    """Format a round duration for an axis or for the edge of a histogram's bar."""
+    if not milliseconds:
+        return "0"
+    return f"{milliseconds:g} ms" if 0 < milliseconds < 1000 else f"{milliseconds / 1000:,g} s"
 
 
-def number(value: float | None) -> str:
-    if value is None:
-        return UNKNOWN
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:z.4g}"
-
-
-def in_unit(value: float | None, unit: str) -> str:
-    return UNITS[unit](value)
-
-
-def tokens(given: int | None, made: int | None) -> str:
-    if given is None and made is None:
-        return UNKNOWN
-    return ", ".join(f"{UNKNOWN if n is None else f'{n:,}'} {word}" for n, word in ((given, "in"), (made, "out")))
-
-
-def moment(iso: str) -> str:
-    """In UTC, so that a report reads the same wherever it is built."""
-    return f"{iso[:10]} {iso[11:16]} UTC"
-
-
-def commit(sha: str | None, dirty: bool | None) -> str:
-    return f"{sha[:7]}{' (dirty)' if dirty else ''}" if sha else UNKNOWN
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def some(names: Sequence[str], most: int) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
-
-
-def gist(description: str | None) -> str:
-    """Its first paragraph, without Markdown's marks for bold and code."""
-    first = (description or "").strip().partition("\n\n")[0]
-    return re.sub(r"(\*\*|`)(\S.*?)\1", r"\2", " ".join(first.split()))
-
-
-def title(experiment: str, eval_name: str) -> str:
-    return eval_name if experiment == eval_name else f"{experiment} / {eval_name}"
-
-
-def case_label(case_id: str | None, repeat_index: int, repeats: int) -> str:
-    if case_id is None:
-        return "(unknown)"
-    return f"{case_id}#{repeat_index + 1}" if repeats > 1 else case_id
-
-
-def value_text(value: Any, *, indent: int | None = 2) -> str:
-    """Text as it is, and any other JSON data as JSON."""
-    return value if type(value) is str else json.dumps(value, ensure_ascii=False, indent=indent)
-
-
-def quoted(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
-
-
-def visible(text: str) -> str:
-    """Text whose control codes are spelled out instead of obeyed. Line breaks and tabs stay."""
-    if len(text.encode().translate(None, _ASCII_HIDDEN)) == len(text) if text.isascii() else text.isprintable():
-        return text
-    return _HIDDEN.sub(lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
-
-
-def shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[:most]}… [{len(text) - most:,} more characters]"
-
-
+# The units that a Chart or a Calculation may name.
 UNITS: dict[str, Callable[[float | None], str]] = {
     "number": number,
     "percent": percent,
@@ -163,3 +94,138 @@ UNITS: dict[str, Callable[[float | None], str]] = {
     "cost": cost,
     "duration": duration,
 }
+
+
+def in_unit(value: float | None, unit: str) -> str:
+    return UNITS[unit](value)
+
+
+def interval(bounds: Sequence[float] | None, unit: str) -> str:
+    """Format an interval as `low–high`, or return "" if there is none."""
+    return "–".join(in_unit(bound, unit) for bound in bounds or ())
+
+
+def difference(delta: float | None, *, is_rate: bool, signed: bool = True) -> str:
+    """Format a difference, with a plus sign if `signed`. That of two rates is in percentage points."""
+    if delta is None:
+        return UNKNOWN
+    sign = "+" if signed else ""
+    return f"{delta * 100:{sign}z.1f}" if is_rate else f"{delta:{sign}z.3f}"
+
+
+def difference_interval(bounds: Sequence[float] | None, *, is_rate: bool) -> str:
+    return " to ".join(difference(bound, is_rate=is_rate) for bound in bounds or ())
+
+
+def p_value(p: float | None) -> str:
+    if p is None:
+        return UNKNOWN
+    return f"p = {p:.3g}" if p > 1e-300 else "p < 1e-300"
+
+
+def tokens(input_tokens: float | None, output_tokens: float | None) -> str:
+    """Format token counts as `12 in, 5 out`."""
+    if input_tokens is None and output_tokens is None:
+        return UNKNOWN
+    sent = UNKNOWN if input_tokens is None else f"{input_tokens:,}"
+    received = UNKNOWN if output_tokens is None else f"{output_tokens:,}"
+    return f"{sent} in, {received} out"
+
+
+# Phrases
+
+
+def counts_text(counts: "StatusCounts | Mapping[str, int]") -> str:
+    """List the statuses that occur, as in `38 pass, 2 not-recorded`."""
+    return ", ".join(f"{count:,} {name.replace('_', '-')}" for name, count in counts.items() if count)
+
+
+def measured(count: int, expected: int) -> str:
+    """Say how many slots a figure rests on, or return "" if none is missing."""
+    return "" if count >= expected else f"{count:,} of {expected:,} measured"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some(names: Sequence[str], most: int) -> str:
+    """List the first names, and count the rest."""
+    listed = ", ".join(names[:most])
+    return f"{listed} and {len(names) - most:,} more" if len(names) > most else listed
+
+
+def joined(separator: str, *parts: str) -> str:
+    """Join the parts that are not empty."""
+    return separator.join(filter(None, parts))
+
+
+def with_remarks(text: str, *remarks: str) -> str:
+    """Add any remarks in brackets, as in `80.0% (62.7%–90.5%; 30 of 40 measured)`."""
+    said = joined("; ", *remarks)
+    return f"{text} ({said})" if said else text
+
+
+# Names and times
+
+
+def moment(iso: str) -> str:
+    """Format a time in UTC, so that a report reads the same wherever it is built."""
+    return f"{iso[:10]} {iso[11:16]} UTC"
+
+
+def short_moment(iso: str) -> str:
+    """Format a time in UTC without its year or its zone, as in `03-14 09:26`."""
+    return f"{iso[5:10]} {iso[11:16]}"
+
+
+def commit(sha: str | None, dirty: bool | None) -> str:
+    return f"{sha[:7]}{' (dirty)' if dirty else ''}" if sha else UNKNOWN
+
+
+def title(experiment: str, eval_name: str) -> str:
+    """Name an Eval under an Experiment. One name is enough where the two are the same."""
+    return eval_name if experiment == eval_name else f"{experiment} / {eval_name}"
+
+
+def case_label(case_id: str | None, repeat_index: int, repeats: int) -> str:
+    """Name a slot by its case's id, with `#1`, `#2` and so on if the case is repeated."""
+    if case_id is None:
+        return "(unknown)"
+    return f"{case_id}#{repeat_index + 1}" if repeats > 1 else case_id
+
+
+# Users' text and values
+
+
+def gist(description: str | None) -> str:
+    """Return a description's first paragraph on one line, without Markdown's marks for bold and code."""
+    first = (description or "").strip().partition("\n\n")[0]
+    return re.sub(r"(\*\*|`)(\S.*?)\1", r"\2", " ".join(first.split()))
+
+
+def value_text(value: Any, *, indent: int | None = 2) -> str:
+    """Return text as it is, and any other JSON data as JSON."""
+    return value if type(value) is str else json.dumps(value, ensure_ascii=False, indent=indent)
+
+
+def quoted(value: Any) -> str:
+    """Return JSON data as one line of JSON, in which text has quotes."""
+    return json.dumps(value, ensure_ascii=False)
+
+
+def visible(text: str) -> str:
+    """Spell out control codes, so that no terminal or browser obeys them. Line breaks and tabs stay."""
+    # Every text of every case comes through here and nearly all are clean. These tests are several times as fast as
+    # the pattern.
+    if text.isascii():
+        if len(text.encode().translate(None, _ASCII_HIDDEN)) == len(text):
+            return text
+    elif text.isprintable():
+        return text
+    return _HIDDEN.sub(lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
+
+
+def shortened(text: str, most: int) -> str:
+    """Cut a text after `most` characters, and say how many are left out."""
+    return text if len(text) <= most else f"{text[:most]}… [{len(text) - most:,} more characters]"

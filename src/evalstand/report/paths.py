@@ -1,20 +1,33 @@
-"""Where each page and document lies in a site. No path holds a user's text as it was typed."""
+"""Name the place of each page and document in a site, from the site's root.
+
+No path holds a user's text as it was typed, since a name may have any character in it.
+"""
 
 import re
 
 from evalstand.base.sources import digest
 
-OVERVIEW, COMPARISONS, HISTORY, ABOUT = "index.html", "compare/index.html", "history.html", "about.html"
-CURRENT, RUNS, PAGES = "api/current.json", "api/runs.json", "api/pages.json"
+# Pages
+OVERVIEW = "index.html"
+COMPARISONS = "compare/index.html"
+HISTORY = "history.html"
+ABOUT = "about.html"
+
+# Documents
+CURRENT = "api/current.json"
+RUNS = "api/runs.json"
+PAGES = "api/pages.json"
 
 
 def key_of(*names: str) -> str:
+    """Return a short digest of some names, which is safe in a path or a URL."""
     return digest("\0".join(names).encode(errors="surrogatepass"))[:10]
 
 
 def slug_of(*names: str) -> str:
-    """Readable, and distinct even for names that differ only in case or punctuation."""
-    return "-".join([*re.findall("[a-z0-9]+", " ".join(names).lower()[:48]), key_of(*names)[:6]])
+    """Return a readable file name, which is distinct even for names that differ only in case or punctuation."""
+    words = re.findall("[a-z0-9]+", " ".join(names).lower()[:48])
+    return "-".join([*words, key_of(*names)[:6]])
 
 
 def run_json(run_id: str) -> str:
@@ -22,11 +35,13 @@ def run_json(run_id: str) -> str:
 
 
 def run_link(run_id: str, ordinal: int | None = None) -> str:
-    return f"runs/{run_id}/index.html{'' if ordinal is None else f'#case={ordinal}'}"
+    """Link to a Run's page, with one case open if its ordinal is given."""
+    page = f"runs/{run_id}/index.html"
+    return page if ordinal is None else f"{page}#case={ordinal}"
 
 
 def comparison_key(a: str, b: str) -> str:
-    """Of two Runs' ids, or two Experiments' keys."""
+    """Name the comparison of two Runs by their ids, or of two Experiments by their keys."""
     return f"{a.removeprefix('run-')}--{b.removeprefix('run-')}"
 
 
@@ -39,6 +54,7 @@ def comparison_link(key: str) -> str:
 
 
 def sides_link(eval_name: str) -> str:
+    """Link to the page that shows an Eval's cases side by side."""
     return f"cases/{key_of(eval_name)}.html"
 
 

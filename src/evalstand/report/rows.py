@@ -1,53 +1,92 @@
-"""A result as one flat row, for a CSV file, JSON Lines or a data frame. docs/import-export.md lists the fields."""
+"""Flatten a result into one row of a CSV file, JSON Lines or a data frame. docs/import-export.md lists the fields.
+
+`export` and the browser's "save as CSV" both use this, so they write the same file.
+"""
 
 import re
 from collections.abc import Iterable
 from operator import itemgetter
-from typing import Any
+from typing import Any, TypedDict
 
 from evalstand.report.formatting import value_text
-from evalstand.report.projections import Document
+from evalstand.results.documents import AttemptResult
 
-_FROM_RESULT = (
-    *("eval", "case_id", "repeat_index", "status", "mean_score", "input", "expected", "output", "error"),
-    *("latency_ms", "input_tokens", "output_tokens", "cost_usd", "metadata"),
-    *("locator", "member", "reuse", "retry_of", "damaged"),
+_RUN_FIELDS = ("experiment", "model", "run_id", "stale")
+_RESULT_FIELDS = (
+    "eval",
+    "case_id",
+    "repeat_index",
+    "status",
+    "mean_score",
+    "input",
+    "expected",
+    "output",
+    "error",
+    "latency_ms",
+    "input_tokens",
+    "output_tokens",
+    "cost_usd",
+    "metadata",
+    "locator",
+    "member",
+    "reuse",
+    "retry_of",
+    "damaged",
 )
-_from_result = itemgetter(*_FROM_RESULT)
+_result_values = itemgetter(*_RESULT_FIELDS)
+
 # Spreadsheets skip white space before the sign, and some take the full-width signs too.
 _FORMULA = re.compile(r"[\t\r]|\s*[-+=@－＋＝＠]")
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 
 
+class RunIdentity(TypedDict):
+    """What a row says of the Run whose slot it fills. A Run's summary has these fields too."""
+
+    id: str
+    name: str
+    model: str | None
+
+
 def field_names(scorers: Iterable[str], titles: Iterable[str]) -> list[str]:
-    """Of rows that have these scorers and these column titles among them."""
-    return [
-        *("experiment", "model", "run_id", "stale"),
-        *_FROM_RESULT,
-        *(f"{part}.{name}" for name in scorers for part in ("score", "passed", "error")),
-        *(f"column.{title}" for title in titles),
-    ]
+    """Return the header for rows that have these scorers and these column titles among them."""
+    score_fields = [f"{part}.{name}" for name in scorers for part in ("score", "passed", "error")]
+    column_fields = [f"column.{title}" for title in titles]
+    return [*_RUN_FIELDS, *_RESULT_FIELDS, *score_fields, *column_fields]
 
 
-def row_of(result: Document, run: Document, names: list[str], *, is_stale: bool = False) -> Document:
-    """`run` has the `id`, `name` and `model` of the Run whose slot it fills. What the result lacks is None."""
-    return dict(zip(names, values_of(result, run, names, is_stale=is_stale), strict=True))
-
-
-def values_of(result: Document, run: Document, names: list[str], *, is_stale: bool = False) -> list[Any]:
-    row: Document = {}
+def flat_values(result: AttemptResult, run: RunIdentity, names: list[str], *, is_stale: bool = False) -> list[Any]:
+    """Return a value for each of `names`, which come from `field_names`. What the result lacks is None."""
+    varying: dict[str, Any] = {}
     for score in result["scores"]:
         name = score["scorer_name"]
-        row |= {f"score.{name}": score["value"], f"passed.{name}": score["passed"], f"error.{name}": score["error"]}
-    row |= {f"column.{title}": cell.get("value") for title, cell in result["columns"].items()}
-    fixed = [run["name"], run["model"], run["id"], is_stale, *_from_result(result)]
-    return [*fixed, *map(row.get, names[len(fixed) :])]
+        varying[f"score.{name}"] = score["value"]
+        varying[f"passed.{name}"] = score["passed"]
+        varying[f"error.{name}"] = score["error"]
+    for title, cell in result["columns"].items():
+        varying[f"column.{title}"] = cell.get("value")
+    fixed = [run["name"], run["model"], run["id"], is_stale, *_result_values(result)]
+    return [*fixed, *map(varying.get, names[len(fixed) :])]
+
+
+def flat_row(result: AttemptResult, run: RunIdentity, names: list[str], *, is_stale: bool = False) -> dict[str, Any]:
+    """Return the same values by name."""
+    return dict(zip(names, flat_values(result, run, names, is_stale=is_stale), strict=True))
 
 
 def csv_cell(value: Any) -> str:
-    """Unknown is empty, data is JSON, and text that a spreadsheet would calculate gets an apostrophe before it."""
-    if value is None or type(value) in (bool, int, float):
-        return "" if value is None else repr(value).lower()
+    """Format a value for CSV.
+
+    Unknown is empty and data is JSON. Text that a spreadsheet would run as a formula gets an apostrophe before it.
+    """
+    if value is None:
+        return ""
+    if type(value) in (bool, int, float):
+        return repr(value).lower()
     if type(value) is not str:
         return value_text(value, indent=None)
     return f"'{value}" if _FORMULA.match(value) and not _NEGATIVE_NUMBER.fullmatch(value) else value
+
+
+row_of = flat_row  # FORWARD
+values_of = flat_values  # FORWARD

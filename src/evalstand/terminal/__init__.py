@@ -1,1 +1,1 @@
-"""The report as text in a terminal or a pipe."""
+"""Show the report in a terminal: as lines of text, which also suit a pipe, or full screen in `interactive`."""

@@ -1,29 +1,42 @@
-"""A Run's progress: a bar that is redrawn on a terminal, and an occasional plain line in a pipe."""
+"""Report work that is under way: a Run's progress on standard error, and each cycle of a `watch` in a pipe."""
 
 import os
 import threading
 import time
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from types import TracebackType
-from typing import Self, TextIO
+from typing import TYPE_CHECKING, Self, TextIO
 
-from evalstand.base.progress import Progress
+from evalstand.base.progress import OpenedRun, Progress
 from evalstand.report import formatting as fmt
 from evalstand.report.calculations import COUNTS
-from evalstand.terminal.text import Screen, cut, line, width
+from evalstand.report.pages.batch import batch_blocks
+from evalstand.results.documents import AttemptResult
+from evalstand.terminal.attempts import brief_lines
+from evalstand.terminal.pages import blocks_lines
+from evalstand.terminal.text import Screen, cut, line, lines, width
+
+if TYPE_CHECKING:
+    from evalstand.site.cycle import Cycle
 
 _REDRAW_SECONDS = 0.1
 _PIPE_SECONDS = 5.0
-_CLEAR = "\r\x1b[K"
+_CLEAR_LINE = "\r\x1b[K"
+_SHORTEST_BAR, _LONGEST_BAR = 5, 30
+_MOST_FLIPS_NAMED = 10
 
 
 class ProgressDisplay:
-    """Draws from a thread of its own, so that it keeps moving while a task blocks the event loop."""
+    """Show a Batch's progress: a bar that is redrawn on a terminal, or an occasional plain line in a pipe.
+
+    It draws from a thread of its own, so that it keeps moving while a task blocks the event loop.
+    """
 
     def __init__(self, stream: TextIO, *, may_redraw: bool, quiet: bool) -> None:
-        self._stream, self._quiet = stream, quiet
+        self._stream = stream
+        self._quiet = quiet
         self._redraws = may_redraw and not quiet and stream.isatty() and os.environ.get("TERM") != "dumb"
-        self._told_waiting = False
         self._progress: Progress | None = None
         self._stopped = threading.Event()
         self._writing = threading.Lock()
@@ -37,39 +50,43 @@ class ProgressDisplay:
         self._stopped.set()
         self._thread.join()
         if self._redraws:
-            self._write(_CLEAR)
+            self._write(_CLEAR_LINE)
 
-    def follow(self, progress: Progress) -> None:
+    def run_opened(self, run: OpenedRun) -> None:
+        """Do nothing: there is no progress to show until the Run starts."""
+
+    def run_started(self, progress: Progress) -> None:
+        """Follow this Run from now on."""
         self._progress = progress
         if not self._redraws and not self._quiet:
             carried = f", {progress.carried:,} carried" if progress.carried else ""
             self._write(f"{line(progress.name)}: {progress.to_execute:,} to run{carried}\n")
 
-    def tell(self, message: str) -> None:
-        self._write(f"{_CLEAR * self._redraws}{line(message)}\n")
+    def notify(self, message: str) -> None:
+        """Print a line that stays, even when quiet."""
+        clear = _CLEAR_LINE if self._redraws else ""
+        self._write(f"{clear}{line(message)}\n")
+
+    follow = run_started  # FORWARD
+    tell = notify  # FORWARD
 
     def _keep_drawing(self) -> None:
-        written = time.monotonic()
+        """Draw until stopped. A pipe gets a line every few seconds, and at once when calls start waiting to retry."""
+        written_at = time.monotonic()
+        was_waiting = False
         while not self._stopped.wait(_REDRAW_SECONDS):
-            if (progress := self._progress) is None:
+            progress = self._progress
+            if progress is None:
                 continue
             while progress.warnings:
-                self.tell(f"Warning: {progress.warnings.pop(0)}")
-            starts_waiting = progress.waiting and not self._told_waiting
+                self.notify(f"Warning: {progress.warnings.pop(0)}")
+            starts_waiting = bool(progress.waiting) and not was_waiting
             if self._redraws:
-                self._write(_CLEAR + self._bar(progress))
-            elif not self._quiet and (starts_waiting or time.monotonic() - written >= _PIPE_SECONDS):
-                self._write(f"{line(progress.name)}: {_state(progress)}\n")
-                written, self._told_waiting = time.monotonic(), bool(progress.waiting)
-
-    def _bar(self, progress: Progress) -> str:
-        screen, state = Screen.of(self._stream), _state(progress)
-        name = cut(line(progress.name), screen.columns // 4)
-        length = min(screen.columns - width(name) - width(state) - 3, 30)
-        if length < 5:
-            return cut(f"{name} {state}", screen.columns - 1)
-        filled = length * progress.finished // max(progress.to_execute, 1)
-        return f"{name} {screen.styled('━' * filled, 'scored')}{screen.styled('─' * (length - filled), 'dim')} {state}"
+                self._write(_CLEAR_LINE + _bar_line(progress, Screen.of(self._stream)))
+            elif not self._quiet and (starts_waiting or time.monotonic() - written_at >= _PIPE_SECONDS):
+                self._write(f"{line(progress.name)}: {_progress_text(progress)}\n")
+                written_at = time.monotonic()
+                was_waiting = bool(progress.waiting)
 
     def _write(self, text: str) -> None:
         with self._writing, suppress(OSError):  # a closed pipe must not stop the Run
@@ -77,15 +94,71 @@ class ProgressDisplay:
             self._stream.flush()
 
 
-def _state(progress: Progress) -> str:
-    finished, left = progress.finished, progress.to_execute - progress.finished
-    parts = [
-        f"{finished:,}/{progress.to_execute:,}",
-        fmt.counts_text({name: progress.statuses[name] for name in COUNTS}),
-    ]
-    if waiting := list(progress.waiting.copy().values()):
-        parts.append(f"{len(waiting):,} waiting to retry ({line(waiting[-1])})")
+def _bar_line(progress: Progress, screen: Screen) -> str:
+    """Return the Run's name, a bar if there is room, and its counts. The last cell stays free, or it would wrap."""
+    name, state = cut(line(progress.name), screen.columns // 4), _progress_text(progress)
+    length = min(screen.columns - width(name) - width(state) - 3, _LONGEST_BAR)
+    if length < _SHORTEST_BAR:
+        return cut(f"{name} {state}", screen.columns - 1)
+    filled = length * progress.finished // max(progress.to_execute, 1)
+    return f"{name} {screen.styled('━' * filled, 'scored')}{screen.styled('─' * (length - filled), 'dim')} {state}"
+
+
+def _progress_text(progress: Progress) -> str:
+    """Return the counts so far, and then why calls are waiting, or else the time left at the pace so far."""
+    finished = progress.finished
+    left = progress.to_execute - finished
+    counts = fmt.counts_text({name: progress.statuses[name] for name in COUNTS})
+    reasons = list(progress.waiting.copy().values())  # the runner's thread may change it meanwhile
+    outlook = ""
+    if reasons:
+        outlook = f"{len(reasons):,} waiting to retry ({line(reasons[-1])})"
     elif finished and left:
-        seconds = max((time.monotonic() - progress.started) / finished * left, 1)
-        parts.append(f"{fmt.duration(round(seconds) * 1000).replace('.0 s', ' s')} left")
-    return "  ".join(part for part in parts if part)
+        seconds = round(max((time.monotonic() - progress.started) / finished * left, 1))
+        outlook = f"{seconds} s left" if seconds < 60 else f"{fmt.duration(seconds * 1000)} left"
+    return fmt.joined("  ", f"{finished:,}/{progress.to_execute:,}", counts, outlook)
+
+
+class CycleLog:
+    """Print what a watch reports where there is no terminal: each cycle's summary, and what it waits for."""
+
+    def __init__(self, say: Callable[[Iterable[str]], None], screen: Screen, *, is_stored: bool) -> None:
+        self._say = say
+        self._screen = screen
+        self._is_stored = is_stored
+        self._flips: dict[int, str] = {}  # the cases whose outcome differs from the cycle before, by ordinal
+
+    def state(self, text: str) -> None:
+        if text != "running":
+            self._say([line(f"{text[0].upper()}{text[1:]}.")])
+
+    def problem(self, text: str) -> None:
+        self._say(lines(text))
+
+    def started(self, cycle: "Cycle") -> None:
+        self._flips = {}
+
+    def finished_case(self, cycle: "Cycle", result: AttemptResult, was: str) -> None:
+        """Note a flip for the summary. `was` is the case's outcome in the cycle before, if that differed."""
+        if was:
+            label = fmt.case_label(result["case_id"], result["repeat_index"], cycle.run.header.evals[0].repeat)
+            self._flips[result["ordinal"]] = f"{label} {result['status']} (was {was})"
+
+    def ended(self, cycle: "Cycle") -> None:
+        """Print a finished cycle's first failures, its figures and its flips."""
+        summary = cycle.summary
+        if not summary:
+            return
+        output = [f"Cycle {cycle.number}"]
+        for failure in cycle.failures:
+            shown = failure.copy()
+            if not self._is_stored:
+                shown["locator"] = ""  # `show` could not open it
+            output += ["", *brief_lines(shown, summary, self._screen)]
+        output += blocks_lines(batch_blocks([summary]), self._screen)
+        if self._flips:
+            flips = [text for _, text in sorted(self._flips.items())]
+            output.append(line(f"Flipped: {fmt.some(flips, _MOST_FLIPS_NAMED)}."))
+        if summary["stopped"]:
+            output.append(line(cycle.notes()[0]))  # why it stopped; the figures have the other notes
+        self._say([*output, ""])

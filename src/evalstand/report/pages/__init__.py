@@ -1,1 +1,1 @@
-"""The built-in pages, each a function of the JSON documents."""
+"""The built-in pages. Each is a pure function from the JSON documents to a Page of blocks."""

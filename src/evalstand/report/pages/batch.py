@@ -1,37 +1,95 @@
-"""The figures that `run` ends with."""
+"""What `evalstand run` prints of a Batch: the figures that it ends with, or under `--dry` what it would do."""
+
+from collections.abc import Sequence
 
 from evalstand.report import formatting as fmt
-from evalstand.report.blocks import Block, Cell, Column, Notice, Text
-from evalstand.report.projections import Document
+from evalstand.report.blocks import Block, Column, Heading, Notice, Page, Text
 from evalstand.report.tables import (
-    Line,
+    FilledColumn,
+    TitledEval,
     calls_phrase,
     coverage_lines,
-    figures_table,
+    eval_columns,
     has_several_measures,
     scorers_table,
+    table_of,
 )
+from evalstand.results.documents import FullFigures, PlannedEval, RunSummary
+
+_MOST_NAMED = 12  # cases or files in one line of a plan
 
 
-def batch_blocks(summaries: list[Document]) -> list[Block]:
-    named = [(fmt.title(run["name"], name), figures) for run in summaries for name, figures in run["by_eval"].items()]
-    lines = [Line([Cell(title)], figures) for title, figures in named]
-    blocks: list[Block] = [figures_table([Column("Eval")], lines, cost="total_cost_usd")]
-    if several := [(title, figures) for title, figures in named if has_several_measures(figures)]:
-        blocks.append(scorers_table(several, names_evals=len(named) > 1))
-    notes = [f"{title}: {_repeats_phrase(figures)}" for title, figures in named if figures["repeats"]]
-    if carried := sum(run["carried"] for run in summaries):
-        executed = sum(run["result_count"] for run in summaries) - carried
+def batch_blocks(runs: Sequence[RunSummary]) -> list[Block]:
+    """Return a row of figures for each Eval of each Run, and then the notes and warnings on them."""
+    evals = [
+        TitledEval(fmt.title(run["name"], name), figures) for run in runs for name, figures in run["by_eval"].items()
+    ]
+    titles = FilledColumn(Column("Eval"), [titled.title for titled in evals])
+    blocks: list[Block] = [table_of([titles, *eval_columns([titled.figures for titled in evals], uncached=False)])]
+    with_several = [titled for titled in evals if has_several_measures(titled.figures)]
+    if with_several:
+        blocks.append(scorers_table(with_several, names_evals=len(evals) > 1))
+
+    notes = [f"{titled.title}: {_repeats_phrase(titled.figures)}." for titled in evals if titled.figures["repeats"]]
+    carried = sum(run["carried"] for run in runs)
+    if carried:
+        executed = sum(run["result_count"] for run in runs) - carried
         notes.append(f"{carried:,} carried from earlier Runs, {executed:,} executed.")
-    notes += [f"{run['name']}: {calls_phrase(run)}." for run in summaries if run["model_calls"]]
+    notes += [f"{run['name']}: {calls_phrase(run)}." for run in runs if run["model_calls"]]
     blocks += [Text(note, "note") for note in notes]
-    warnings = [warning for run in summaries for warning in run["warnings"]]
-    warnings += [line for title, figures in named for line in coverage_lines(title, figures, with_missing=False)]
-    blocks += [Notice("Warning", warnings)] * bool(warnings)
+
+    warnings = [warning for run in runs for warning in run["warnings"]]
+    for titled in evals:
+        warnings += coverage_lines(titled.title, titled.figures, with_missing=False)
+    if warnings:
+        blocks.append(Notice("Warning", warnings))
     return blocks
 
 
-def _repeats_phrase(figures: Document) -> str:
-    last = figures["repeats"][-1]
-    chances = f"pass@{last['k']} {fmt.percent(last['pass_at_k'])}, pass^{last['k']} {fmt.percent(last['pass_hat_k'])}"
-    return f"{chances}, {fmt.plural(figures['flaky_count'], 'flaky case')}."
+def _repeats_phrase(figures: FullFigures) -> str:
+    most = figures["repeats"][-1]
+    chances = f"pass@{most['k']} {fmt.percent(most['pass_at_k'])}, pass^{most['k']} {fmt.percent(most['pass_hat_k'])}"
+    return f"{chances}, {fmt.plural(figures['flaky_count'], 'flaky case')}"
+
+
+def plan_page(evals: Sequence[PlannedEval]) -> Page:
+    """Return what would be executed or carried and why, what is tracked, and an estimate of the cost."""
+    blocks = [block for planned in evals for block in _planned_eval_blocks(planned)]
+    executing = [planned for planned in evals if planned["to_execute"]]
+    if executing:
+        blocks.append(Text(_estimate_sentence(executing), "lead"))
+    totals = _plan_counts(
+        to_execute=sum(planned["to_execute"] for planned in evals),
+        to_carry=sum(planned["to_carry"] for planned in evals),
+    )
+    return Page("Dry run", blocks, facts=[totals, "nothing was executed or written", "--json lists every slot"])
+
+
+def _planned_eval_blocks(planned: PlannedEval) -> list[Block]:
+    """List an Eval's slots, grouped by their fate and its reason."""
+    groups: dict[tuple[str, str], list[str]] = {}
+    for slot in planned["slots"]:
+        label = fmt.case_label(slot["case_id"], slot["repeat_index"], planned["repeat_n"])
+        groups.setdefault((slot["fate"], slot["reason"]), []).append(label)
+    counts = _plan_counts(to_execute=planned["to_execute"], to_carry=planned["to_carry"])
+    blocks: list[Block] = [Heading(fmt.title(planned["experiment"], planned["eval"]), counts)]
+    for (fate, reason), labels in groups.items():
+        blocks.append(Text(f"{fate} {len(labels):,}, {reason}: {fmt.some(labels, _MOST_NAMED)}"))
+
+    files = [name for name in planned["tracked"] if not name.startswith("package ")]
+    packages = fmt.plural(len(planned["tracked"]) - len(files), "package")
+    blocks.append(Text(f"Tracked: {fmt.some(files, _MOST_NAMED)}; and the versions of {packages}.", "note"))
+    return blocks
+
+
+def _estimate_sentence(executing: Sequence[PlannedEval]) -> str:
+    known = [planned["estimated_cost_usd"] for planned in executing if planned["estimated_cost_usd"] is not None]
+    if not known:
+        return f"Estimated cost: {fmt.UNKNOWN}, since no earlier Attempt with this model has a price."
+    unknown = len(executing) - len(known)
+    rest = f", with none for {fmt.plural(unknown, 'Eval')}" if unknown else ""
+    return f"Estimated cost: {fmt.cost(sum(known))} before the cache, from earlier Attempts{rest}."
+
+
+def _plan_counts(*, to_execute: int, to_carry: int) -> str:
+    return f"{to_execute:,} to execute, {to_carry:,} to carry"

@@ -1,178 +1,336 @@
-"""A comparison in words and tables."""
+"""The pages that compare: B against A, the list of every comparison, and an Eval's cases under each Experiment."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from evalstand.report import formatting as fmt
 from evalstand.report import paths
 from evalstand.report.blocks import Block, Cell, Column, Estimate, Heading, Links, Notice, Page, Sides, Table, Text
-from evalstand.report.projections import Document
+from evalstand.report.ranking import standings
+from evalstand.report.tables import HEADLINE_TITLES, FilledColumn, table_of, verdict_cell
+from evalstand.results.documents import (
+    BriefComparison,
+    CaseTexts,
+    ChangedCase,
+    ChangedConditions,
+    ComparedPair,
+    ComparedSide,
+    Comparison,
+    EvalComparison,
+    Interval,
+    PairedFigures,
+    RankedExperiment,
+    SampleSummary,
+)
 
-_APART = {
-    "edited": "edited between the two",
-    "only_a": "only in A",
-    "only_b": "only in B",
-    "unmeasured": "not measured on one side",
-}
-
-
-def side_name(side: Document, other: Document) -> str:
-    """The Experiment's name, or the Run's id where the names are the same."""
-    return str(side["name"] if side["name"] != other["name"] else side["runs"][0])
-
-
-def verdict_sentence(tested: Document, a_name: str, b_name: str, *, is_rate: bool) -> str:
-    if not tested["shared_cases"]:
-        return f"{b_name} and {a_name} share no measured case, so they cannot be compared."
-    unit = " points" if is_rate else ""
-    interval = fmt.difference_interval(tested["interval"], is_rate=is_rate)
-    delta, cases = fmt.difference(tested["delta"], is_rate=is_rate), fmt.plural(tested["shared_cases"], "shared case")
-    evidence = (
-        f"{delta}{unit} on {cases} (95% interval {interval}; {fmt.p_value(tested['p_value'])}), "
-        f"with {tested['fixed']:,} fixed and {tested['broken']:,} broken"
-    )
-    if tested["verdict"] != "inconclusive":
-        return f"{b_name} is {tested['verdict']} than {a_name}: {evidence}."
-    if (smallest := tested["smallest_detectable"]) is None:
-        reach = "So few cases cannot show any difference."
-    else:
-        size = fmt.difference(smallest, is_rate=is_rate).removeprefix("+")
-        reach = f"The smallest difference that these cases could show is {size}{unit}."
-    return f"{b_name} against {a_name} is inconclusive: {evidence}. {reach}"
+_AXIS_LIMITS = (0.01, 0.02, 0.04, 0.1, 0.2, 0.4, 0.6, 1)  # how far a chart of differences may reach from zero
+_NOTHING_CHANGED = "Nothing that is recorded: the model, the params and the files that both used are the same."
+_NO_PAIRS = "There is nothing to compare yet. It takes two Experiments over one Eval, or two Runs of one Experiment."
 
 
-def compare_page(comparison: Document, outputs: Mapping[str, Document], most_cases: int | None) -> Page:
-    """`outputs` has the input, the expected value and the output of the listed Attempts, as text, by locator."""
-
-    def cases_blocks(each: Document) -> list[Block]:
-        blocks: list[Block] = []
-        for title, key in (("Broken", "broken_cases"), ("Fixed", "fixed_cases")):
-            if cases := each[key]:
-                shown = cases[:most_cases]
-                note = f"The first {len(shown):,} of {len(cases):,}." if len(shown) < len(cases) else ""
-                blocks += [Heading(f"{title} in B", note), _cases_table(shown, outputs)]
-        return blocks
-
-    return _page(comparison, cases_blocks)
+# B against A
 
 
-def compare_site_page(comparison: Document, key: str, cases: Sides) -> Page:
-    """With one table of every changed case, at the end."""
-    page = _page(comparison, lambda each: [])
-    runs = [Cell(f"Open {side.upper()}", link=paths.run_link(comparison[side]["runs"][0])) for side in "ab"]
-    blocks: list[Block] = [*page.blocks, Links(runs)]
-    blocks += [Heading("Broken and fixed cases"), cases] if cases.filters else []
-    return replace(page, blocks=blocks, path=paths.comparison_link(key), section=paths.COMPARISONS)
+def compare_page(comparison: Comparison, texts: Mapping[str, CaseTexts], most_cases: int | None) -> Page:
+    """Return the page for a terminal, which lists each Eval's broken and fixed cases under its figures.
+
+    It lists the first `most_cases` of each kind. `texts` has the texts of their Attempts, by locator.
+    """
+    blocks: list[Block] = []
+    for eval_name, compared in comparison["by_eval"].items():
+        blocks += _eval_blocks(comparison, eval_name)
+        blocks += _listed_cases("Broken in B", compared["broken_cases"], texts, most_cases)
+        blocks += _listed_cases("Fixed in B", compared["fixed_cases"], texts, most_cases)
+    blocks += _closing_blocks(comparison)
+    return Page(_page_title(comparison), blocks, facts=_facts(comparison))
 
 
-def column_titles(comparison: Document) -> list[str]:
+def compare_site_page(comparison: Comparison, key: str, cases: Sides) -> Page:
+    """Return the page for the site, which ends with one table of every changed case."""
+    blocks = [block for eval_name in comparison["by_eval"] for block in _eval_blocks(comparison, eval_name)]
+    blocks += _closing_blocks(comparison)
+    open_a = Cell("Open A", link=paths.run_link(comparison["a"]["runs"][0]))
+    open_b = Cell("Open B", link=paths.run_link(comparison["b"]["runs"][0]))
+    blocks.append(Links([open_a, open_b]))
+    if cases.filters:
+        blocks += [Heading("Broken and fixed cases"), cases]
+    path = paths.comparison_link(key)
+    return Page(_page_title(comparison), blocks, facts=_facts(comparison), path=path, section=paths.COMPARISONS)
+
+
+def side_name(side: ComparedSide, other: ComparedSide) -> str:
+    """Name a side by its Experiment, or by its Run where both sides are of one Experiment."""
+    return side["name"] if side["name"] != other["name"] else side["runs"][0]
+
+
+def column_titles(comparison: Comparison) -> list[str]:
+    """Return the titles of A's and B's columns in the table of changed cases."""
     a, b = comparison["a"], comparison["b"]
     return [f"A: {side_name(a, b)}", f"B: {side_name(b, a)}"]
 
 
-def what_changed(comparison: Document) -> list[str]:
-    return list(_changes(comparison["changed"]))
+def verdict_sentence(tested: PairedFigures, a_name: str, b_name: str, *, is_rate: bool) -> str:
+    """Give a paired test's verdict with its evidence. If it is inconclusive, say what it could have shown."""
+    if not tested["shared_cases"]:
+        return f"{b_name} and {a_name} share no measured case, so they cannot be compared."
+    unit = " points" if is_rate else ""
+    delta = fmt.difference(tested["delta"], is_rate=is_rate)
+    interval = fmt.difference_interval(tested["interval"], is_rate=is_rate)
+    evidence = (
+        f"{delta}{unit} on {fmt.plural(tested['shared_cases'], 'shared case')} "
+        f"(95% interval {interval}; {fmt.p_value(tested['p_value'])}), "
+        f"with {tested['fixed']:,} fixed and {tested['broken']:,} broken"
+    )
+    if tested["verdict"] != "inconclusive":
+        return f"{b_name} is {tested['verdict']} than {a_name}: {evidence}."
+    if tested["smallest_detectable"] is None:
+        power = "So few cases cannot show any difference."
+    else:
+        size = fmt.difference(tested["smallest_detectable"], is_rate=is_rate, signed=False)
+        power = f"The smallest difference that these cases could show is {size}{unit}."
+    return f"{b_name} against {a_name} is inconclusive: {evidence}. {power}"
 
 
-def _page(comparison: Document, cases_blocks: Callable[[Document], list[Block]]) -> Page:
-    a, b, by_eval = comparison["a"], comparison["b"], comparison["by_eval"]
-    names = side_name(a, b), side_name(b, a)
-    blocks: list[Block] = []
-    for name, each in by_eval.items():
-        blocks += [Heading(name)] * (len(by_eval) > 1)
-        blocks += [
-            Text(verdict_sentence(each, *names, is_rate=each["measure"] == "pass_rate"), "lead"),
-            _figures_table(each),
-        ]
-        if apart := [
-            f"{fmt.plural(len(each[key]), 'case')} {why}: {fmt.some(each[key], 5)}"
-            for key, why in _APART.items()
-            if each[key]
-        ]:
-            blocks.append(Notice("Left out of the comparison", apart))
-        blocks += cases_blocks(each)
-    one_sided = [f"{name} is only in {side.upper()}." for side in "ab" for name in comparison[f"evals_only_{side}"]]
-    blocks += [Notice("Evals left out", one_sided)] * bool(one_sided)
-    blocks += [Heading("What changed"), _changes_block(comparison["changed"])]
-    return Page(f"{names[1]} against {names[0]}", blocks, [_side_fact("A", a), _side_fact("B", b)])
+def _page_title(comparison: Comparison) -> str:
+    a, b = comparison["a"], comparison["b"]
+    return f"{side_name(b, a)} against {side_name(a, b)}"
 
 
-def _side_fact(letter: str, side: Document) -> str:
+def _facts(comparison: Comparison) -> list[str]:
+    return [f"A: {_side_fact(comparison['a'])}", f"B: {_side_fact(comparison['b'])}"]
+
+
+def _side_fact(side: ComparedSide) -> str:
     stale = f", stale since {', '.join(side['stale_because'])} changed" if side["stale_because"] else ""
-    return f"{letter}: {side['name']}, {fmt.some(side['runs'], 3)}, {fmt.moment(side['started_at'])}{stale}"
+    return f"{side['name']}, {fmt.some(side['runs'], 3)}, {fmt.moment(side['started_at'])}{stale}"
 
 
-def _figures_table(each: Document) -> Table:
-    tests = [each, *each["by_scorer"].values(), *each["metrics"].values()]
-    furthest = max((abs(bound) for one in tests for bound in one["interval"] or ()), default=0)
-    reach = next(size for size in (0.01, 0.02, 0.04, 0.1, 0.2, 0.4, 0.6, 1) if size >= furthest)
+def _eval_blocks(comparison: Comparison, eval_name: str) -> list[Block]:
+    """Return one Eval's verdict, its figures, and the cases that could not be paired."""
+    a, b, compared = comparison["a"], comparison["b"], comparison["by_eval"][eval_name]
+    blocks: list[Block] = [Heading(eval_name)] if len(comparison["by_eval"]) > 1 else []
+    verdict = verdict_sentence(compared, side_name(a, b), side_name(b, a), is_rate=compared["measure"] == "pass_rate")
+    blocks += [Text(verdict, "lead"), _figures_table(compared)]
+    unpaired = {
+        "edited between the two": compared["edited"],
+        "only in A": compared["only_a"],
+        "only in B": compared["only_b"],
+        "not measured on one side": compared["unmeasured"],
+    }
+    lines = [f"{fmt.plural(len(ids), 'case')} {why}: {fmt.some(ids, 5)}" for why, ids in unpaired.items() if ids]
+    if lines:
+        blocks.append(Notice("Left out of the comparison", lines))
+    return blocks
 
-    def row(title: str, tested: Document, a: float | None, b: float | None, *, is_rate: bool) -> list[Cell]:
-        show = fmt.percent if is_rate else fmt.score
-        delta = Cell(
-            fmt.difference(tested["delta"], is_rate=is_rate),
-            interval=fmt.difference_interval(tested["interval"], is_rate=is_rate),
-        )
-        places = (
-            [(value / reach + 1) / 2 for value in [tested["delta"], *tested["interval"]]] if tested["interval"] else ()
-        )
-        drawn, verdict = Cell(estimate=Estimate(*places) if places else None), tested.get("verdict", "")
-        return [Cell(title), Cell(show(a)), Cell(show(b)), delta, drawn, Cell(verdict, verdict=verdict)]
 
-    is_rate = each["measure"] == "pass_rate"
-    rows = [row("Pass rate" if is_rate else "Mean score", each, each["a_value"], each["b_value"], is_rate=is_rate)]
-    if len(each["by_scorer"]) > 1:
-        rows += [
-            row(name, one, one["a_value"], one["b_value"], is_rate=False) for name, one in each["by_scorer"].items()
-        ]
-    rows += [row(name, one, one["a"], one["b"], is_rate=False) for name, one in each["metrics"].items()]
-    sides = each["figures"]["a"], each["figures"]["b"]
+def _closing_blocks(comparison: Comparison) -> list[Block]:
+    """Name the Evals that only one side has, and what differs between the sides."""
+    one_sided = [f"{name} is only in A." for name in comparison["evals_only_a"]]
+    one_sided += [f"{name} is only in B." for name in comparison["evals_only_b"]]
+    blocks: list[Block] = [Notice("Evals left out", one_sided)] if one_sided else []
+    blocks.append(Heading("What changed"))
+    rows = [[name, *values] for name, values in _changes(comparison["changed"]).items()]
+    if rows:
+        blocks.append(Table([Column("What"), Column("A", "prose"), Column("B", "prose")], rows))
+    else:
+        blocks.append(Text(_NOTHING_CHANGED))
+    return blocks
+
+
+# The table of differences
+
+
+class _FigureChange(NamedTuple):
+    """One figure on each side, and B minus A."""
+
+    title: str
+    a: float | None
+    b: float | None
+    delta: float | None
+    interval: Interval | None
+    verdict: str = ""  # a metric has none
+    is_rate: bool = False
+
+
+def _paired_change(title: str, tested: PairedFigures, *, is_rate: bool) -> _FigureChange:
+    """Return the row of a figure that has a paired test."""
+    return _FigureChange(
+        title=title,
+        a=tested["a_value"],
+        b=tested["b_value"],
+        delta=tested["delta"],
+        interval=tested["interval"],
+        verdict=tested["verdict"],
+        is_rate=is_rate,
+    )
+
+
+def _figures_table(compared: EvalComparison) -> Table:
+    """Return a row for the headline figure, each scorer and each metric, and then the latency and the cost."""
+    is_rate = compared["measure"] == "pass_rate"
+    headline = _paired_change(HEADLINE_TITLES[compared["measure"]], compared, is_rate=is_rate)
+    scorers = [_paired_change(name, tested, is_rate=False) for name, tested in compared["by_scorer"].items()]
+    metrics = [
+        _FigureChange(name, a=metric["a"], b=metric["b"], delta=metric["delta"], interval=metric["interval"])
+        for name, metric in compared["metrics"].items()
+    ]
+    bounds = [abs(bound) for change in (headline, *scorers, *metrics) for bound in change.interval or ()]
+    limit = next(limit for limit in _AXIS_LIMITS if limit >= max(bounds, default=0))
+
+    shown = [headline, *scorers, *metrics] if len(scorers) > 1 else [headline, *metrics]
+    rows = [_change_row(change, limit) for change in shown]
+    sides = (compared["figures"]["a"], compared["figures"]["b"])
     latencies = [Cell(fmt.duration(side["latency_ms"]["p50"])) for side in sides]
     costs = [Cell(fmt.cost(side["uncached_cost_usd"], side["uncached_unpriced_call_count"])) for side in sides]
-    rows += [[Cell("Median latency"), *latencies, *[Cell()] * 3], [Cell("Cost, uncached"), *costs, *[Cell()] * 3]]
-    numbers = [Column(title, "number") for title in ("A", "B", "B minus A (95%)")]
-    axis = [f"{reach * step * (100 if is_rate else 1):+g}" if step else "0" for step in (-1, -0.5, 0, 0.5, 1)]
-    chart = Column("B minus A with its 95% interval", "chart", axis=axis)
-    return Table([Column("Figure"), *numbers, chart, Column("Verdict", "word", is_optional=True)], rows)
+    untested = [Cell(), Cell(), Cell()]
+    rows.append([Cell("Median latency"), *latencies, *untested])
+    rows.append([Cell("Cost, uncached"), *costs, *untested])
 
-
-def _cases_table(cases: list[Document], outputs: Mapping[str, Document]) -> Table:
+    scale = 100 if is_rate else 1  # a rate's axis is in percentage points
+    axis = [f"{limit * step * scale:+g}" if step else "0" for step in (-1, -0.5, 0, 0.5, 1)]
     columns = [
-        Column("Case"),
-        Column("Input", is_optional=True),
-        Column("Expected"),
-        Column("Output A"),
-        Column("Output B"),
+        Column("Figure"),
+        Column("A", "number"),
+        Column("B", "number"),
+        Column("B minus A (95%)", "number"),
+        Column("B minus A with its 95% interval", "chart", axis=axis),
+        Column("Verdict", "word", is_optional=True),
     ]
-    has_values = any({case["a"], case["b"]} - {0, 1} for case in cases)
-    columns += [Column("A", "number"), Column("B", "number")] * has_values + [
-        Column("Attempt B", "id", is_optional=True)
-    ]
-    rows = []
-    for case in cases:
-        a, b = outputs[case["a_locator"]], outputs[case["b_locator"]]
-        texts = [case["case_id"], b["input"], b["expected"], a["output"], b["output"]]
-        texts += [fmt.score(case["a"]), fmt.score(case["b"])] * has_values + [case["b_locator"]]
-        rows.append([Cell(text) for text in texts])
     return Table(columns, rows)
 
 
-def _changes(changed: Document) -> dict[str, list[str]]:
-    """What differs between the two sides, with its value in each."""
-    pairs = {"model": changed["model"], **{f"params[{name!r}]": pair for name, pair in changed["params"].items()}}
-    pairs["commit"] = changed["git_sha"] and [sha and sha[:7] for sha in changed["git_sha"]]
-    found = {
-        name: [fmt.UNKNOWN if value is None else fmt.value_text(value, indent=None) for value in pair]
-        for name, pair in pairs.items()
-        if pair
-    }
-    found |= {file: ["", "changed"] for file in changed["files"]}
-    if changed["config"] and not changed["model"] and not changed["params"]:
-        found["version, setup or a variable of env="] = ["", "changed"]
-    return found
+def _change_row(change: _FigureChange, limit: float) -> list[Cell]:
+    """Return a figure's cells. Its chart has zero in the middle, and reaches `limit` on each side."""
+    estimate = None
+    if change.delta is not None and change.interval:
+        value, low, high = ((number / limit + 1) / 2 for number in (change.delta, *change.interval))
+        estimate = Estimate(value, low, high)
+    show = fmt.percent if change.is_rate else fmt.score
+    interval = fmt.difference_interval(change.interval, is_rate=change.is_rate)
+    return [
+        Cell(change.title),
+        Cell(show(change.a)),
+        Cell(show(change.b)),
+        Cell(fmt.difference(change.delta, is_rate=change.is_rate), interval=interval),
+        Cell(estimate=estimate),
+        Cell(change.verdict, verdict=change.verdict),
+    ]
 
 
-def _changes_block(changed: Document) -> Block:
-    if not (rows := [[Cell(name), *map(Cell, pair)] for name, pair in _changes(changed).items()]):
-        return Text("Nothing that is recorded: the model, the params and the files that both used are the same.")
-    return Table([Column("What"), Column("A", "prose"), Column("B", "prose")], rows)
+def _listed_cases(
+    title: str, cases: list[ChangedCase], texts: Mapping[str, CaseTexts], most: int | None
+) -> list[Block]:
+    """List the first of the broken or the fixed cases, with each side's output."""
+    if not cases:
+        return []
+    shown = cases[:most]
+    # Only a comparison with a baseline has cases without an Attempt, and it has no page.
+    of_a = [texts[case["a_locator"] or ""] for case in shown]
+    of_b = [texts[case["b_locator"] or ""] for case in shown]
+    columns = [
+        FilledColumn(Column("Case"), [case["case_id"] or fmt.UNKNOWN for case in shown]),
+        FilledColumn(Column("Input", is_optional=True), [attempt["input"] for attempt in of_b]),
+        FilledColumn(Column("Expected"), [attempt["expected"] for attempt in of_b]),
+        FilledColumn(Column("Output A"), [attempt["output"] for attempt in of_a]),
+        FilledColumn(Column("Output B"), [attempt["output"] for attempt in of_b]),
+    ]
+    if any({case["a"], case["b"]} - {0, 1} for case in shown):  # otherwise the title says it all
+        columns.append(FilledColumn(Column("A", "number"), [fmt.score(case["a"]) for case in shown]))
+        columns.append(FilledColumn(Column("B", "number"), [fmt.score(case["b"]) for case in shown]))
+    locators = [case["b_locator"] or fmt.UNKNOWN for case in shown]
+    columns.append(FilledColumn(Column("Attempt B", "id", is_optional=True), locators))
+    note = f"The first {len(shown):,} of {len(cases):,}." if len(shown) < len(cases) else ""
+    return [Heading(title, note), table_of(columns)]
+
+
+# What differs between the sides
+
+
+def what_changed(comparison: Comparison) -> list[str]:
+    """Name each thing that differs between the two sides."""
+    return list(_changes(comparison["changed"]))
+
+
+def _changes(changed: ChangedConditions) -> dict[str, list[str]]:
+    """Return each thing that differs, with the text to show for it under A and under B."""
+    changes = {}
+    if changed["model"]:
+        changes["model"] = _value_texts(changed["model"])
+    for name, values in changed["params"].items():
+        changes[f"params[{name!r}]"] = _value_texts(values)
+    if changed["git_sha"]:
+        changes["commit"] = [fmt.commit(sha, dirty=False) for sha in changed["git_sha"]]
+    for file in changed["files"]:
+        changes[file] = ["", "changed"]
+    if changed["config"] and not changed["model"] and not changed["params"]:  # only its hash is recorded
+        changes["version, setup or a variable of env="] = ["", "changed"]
+    return changes
+
+
+def _value_texts(values: Iterable[Any]) -> list[str]:
+    return [fmt.UNKNOWN if value is None else fmt.value_text(value, indent=None) for value in values]
+
+
+# The list of comparisons, and the cases side by side
+
+
+def comparisons_page(current: SampleSummary) -> Page:
+    """List the comparisons between Experiments on each Eval, and then each Experiment's with its previous Run."""
+    blocks: list[Block] = []
+    for eval_name, ranked in standings(current["experiments"]).items():
+        if len(ranked) > 1:
+            blocks += [
+                Heading(eval_name),
+                sides_links(eval_name),
+                _pairs_table(eval_name, ranked, current["comparisons"]),
+            ]
+
+    titles, briefs = [], []
+    for experiment in current["experiments"]:
+        for eval_name, figures in experiment["by_eval"].items():
+            if figures["since_previous"]:
+                titles.append(fmt.title(experiment["label"], eval_name))
+                briefs.append(figures["since_previous"])
+    if briefs:
+        note = "The page of an older Run links to its own comparison."
+        blocks.append(Heading("Each newest Run (B) against the one before (A)", note))
+        blocks.append(table_of([FilledColumn(Column("Eval"), titles), *_verdict_columns(briefs)]))
+    return Page("Compare", blocks or [Text(_NO_PAIRS, "lead")], path=paths.COMPARISONS)
+
+
+def _pairs_table(eval_name: str, ranked: Sequence[RankedExperiment], every_pair: Sequence[ComparedPair]) -> Table:
+    """Return a row for each pair of the ranked Experiments that was compared on an Eval, the leader's first."""
+    place = {experiment["label"]: index for index, experiment in enumerate(ranked)}
+    pairs = [pair for pair in every_pair if pair["by_eval"].get(eval_name) and {pair["a"], pair["b"]} <= place.keys()]
+    pairs.sort(key=lambda pair: sorted([place[pair["a"]], place[pair["b"]]]))
+    return table_of(
+        [
+            FilledColumn(Column("B"), [pair["b"] for pair in pairs]),
+            FilledColumn(Column("A"), [pair["a"] for pair in pairs]),
+            *_verdict_columns([pair["by_eval"][eval_name] for pair in pairs]),
+        ]
+    )
+
+
+def _verdict_columns(briefs: Sequence[BriefComparison]) -> list[FilledColumn]:
+    return [
+        FilledColumn(Column("B against A"), [verdict_cell(brief) for brief in briefs]),
+        FilledColumn(Column("Shared cases", "number"), [f"{brief['shared_cases']:,}" for brief in briefs]),
+        FilledColumn(Column("Fixed in B", "number"), [f"{brief['fixed']:,}" for brief in briefs]),
+        FilledColumn(Column("Broken in B", "number"), [f"{brief['broken']:,}" for brief in briefs]),
+    ]
+
+
+def sides_links(eval_name: str) -> Links:
+    """Link to an Eval's `sides_page`."""
+    return Links([Cell("Cases side by side", "where they disagree", link=paths.sides_link(eval_name))])
+
+
+def sides_page(eval_name: str, sides: Sides) -> Page:
+    """Return the page of an Eval's cases with a column for each Experiment."""
+    counts = {button.key: button.count for button in sides.filters}  # a filter that keeps nothing is left out
+    cases = fmt.plural(counts.get("all", 0), "case")
+    disputed = f"{counts['disagree']:,} of" if "disagree" in counts else "none of the"
+    lead = Text(f"The {len(sides.titles)} Experiments disagree on {disputed} {cases}.", "lead")
+    title = f"{eval_name}: cases side by side"
+    return Page(title, [lead, sides], path=paths.sides_link(eval_name), section=paths.COMPARISONS)

@@ -1,85 +1,124 @@
-"""Past Runs: as a table, and in a browser as each Experiment's trend beside a list of them all."""
+"""The History page: past Runs as a table, and in a browser also each Experiment's trend and a list of every Run."""
+
+from collections.abc import Sequence
 
 from evalstand.report import formatting as fmt
 from evalstand.report import paths
 from evalstand.report.blocks import Block, Cell, Chart, Column, Heading, Page, Pictures, Point, Series, Table, Text
-from evalstand.report.projections import Document
-from evalstand.report.tables import NO_RUNS, Line, figures_table, measured_note, quality_of
+from evalstand.report.tables import (
+    HEADLINE_TITLES,
+    HEADLINE_UNITS,
+    NO_RUNS,
+    FilledColumn,
+    eval_columns,
+    headline_figure,
+    headline_for,
+    table_of,
+)
+from evalstand.results.documents import Headline, RunSummary
 
 _RUNS_IN_TABLE = 30
-_EVALS_IN_ENTRY = 3
+_EVALS_IN_LINK = 3
 _TREND_NOTE = "Oldest first, with the 95% interval. A hollow mark, or a *, is a Run with uncommitted changes."
 
 
-def history_page(runs: list[Document]) -> Page:
-    blocks: list[Block] = [_table(runs) if runs else Text(NO_RUNS, "lead")]
-    return Page("History", blocks, [f"{fmt.plural(len(runs), 'Run')}, newest first"] * bool(runs), paths.HISTORY)
+def history_page(runs: Sequence[RunSummary]) -> Page:
+    """Return the page that `evalstand history` prints. `runs` are newest first."""
+    if not runs:
+        return Page("History", [Text(NO_RUNS, "lead")], path=paths.HISTORY)
+    facts = [f"{fmt.plural(len(runs), 'Run')}, newest first"]
+    return Page("History", [_runs_table(runs)], facts=facts, path=paths.HISTORY)
 
 
-def trends_page(runs: list[Document]) -> Page:
+def trends_page(runs: Sequence[RunSummary]) -> Page:
+    """Return the site's page, which has charts above the table and every Run in a list beside it."""
     if not runs:
         return history_page(runs)
-    trends: dict[tuple[str, str], list[Document]] = {}
+    blocks: list[Block] = []
+    charts = _trend_charts(runs)
+    if charts:
+        blocks += [Heading("Trends", _TREND_NOTE), Pictures(charts)]
+    note = f"The newest {_RUNS_IN_TABLE}. The list at the side has them all." if len(runs) > _RUNS_IN_TABLE else ""
+    blocks += [Heading("Runs", note), _runs_table(runs[:_RUNS_IN_TABLE])]
+    links = [_run_link(run) for run in runs]
+    return Page("History", blocks, facts=[fmt.plural(len(runs), "Run")], path=paths.HISTORY, aside=links)
+
+
+def _runs_table(runs: Sequence[RunSummary]) -> Table:
+    """Return a row for each Eval of each Run."""
+    ids, times, names, commits, every = [], [], [], [], []
+    for run in runs:
+        remarks = _shard_note(run) + (" (imported)" if run["kind"] == "import" else "")
+        for eval_name, figures in run["by_eval"].items():
+            ids.append(Cell(run["id"], link=paths.run_link(run["id"])))
+            times.append(fmt.moment(run["started_at"]))
+            names.append(fmt.title(run["name"], eval_name) + remarks)
+            commits.append(fmt.commit(run["git_sha"], run["git_dirty"]))
+            every.append(figures)
+    return table_of(
+        [
+            FilledColumn(Column("Run", "id"), ids),
+            FilledColumn(Column("Started", "id", is_optional=True), times),
+            FilledColumn(Column("Name"), names),
+            *eval_columns(every, uncached=False),
+            FilledColumn(Column("Commit", "id", is_optional=True), commits),
+        ]
+    )
+
+
+def _run_link(run: RunSummary) -> Cell:
+    """Return a Run's entry in the list. Each Eval has its own line, since the Run's total would hide one."""
+    lines = [f"{fmt.moment(run['started_at'])} · {_version(run)}"]
+    for eval_name, figures in list(run["by_eval"].items())[:_EVALS_IN_LINK]:
+        figure = headline_figure(figures, headline_for([figures]))
+        result = fmt.joined(", ", figure.text, figure.measured_note)
+        lines.append(result if eval_name == run["name"] else f"{eval_name}: {result}")
+    if len(run["by_eval"]) > _EVALS_IN_LINK:
+        lines.append(f"and {len(run['by_eval']) - _EVALS_IN_LINK:,} more")
+    return Cell(run["name"] + _shard_note(run), "\n".join(lines), link=paths.run_link(run["id"]))
+
+
+def _trend_charts(runs: Sequence[RunSummary]) -> list[Chart]:
+    """Return a chart for each Eval that an Experiment has run twice or more. Each shard has other cases, so its own."""
+    trends: dict[tuple[str, str], list[RunSummary]] = {}
     for run in reversed(runs):
-        for name in run["by_eval"]:
-            trends.setdefault((name, _name(run)), []).append(run)
-    charts = [_trend(name, each) for (name, _), each in sorted(trends.items()) if len(each) > 1]
-    blocks: list[Block] = [Heading("Trends", _TREND_NOTE), Pictures(charts)] if charts else []
-    note = f"The newest {_RUNS_IN_TABLE}. The list at the side has them all." * (len(runs) > _RUNS_IN_TABLE)
-    blocks += [Heading("Runs", note), _table(runs[:_RUNS_IN_TABLE])]
-    return Page("History", blocks, [fmt.plural(len(runs), "Run")], paths.HISTORY, aside=[*map(_entry, runs)])
+        for eval_name in run["by_eval"]:
+            trends.setdefault((eval_name, run["name"] + _shard_note(run)), []).append(run)
+    return [_trend_chart(eval_name, trend) for (eval_name, _), trend in sorted(trends.items()) if len(trend) > 1]
 
 
-def _name(run: Document) -> str:
-    return f"{run['name']}{_shard(run)}"
+def _trend_chart(eval_name: str, runs: list[RunSummary]) -> Chart:
+    """Draw an Eval's headline figure over some Runs, which are oldest first."""
+    headline = headline_for(run["by_eval"][eval_name] for run in runs)
+    points = [_trend_point(run, eval_name, headline) for run in runs]
+    return Chart(
+        title=fmt.title(runs[0]["name"], eval_name) + _shard_note(runs[0]),
+        series=[Series(HEADLINE_TITLES[headline], points)],
+        kind="line",
+        x_label="Commit" if any(run["git_sha"] for run in runs) else "Started (UTC)",
+        y_label=HEADLINE_TITLES[headline],
+        y_unit=HEADLINE_UNITS[headline],
+    )
 
 
-def _shard(run: Document) -> str:
+def _trend_point(run: RunSummary, eval_name: str, headline: Headline) -> Point:
+    """Return a Run's point, named by its commit, or by its time outside Git."""
+    figure = headline_figure(run["by_eval"][eval_name], headline)
+    size = figure.measured_note or fmt.plural(figure.expected, "slot")
+    dirty_mark = "*" if run["git_dirty"] else ""
+    return Point(
+        x=run["git_sha"][:7] + dirty_mark if run["git_sha"] else fmt.short_moment(run["started_at"]),
+        y=figure.value,
+        interval=figure.interval,
+        label=f"{fmt.moment(run['started_at'])}, {_version(run)}, {size}",
+        link=paths.run_link(run["id"]),
+        is_hollow=bool(run["git_dirty"]),
+    )
+
+
+def _shard_note(run: RunSummary) -> str:
     return f" (shard {run['shard']})" if run["shard"] else ""
 
 
-def _version(run: Document) -> str:
-    return fmt.commit(run["git_sha"], run["git_dirty"]) if run["git_sha"] else str(run["id"])
-
-
-def _entry(run: Document) -> Cell:
-    """A Run's total would hide an Eval, so each has its own line."""
-    lines = [f"{fmt.moment(run['started_at'])} · {_version(run)}"]
-    for name, figures in list(run["by_eval"].items())[:_EVALS_IN_ENTRY]:
-        field, _, unit = quality_of([figures])
-        figure = ", ".join(filter(None, [fmt.in_unit(figures[field], unit), measured_note(figures, field)]))
-        lines.append(figure if name == run["name"] else f"{name}: {figure}")
-    lines += [f"and {len(run['by_eval']) - _EVALS_IN_ENTRY:,} more"] * (len(run["by_eval"]) > _EVALS_IN_ENTRY)
-    return Cell(_name(run), "\n".join(lines), paths.run_link(run["id"]))
-
-
-def _trend(eval_name: str, runs: list[Document]) -> Chart:
-    field, title, unit = quality_of([run["by_eval"][eval_name] for run in runs])
-    points = []
-    for run in runs:
-        figures, when = run["by_eval"][eval_name], fmt.moment(run["started_at"])
-        size = measured_note(figures, field) or fmt.plural(figures["expected"], "slot")
-        tick = run["git_sha"][:7] + "*" * bool(run["git_dirty"]) if run["git_sha"] else when[5:16]
-        label, link = f"{when}, {_version(run)}, {size}", paths.run_link(run["id"])
-        points.append(Point(tick, figures[field], figures[f"{field}_interval"], label, link, bool(run["git_dirty"])))
-    x_label = "Commit" if any(run["git_sha"] for run in runs) else "Started (UTC)"
-    name = fmt.title(runs[0]["name"], eval_name) + _shard(runs[0])
-    return Chart(name, [Series(title, points)], "line", x_label, title, y_unit=unit)
-
-
-def _table(runs: list[Document]) -> Table:
-    lines = [
-        Line(
-            [
-                Cell(run["id"], link=paths.run_link(run["id"])),
-                Cell(fmt.moment(run["started_at"])),
-                Cell(fmt.title(run["name"], name) + _shard(run) + " (imported)" * (run["kind"] == "import")),
-            ],
-            figures,
-            [Cell(fmt.commit(run["git_sha"], run["git_dirty"]))],
-        )
-        for run in runs
-        for name, figures in run["by_eval"].items()
-    ]
-    before = [Column("Run", "id"), Column("Started", "id", is_optional=True), Column("Name")]
-    return figures_table(before, lines, [Column("Commit", "id", is_optional=True)], cost="total_cost_usd")
+def _version(run: RunSummary) -> str:
+    return fmt.commit(run["git_sha"], run["git_dirty"]) if run["git_sha"] else run["id"]

@@ -1,7 +1,14 @@
-"""The Sample: which Experiment is best on each Eval, and what has changed since the previous Run."""
+"""The pages about the whole Sample.
+
+The Overview says which Experiment is best on each Eval, and what has changed since the previous Run. About gives the
+project's own descriptions of them.
+"""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from inspect import cleandoc
+from typing import NamedTuple
 
 from evalstand.report import formatting as fmt
 from evalstand.report import paths
@@ -12,6 +19,7 @@ from evalstand.report.blocks import (
     Column,
     Heading,
     Links,
+    Markdown,
     Notice,
     Page,
     Pictures,
@@ -20,247 +28,465 @@ from evalstand.report.blocks import (
     Table,
     Text,
 )
-from evalstand.report.detail_tables import keys_shown, slice_table, sliced_experiments_table
-from evalstand.report.projections import Document
+from evalstand.report.pages.compare import sides_links
 from evalstand.report.ranking import standings
 from evalstand.report.tables import (
+    HEADLINE_TITLES,
+    HEADLINE_UNITS,
     NO_RUNS,
-    Line,
+    FilledColumn,
     coverage_lines,
-    figures_table,
-    mean_cell,
-    quality_of,
-    rate_cell,
+    eval_columns,
+    headline_cell,
+    headline_figure,
+    headline_for,
+    keys_shown,
     result_phrase,
+    slice_table,
+    sliced_experiments_table,
+    table_of,
     verdict_cell,
 )
+from evalstand.results.documents import (
+    FullFigures,
+    Headline,
+    RankedEval,
+    RankedExperiment,
+    SampleKind,
+    SampleSummary,
+    SincePrevious,
+    SlicesByKey,
+)
 
-_FACTS = {
+_SAMPLE_FACTS: dict[SampleKind, str] = {
     "current": "The newest results that match the project as it is now",
     "recorded": "The project's files are not here, so these are the results of the last recorded project",
     "pooled": "Every distinct Attempt that matches the project, pooled",
     "named": "The Runs that were named, each whole",
 }
+_TERMS = {
+    "Pass rate": "Passes over passes and fails. Where some cases were not measured, it says how many were.",
+    "95% interval": "The range that a rate or a mean would probably settle in, with more cases of the same kind.",
+    "Rank": "It counts what is missing as 0, so that failing to answer hard cases cannot win.",
+    "Verdict": "Paired on the cases that both sides measured. It is “better” or “worse” when p is under 0.05, and "
+    "otherwise “inconclusive”, which does not mean that the two are equal.",
+    "-": "Unknown, and never zero.",
+}
+_MOST_MATRIX_COLUMNS = 6  # of Evals, before the matrix is turned round
+_MOST_SETTING_TEXT = 4000  # characters
 
-_Entry = tuple[Document, str, Document]  # an Experiment, an Eval's name, and its figures there
+
+class Standing(NamedTuple):
+    """How one Experiment did on one Eval: a row of the Overview."""
+
+    experiment: RankedExperiment
+    eval_name: str
+
+    @property
+    def figures(self) -> RankedEval:
+        return self.experiment["by_eval"][self.eval_name]
+
+    @property
+    def slices(self) -> SlicesByKey:
+        return self.experiment["slices"][self.eval_name]
+
+    @property
+    def label(self) -> str:
+        return self.experiment["label"]
+
+    @property
+    def title(self) -> str:
+        """Name the Experiment and the Eval, or only one where they have the same name."""
+        return self.label if self.experiment["name"] == self.eval_name else f"{self.label} / {self.eval_name}"
+
+    @property
+    def link(self) -> str:
+        """Link to the newest Run that its results come from."""
+        return paths.run_link(self.figures["runs"][0])
 
 
-def overview_page(current: Document, by: Sequence[str] | None = None) -> Page:
-    entries = [(each, name, figures) for each in current["experiments"] for name, figures in each["by_eval"].items()]
-    ranked = standings(current["experiments"])
-    contested = {name: each for name, each in ranked.items() if len(each) > 1}
-    stale = [entry for entry in entries if entry[2]["stale"]]
-    alone = [(each, name, f) for each, name, f in entries if not f["stale"] and not (name in contested and f["rank"])]
+class Contest(NamedTuple):
+    """An Eval on which two or more Experiments have current results."""
 
-    facts = [_FACTS[current["sample"]]] if entries else []
-    blocks: list[Block] = [Text(_lead(contested, alone, has_stale=bool(stale)), "lead")]
-    gaps = [line for each, name, figures in entries for line in coverage_lines(title_of(each, name), figures)]
-    if stale and len(stale) < len(entries):
-        gaps.append(f"Stale, and set apart below: {fmt.some([title_of(each, name) for each, name, _ in stale], 6)}.")
-    if imported := [each["label"] for each in current["experiments"] if each["imported_from"]]:
-        facts.append(f"imported from other tools: {fmt.some(imported, 6)}")
-    if gaps or current["warnings"]:
-        blocks.append(Notice("Coverage", gaps + current["warnings"]))
-    if len(contested) > 1:
-        blocks.append(_matrix(contested))
-    for name, experiments in contested.items():
-        blocks.append(Heading(name, fmt.gist(experiments[0]["by_eval"][name]["description"])))
-        blocks += [Text(_leader_sentence(name, experiments))] * (len(contested) + len(alone) > 1)
-        blocks += _contest_blocks(name, experiments, by)
-    if alone:
-        blocks += [Heading("Other Evals")] * bool(contested) + [_unranked_table(alone), *_left_out_note(alone)]
-        for each, name, figures in alone:
-            slices = each["slices"][name]
-            blocks += [slice_table(key, slices[key], name) for key in keys_shown(slices, figures, by)]
-    blocks += _change_blocks([entry for entry in entries if entry[2]["since_previous"] and not entry[2]["stale"]])
+    eval_name: str
+    ranked: Sequence[Standing]  # best first
+
+    @property
+    def leader(self) -> Standing:
+        return self.ranked[0]
+
+    @property
+    def runner_up(self) -> Standing:
+        return self.ranked[1]
+
+    @property
+    def is_level(self) -> bool:
+        return self.runner_up.figures["rank"] == 1
+
+    @property
+    def has_clear_leader(self) -> bool:
+        """Say whether the lead is more than chance."""
+        against = self.runner_up.figures["against_leader"]
+        return against is not None and against["verdict"] == "worse"
+
+    @property
+    def headline(self) -> Headline:
+        return headline_for(standing.figures for standing in self.ranked)
+
+
+def standings_in(current: SampleSummary) -> list[Standing]:
+    return [Standing(experiment, name) for experiment in current["experiments"] for name in experiment["by_eval"]]
+
+
+def contests_in(current: SampleSummary) -> list[Contest]:
+    return [
+        Contest(eval_name, [Standing(experiment, eval_name) for experiment in ranked])
+        for eval_name, ranked in standings(current["experiments"]).items()
+        if len(ranked) > 1
+    ]
+
+
+def overview_page(current: SampleSummary, by: Sequence[str] | None = None) -> Page:
+    """Return the Overview: the answer in a sentence, each contest, the other Evals, the changes, and what is stale.
+
+    `by` names the metadata keys to give figures for; with None, those that group the cases are chosen.
+    """
+    every, contests = standings_in(current), contests_in(current)
+    contested = {contest.eval_name for contest in contests}
+    stale = [standing for standing in every if standing.figures["stale"]]
+    fresh = [standing for standing in every if not standing.figures["stale"]]
+    others = [standing for standing in fresh if not (standing.eval_name in contested and standing.figures["rank"])]
+
+    blocks: list[Block] = [Text(_lead(contests, others, has_stale=bool(stale)), "lead")]
+    gaps = [line for standing in every for line in coverage_lines(standing.title, standing.figures)]
+    if stale and fresh:
+        gaps.append(f"Stale, and set apart below: {fmt.some([standing.title for standing in stale], 6)}.")
+    gaps += current["warnings"]
+    if gaps:
+        blocks.append(Notice("Coverage", gaps))
+
+    if len(contests) > 1:
+        blocks.append(_matrix(contests))
+    for contest in contests:
+        blocks.append(Heading(contest.eval_name, fmt.gist(contest.leader.figures["description"])))
+        if len(contests) + len(others) > 1:
+            blocks.append(Text(_leader_sentence(contest)))
+        blocks += _contest_blocks(contest, by)
+    if others and contests:
+        blocks.append(Heading("Other Evals"))
+    if others:
+        blocks += _uncontested_blocks(others, by)
+    blocks += _change_blocks(fresh)
     if stale:
-        changed = sorted({file for _, _, figures in stale for file in figures["stale_because"]})
-        blocks.append(Heading("Stale results", "Excluded from the current results, and not ranked with them."))
-        blocks += [Notice("Changed since these ran", changed), _unranked_table(stale)]
-    return Page("Overview", blocks, facts, paths.OVERVIEW)
+        blocks += _stale_blocks(stale)
+
+    facts = [_SAMPLE_FACTS[current["sample"]]] if every else []
+    imported = [experiment["label"] for experiment in current["experiments"] if experiment["imported_from"]]
+    if imported:
+        facts.append(f"imported from other tools: {fmt.some(imported, 6)}")
+    return Page("Overview", blocks, facts=facts, path=paths.OVERVIEW)
 
 
-def title_of(experiment: Document, eval_name: str) -> str:
-    return str(experiment["label"]) if experiment["name"] == eval_name else f"{experiment['label']} / {eval_name}"
+# The answer in a sentence
 
 
-def _lead(contested: dict[str, list[Document]], alone: list[_Entry], *, has_stale: bool) -> str:
-    if len(contested) == 1:
-        [(name, experiments)] = contested.items()
-        return f"On {name}, {_leader_sentence(name, experiments)}"
-    if contested:
-        return _wins_sentence(contested, has_others=bool(alone))
-    if not alone:
+def _lead(contests: Sequence[Contest], others: Sequence[Standing], *, has_stale: bool) -> str:
+    """Say who wins, or where there is no contest, how the Evals did."""
+    if len(contests) == 1:
+        return f"On {contests[0].eval_name}, {_leader_sentence(contests[0])}"
+    if contests:
+        return _wins_sentence(contests, has_others=bool(others))
+    if not others:
         return "The project has changed since these results. Run it again for current ones." if has_stale else NO_RUNS
-    if len(alone) == 1:
-        return f"{title_of(*alone[0][:2])} {result_phrase(alone[0][2])}."
-    troubled = sum(bool(f["counts"]["fail"] or f["counts"]["error"] or f["with_broken_scorer"]) for _, _, f in alone)
+    if len(others) == 1:
+        return f"{others[0].title} {result_phrase(others[0].figures)}."
+    troubled = sum(_has_failures(standing.figures) for standing in others)
     if troubled:
-        return f"{troubled:,} of {len(alone):,} Evals {'has' if troubled == 1 else 'have'} cases that fail or break."
-    return f"No recorded case fails in any of the {len(alone):,} Evals."
+        return f"{troubled:,} of {len(others):,} Evals {'has' if troubled == 1 else 'have'} cases that fail or break."
+    return f"No recorded case fails in any of the {len(others):,} Evals."
 
 
-def _leader_sentence(name: str, experiments: list[Document]) -> str:
-    leader, second = (each["label"] for each in experiments[:2])
-    best, next_best = (each["by_eval"][name] for each in experiments[:2])
-    if next_best["rank"] == 1:
-        return f"{leader} and {second} are level. {leader} {result_phrase(best)}."
-    against = next_best["against_leader"]
-    if not against or not against["shared_cases"]:
-        lead = f"It shares no measured case with {second}, so its lead is untested."
-    else:
-        lead = {
+def _has_failures(figures: FullFigures) -> bool:
+    return bool(figures["counts"]["fail"] or figures["counts"]["error"] or figures["with_broken_scorer"])
+
+
+def _leader_sentence(contest: Contest) -> str:
+    """Name the leader of one contest, and say whether its lead over the runner-up is more than chance."""
+    leader, second = contest.leader.label, contest.runner_up.label
+    result = result_phrase(contest.leader.figures)
+    if contest.is_level:
+        return f"{leader} and {second} are level. {leader} {result}."
+    against = contest.runner_up.figures["against_leader"]
+    if against and against["shared_cases"]:
+        findings = {
             "worse": f"Its lead over {second} is more than chance",
             "inconclusive": f"Its lead over {second} could be chance",
             "better": f"But {second} is better on the cases that both measured",
-        }[against["verdict"]] + f" ({fmt.p_value(against['p_value'])})."
-    return f"{leader} ranks first of {len(experiments)}. It {result_phrase(best)}. {lead}"
-
-
-def _wins_sentence(contested: dict[str, list[Document]], *, has_others: bool) -> str:
-    runners_up = {name: experiments[1]["by_eval"][name] for name, experiments in contested.items()}
-    wins = Counter(contested[name][0]["label"] for name, second in runners_up.items() if second["rank"] > 1)
-    if not wins:
-        return f"The best Experiments are level on each of the {len(contested):,} Evals."
-    [(leader, count), *others] = wins.most_common()
-    clear = sum(
-        contested[name][0]["label"] == leader and (second["against_leader"] or {}).get("verdict") == "worse"
-        for name, second in runners_up.items()
-    )
-    every = "both Evals" if count == 2 else f"all {count:,} Evals"
-    every += " where it has rivals" * has_others
-    sentence = (
-        f"{leader} ranks first on {every if count == len(contested) else f'{count:,} of {len(contested):,} Evals'}"
-    )
-    if clear == count:
-        sentence += ", by more than chance."
+        }
+        lead = f"{findings[against['verdict']]} ({fmt.p_value(against['p_value'])})."
     else:
-        sentence += f", by more than chance on {clear:,} of them." if clear else ", but that could be chance."
-    return " ".join([sentence, *(f"{other} ranks first on {times:,}." for other, times in others[:2])])
+        lead = f"It shares no measured case with {second}, so its lead is untested."
+    return f"{leader} ranks first of {len(contest.ranked)}. It {result}. {lead}"
 
 
-def _matrix(contested: dict[str, list[Document]]) -> Table:
-    """A row for each Experiment and a column for each Eval, or the other way round where that is narrower."""
-    cells: dict[tuple[str, str], Cell] = {}
+def _wins_sentence(contests: Sequence[Contest], *, has_others: bool) -> str:
+    """Name the Experiments that lead the most contests."""
+    wins = Counter(contest.leader.label for contest in contests if not contest.is_level)
+    if not wins:
+        return f"The best Experiments are level on each of the {len(contests):,} Evals."
+    (leader, count), *rivals = wins.most_common()
+
+    if count < len(contests):
+        where = f"{count:,} of {len(contests):,} Evals"
+    else:
+        where = "both Evals" if count == 2 else f"all {count:,} Evals"
+        if has_others:
+            where += " where it has rivals"
+
+    clear = sum(contest.leader.label == leader and contest.has_clear_leader for contest in contests)
+    if clear == count:
+        certainty = "by more than chance"
+    elif clear:
+        certainty = f"by more than chance on {clear:,} of them"
+    else:
+        certainty = "but that could be chance"
+
+    sentences = [f"{leader} ranks first on {where}, {certainty}."]
+    sentences += [f"{rival} ranks first on {times:,}." for rival, times in rivals[:2]]
+    return " ".join(sentences)
+
+
+# Contests
+
+
+def _matrix(contests: Sequence[Contest]) -> Table:
+    """Return a row for each Experiment and a column for each Eval, or the other way round where that is narrower."""
+    cells: dict[tuple[str, str], Cell] = {}  # by Experiment and Eval
     ranks: dict[str, list[int]] = {}
-    for name, experiments in contested.items():
-        field, _, _ = quality_of([each["by_eval"][name] for each in experiments])
-        for each in experiments:
-            figures = each["by_eval"][name]
-            cell = (rate_cell if field == "pass_rate" else mean_cell)(figures)
-            link = paths.run_link(figures["runs"][0])
-            cells[each["label"], name] = Cell(cell.text, cell.note, link, figures[field], cell.interval)
-            ranks.setdefault(each["label"], []).append(figures["rank"])
+    for contest in contests:
+        headline = contest.headline
+        for standing in contest.ranked:
+            cell = headline_cell(standing.figures, headline)
+            shade = headline_figure(standing.figures, headline).value
+            cells[standing.label, contest.eval_name] = replace(cell, link=standing.link, shade=shade)
+            ranks.setdefault(standing.label, []).append(standing.figures["rank"] or 0)
     labels = sorted(ranks, key=lambda label: (sum(ranks[label]) / len(ranks[label]), label))
-    corner, down, across = "Experiment", labels, list(contested)
-    if len(across) > max(6, len(down)):
-        corner, down, across, cells = "Eval", across, down, {(name, label): c for (label, name), c in cells.items()}
-    rows = [[Cell(row), *(cells.get((row, column), Cell(fmt.UNKNOWN)) for column in across)] for row in down]
-    return Table([Column(corner), *(Column(title, "number") for title in across)], rows)
+    evals = [contest.eval_name for contest in contests]
+
+    if len(evals) > max(_MOST_MATRIX_COLUMNS, len(labels)):
+        columns = [Column("Eval"), *(Column(label, "number") for label in labels)]
+        rows = [[name, *(cells.get((label, name), fmt.UNKNOWN) for label in labels)] for name in evals]
+    else:
+        columns = [Column("Experiment"), *(Column(name, "number") for name in evals)]
+        rows = [[label, *(cells.get((label, name), fmt.UNKNOWN) for name in evals)] for label in labels]
+    return Table(columns, rows)
 
 
-def _contest_blocks(name: str, experiments: list[Document], by: Sequence[str] | None) -> list[Block]:
-    lines = []
-    for each in experiments:
-        figures = each["by_eval"][name]
-        label = Cell(each["label"], link=paths.run_link(figures["runs"][0]))
-        against = Cell("leader") if each is experiments[0] else verdict_cell(figures["against_leader"])
-        lines.append(Line([Cell(str(figures["rank"])), label], figures, [against, _runs_cell(figures)]))
-    after = [Column("Against the leader", "word"), Column("Run", "id", is_optional=True)]
-    blocks: list[Block] = [
-        figures_table([Column("#", "rank"), Column("Experiment")], lines, after, cost="uncached_cost_usd"),
-        *_rank_note(name, experiments),
-        *_left_out_note([(each, name, each["by_eval"][name]) for each in experiments]),
-        Links([Cell("Cases side by side", "where they disagree", paths.sides_link(name))]),
-        Pictures(_trade_offs(name, experiments)),
+def _contest_blocks(contest: Contest, by: Sequence[str] | None) -> list[Block]:
+    """Return the ranking on one Eval, its charts, and the Experiments' figures by metadata key."""
+    ranked = contest.ranked
+    verdicts = [Cell("leader"), *(verdict_cell(standing.figures["against_leader"]) for standing in ranked[1:])]
+    columns = [
+        FilledColumn(Column("#", "rank"), [str(standing.figures["rank"]) for standing in ranked]),
+        FilledColumn(Column("Experiment"), [Cell(standing.label, link=standing.link) for standing in ranked]),
+        *eval_columns([standing.figures for standing in ranked], uncached=True),
+        FilledColumn(Column("Against the leader", "word"), verdicts),
+        _runs_column(ranked),
     ]
-    for key in keys_shown(experiments[0]["slices"][name], experiments[0]["by_eval"][name], by):
-        named = [(each["label"], each["slices"][name].get(key, {})) for each in experiments]
-        blocks.append(sliced_experiments_table(key, named))
+    blocks: list[Block] = [
+        table_of(columns),
+        *_rank_note(contest),
+        *_left_out_note(ranked),
+        sides_links(contest.eval_name),
+        Pictures(_trade_offs(contest)),
+    ]
+    for key in keys_shown(contest.leader.slices, contest.leader.figures, by):
+        by_experiment = {standing.label: standing.slices.get(key, {}) for standing in ranked}
+        blocks.append(sliced_experiments_table(key, by_experiment))
     return blocks
 
 
-def _rank_note(name: str, experiments: list[Document]) -> list[Block]:
-    every = {each["label"]: each["by_eval"][name] for each in experiments}
-    field, _, unit = quality_of(list(every.values()))
-    if all(figures[f"{field}_measured"] == figures["expected"] for figures in every.values()):
+def _runs_column(rows: Sequence[Standing]) -> FilledColumn:
+    cells = []
+    for standing in rows:
+        newest, *older = standing.figures["runs"]
+        cells.append(Cell(newest, f"and {len(older):,} earlier" if older else "", link=standing.link))
+    return FilledColumn(Column("Run", "id", is_optional=True), cells)
+
+
+def _rank_note(contest: Contest) -> list[Block]:
+    """Give the values that the ranks come from, where they differ from those in the table."""
+    headline = contest.headline
+    by_label = {standing.label: headline_figure(standing.figures, headline) for standing in contest.ranked}
+    if all(figure.measured == figure.expected for figure in by_label.values()):
         return []
-    floors = [f"{label} {fmt.in_unit(figures[f'{field}_floor'], unit)}" for label, figures in every.items()]
+    floors = [f"{label} {fmt.in_unit(figure.floor, figure.unit)}" for label, figure in by_label.items()]
     return [Text(f"Ranks count what was not measured as 0: {fmt.some(floors, 6)}.", "note")]
 
 
-def _left_out_note(entries: list[_Entry]) -> list[Block]:
-    counts = [
-        f"{count:,} in {title_of(each, name)}"
-        for each, name, figures in entries
-        if (count := figures["judged"] - figures["pass_rate_measured"])
-    ]
-    return [Text(f"A rate leaves out what passed while a scorer broke: {fmt.some(counts, 6)}.", "note")] * bool(counts)
+def _left_out_note(rows: Sequence[Standing]) -> list[Block]:
+    """Explain a pass rate that has fewer passes in it than the counts beside it."""
+    counts = []
+    for standing in rows:
+        left_out = standing.figures["judged"] - standing.figures["pass_rate_measured"]
+        if left_out:
+            counts.append(f"{left_out:,} in {standing.title}")
+    if not counts:
+        return []
+    return [Text(f"A rate leaves out what passed while a scorer broke: {fmt.some(counts, 6)}.", "note")]
 
 
-def _trade_offs(name: str, experiments: list[Document]) -> list[Chart]:
-    """What has no complete cost or no latency of its own is named, and not drawn at zero."""
-    every = {each["label"]: each["by_eval"][name] for each in experiments}
-    field, title, unit = quality_of(list(every.values()))
-
-    def cost(figures: Document) -> float | None:
-        is_known = not figures["uncached_unpriced_call_count"] and "usage" not in figures["damaged"]
-        whole = figures["uncached_cost_usd"] if is_known else None
-        return None if whole is None else whole / figures["result_count"] * 1000
-
+def _trade_offs(contest: Contest) -> list[Chart]:
+    """Plot quality against cost and against latency, wherever two or more Experiments can be placed."""
     charts = []
-    for what, axis, x_unit, x_of in (
-        ("cost", "Cost of 1,000 Attempts, uncached", "cost", cost),
-        ("latency", "Median latency", "duration", lambda figures: figures["latency_ms"]["p50"]),
-    ):
-        points = [
-            Point(x, figures[field], figures[f"{field}_interval"], label, paths.run_link(figures["runs"][0]))
-            for label, figures in every.items()
-            if figures[field] is not None and (x := x_of(figures)) is not None
-        ]
-        absent = [label for label in every if all(point.label != label for point in points)]
-        note = f"Unknown for {fmt.some(absent, 4)}." if absent else ""
-        if len(points) > 1 and (what == "cost" or any(float(point.x) >= 1 for point in points)):  # under 1 ms is noise
-            charts.append(
-                Chart(f"{title} against {what}", [Series(title, points)], "scatter", axis, title, x_unit, unit, note)
-            )
+    costs = _trade_off_points(contest, _cost_of_thousand)
+    if len(costs) > 1:
+        charts.append(_trade_off(contest, costs, "cost", x_label="Cost of 1,000 Attempts, uncached", x_unit="cost"))
+    latencies = _trade_off_points(contest, lambda figures: figures["latency_ms"]["p50"])
+    if len(latencies) > 1 and any(float(point.x) >= 1 for point in latencies):  # under 1 ms is noise
+        charts.append(_trade_off(contest, latencies, "latency", x_label="Median latency", x_unit="duration"))
     return charts
 
 
-def _runs_cell(figures: Document) -> Cell:
-    newest, *older = figures["runs"]
-    return Cell(newest, f"and {len(older):,} earlier" if older else "", paths.run_link(newest))
+def _cost_of_thousand(figures: FullFigures) -> float | None:
+    """Return the uncached cost of 1,000 Attempts, or None if any part of it is unknown."""
+    if figures["uncached_cost_usd"] is None or figures["uncached_unpriced_call_count"] or "usage" in figures["damaged"]:
+        return None
+    return figures["uncached_cost_usd"] / figures["result_count"] * 1000
 
 
-def _unranked_table(entries: list[_Entry]) -> Table:
-    lines = [
-        Line([Cell(title_of(each, name), link=paths.run_link(figures["runs"][0]))], figures, [_runs_cell(figures)])
-        for each, name, figures in entries
-    ]
-    return figures_table([Column("Eval")], lines, [Column("Run", "id", is_optional=True)], cost="uncached_cost_usd")
+def _trade_off_points(contest: Contest, x_of: Callable[[FullFigures], float | None]) -> list[Point]:
+    points, headline = [], contest.headline
+    for standing in contest.ranked:
+        quality = headline_figure(standing.figures, headline)
+        if quality.value is not None and (x := x_of(standing.figures)) is not None:
+            points.append(Point(x, quality.value, quality.interval, label=standing.label, link=standing.link))
+    return points
 
 
-def _change_blocks(entries: list[_Entry]) -> list[Block]:
-    def is_same(since: Document) -> bool:
-        return bool(since["shared_cases"]) and not since["fixed"] and not since["broken"]
+def _trade_off(contest: Contest, points: list[Point], what: str, *, x_label: str, x_unit: str) -> Chart:
+    """Return a scatter chart. An Experiment that has no point is named under it, and not drawn at zero."""
+    drawn = {point.label for point in points}
+    absent = [standing.label for standing in contest.ranked if standing.label not in drawn]
+    quality = HEADLINE_TITLES[contest.headline]
+    return Chart(
+        title=f"{quality} against {what}",
+        series=[Series(quality, points)],
+        kind="scatter",
+        x_label=x_label,
+        y_label=quality,
+        x_unit=x_unit,
+        y_unit=HEADLINE_UNITS[contest.headline],
+        note=f"Unknown for {fmt.some(absent, 4)}." if absent else "",
+    )
 
-    blocks: list[Block] = [Heading("Since the previous Run", "Paired on the cases that both measured.")] * bool(entries)
-    if moved := [entry for entry in entries if not is_same(entry[2]["since_previous"])]:
-        blocks.append(_changes_table(moved))
-    if same := [title_of(each, name) for each, name, figures in entries if is_same(figures["since_previous"])]:
-        blocks.append(Text(f"No case changed its result in {fmt.some(same, 8)}."))
+
+# Results that are not ranked, and changes
+
+
+def _unranked_table(rows: Sequence[Standing]) -> Table:
+    titles = FilledColumn(Column("Eval"), [Cell(standing.title, link=standing.link) for standing in rows])
+    figures = eval_columns([standing.figures for standing in rows], uncached=True)
+    return table_of([titles, *figures, _runs_column(rows)])
+
+
+def _uncontested_blocks(rows: Sequence[Standing], by: Sequence[str] | None) -> list[Block]:
+    blocks: list[Block] = [_unranked_table(rows), *_left_out_note(rows)]
+    for standing in rows:
+        for key in keys_shown(standing.slices, standing.figures, by):
+            blocks.append(slice_table(key, standing.slices[key], standing.eval_name))
     return blocks
 
 
-def _changes_table(entries: list[_Entry]) -> Table:
-    rows = []
-    for each, name, figures in entries:
-        since = figures["since_previous"]
-        show = fmt.percent if since["measure"] == "pass_rate" else fmt.score
-        counts = [Cell(f"{since[key]:,}" if since["shared_cases"] else fmt.UNKNOWN) for key in ("fixed", "broken")]
-        values = [Cell(show(since["a_value"])), Cell(show(since["b_value"]))]
-        changed = Cell(fmt.some(since["changed"], 4) or "nothing that is recorded")
-        rows.append([Cell(title_of(each, name)), *values, verdict_cell(since), *counts, changed])
-    columns = [Column("Eval"), Column("Before", "number"), Column("After", "number"), Column("Verdict")]
-    columns += [Column("Fixed", "number"), Column("Broken", "number"), Column("What changed", is_optional=True)]
-    return Table(columns, rows)
+def _stale_blocks(stale: Sequence[Standing]) -> list[Block]:
+    changed = sorted({file for standing in stale for file in standing.figures["stale_because"]})
+    return [
+        Heading("Stale results", "Excluded from the current results, and not ranked with them."),
+        Notice("Changed since these ran", changed),
+        _unranked_table(stale),
+    ]
+
+
+def _change_blocks(fresh: Sequence[Standing]) -> list[Block]:
+    """Compare each result with the previous Run's. Those in which no case changed are only named."""
+    rows, unchanged = [], []
+    for standing in fresh:
+        since = standing.figures["since_previous"]
+        if not since:
+            continue
+        if since["shared_cases"] and not since["fixed"] and not since["broken"]:
+            unchanged.append(standing.title)
+        else:
+            rows.append(_change_row(standing.title, since))
+
+    blocks: list[Block] = []
+    if rows or unchanged:
+        blocks.append(Heading("Since the previous Run", "Paired on the cases that both measured."))
+    if rows:
+        columns = [
+            Column("Eval"),
+            Column("Before", "number"),
+            Column("After", "number"),
+            Column("Verdict"),
+            Column("Fixed", "number"),
+            Column("Broken", "number"),
+            Column("What changed", is_optional=True),
+        ]
+        blocks.append(Table(columns, rows))
+    if unchanged:
+        blocks.append(Text(f"No case changed its result in {fmt.some(unchanged, 8)}."))
+    return blocks
+
+
+def _change_row(title: str, since: SincePrevious) -> list[Cell]:
+    """Return the row of an Eval whose cases changed, or that shares none with the previous Run."""
+    unit = HEADLINE_UNITS[since["measure"]]
+    return [
+        Cell(title),
+        Cell(fmt.in_unit(since["a_value"], unit)),
+        Cell(fmt.in_unit(since["b_value"], unit)),
+        verdict_cell(since),
+        Cell(f"{since['fixed']:,}" if since["shared_cases"] else fmt.UNKNOWN),
+        Cell(f"{since['broken']:,}" if since["shared_cases"] else fmt.UNKNOWN),
+        Cell(fmt.some(since["changed"], 4) or "nothing that is recorded"),
+    ]
+
+
+# About
+
+
+def about_page(current: SampleSummary, notes: Sequence[Cell]) -> Page:
+    """Return the About page: links to the project's notes, each Eval and Experiment, and how to read the numbers."""
+    blocks: list[Block] = [Heading("Notes"), Links(notes)] if notes else []
+    if not current["experiments"]:
+        blocks.append(Text(NO_RUNS, "lead"))
+    evals = {standing.eval_name: standing.figures for standing in standings_in(current)}
+    for eval_name, figures in evals.items():
+        scorers = ", ".join(figures["by_scorer"]) or "checks"
+        facts = [fmt.plural(figures["declared_cases"], "case"), f"scored by {scorers}", figures["filepath"]]
+        blocks.append(Heading(f"Eval: {eval_name}", " · ".join(facts)))
+        if figures["description"]:
+            blocks.append(Markdown(cleandoc(figures["description"])))
+    for experiment in current["experiments"]:
+        blocks += _about_experiment(experiment)
+    blocks.append(Heading("Reading the numbers"))
+    blocks.append(Table([Column("Term", "word"), Column("Meaning", "prose")], _TERMS.items()))
+    return Page("About", blocks, path=paths.ABOUT)
+
+
+def _about_experiment(experiment: RankedExperiment) -> list[Block]:
+    """Return an Experiment's description and settings, or nothing if it has neither."""
+    params = {f"params[{name!r}]": value for name, value in experiment["params"].items()}
+    rows = [
+        [name, fmt.shortened(fmt.value_text(value), _MOST_SETTING_TEXT)]
+        for name, value in {"model": experiment["model"], **params}.items()
+        if value is not None
+    ]
+    if not rows and not experiment["description"]:
+        return []
+    blocks: list[Block] = [Heading(f"Experiment: {experiment['label']}", f"on {', '.join(experiment['by_eval'])}")]
+    if experiment["description"]:
+        blocks.append(Markdown(cleandoc(experiment["description"])))
+    if rows:
+        blocks.append(Table([Column("Setting"), Column("Value", "prose")], rows))
+    return blocks

@@ -1,6 +1,6 @@
-"""One Run: its totals, what lies behind them, and its cases."""
+"""The page of one Run: its totals, what lies behind them, and its cases."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from evalstand.report import formatting as fmt
 from evalstand.report import paths
@@ -23,154 +23,220 @@ from evalstand.report.blocks import (
     Table,
     Text,
 )
-from evalstand.report.detail_tables import class_blocks, keys_shown, repeat_blocks, slice_table
 from evalstand.report.gates import threshold_sentence
-from evalstand.report.projections import Document
 from evalstand.report.tables import (
-    Line,
+    FilledColumn,
+    TitledEval,
     calls_phrase,
-    cost_of,
+    class_blocks,
     coverage_lines,
-    figures_table,
+    eval_columns,
     has_several_measures,
     has_verdicts,
-    measured_note,
+    headline_figure,
+    keys_shown,
+    repeat_blocks,
     result_phrase,
     scorers_table,
+    slice_table,
+    table_of,
+    title_for,
+    total_cost_text,
     verdict_cell,
 )
+from evalstand.results.documents import Bin, BriefComparison, Headline, RunDetails
+
+_MOST_PARAMS_TEXT = 300  # characters
 
 
 def run_page(
-    run: Document,
+    run: RunDetails,
     cases: Cases | None,
     by: Sequence[str] | None = None,
-    since: Mapping[str, Document | None] | None = None,
+    since: Mapping[str, BriefComparison | None] | None = None,
 ) -> Page:
-    """`since` has, by Eval, its comparison with the previous Run."""
-    evals = list(run["by_eval"].items())
-    blocks = _opening(run)
-    if len(evals) == 1:
-        blocks += [Figures(_totals(run)), Counts(run["counts"])]
-    else:
-        lines = [Line([Cell(name, fmt.gist(figures["description"]))], figures) for name, figures in evals]
-        blocks.append(figures_table([Column("Eval")], lines, cost="total_cost_usd"))
-    for name, figures in evals:
-        checks = [check for check in figures["thresholds"] if check["met"] is not None]
-        blocks += [Text(f"{name}: {threshold_sentence(check, figures)}.") for check in checks]
-    changes = [_change(name, each, len(evals)) for name, each in (since or {}).items() if each and each["shared_cases"]]
-    blocks.append(Links([*_shortcuts(run), *changes]))
-    blocks.append(Pictures([chart for name, _ in evals for chart in _histograms(run, name)]))
-    if any(has_several_measures(figures) for _, figures in evals):
-        blocks += [Heading("Scorers"), scorers_table(evals, names_evals=len(evals) > 1)]
-    for name, figures in evals:
-        label = name if len(evals) > 1 else None
-        blocks += repeat_blocks(figures, label) + class_blocks(figures, label)
-        keys = keys_shown(run["slices"][name], figures, by)
-        blocks += [slice_table(key, run["slices"][name][key], label) for key in keys]
-    blocks += _error_blocks(run)
-    blocks += [Heading("Cases"), cases] if cases else []
-    return Page(run["name"], blocks, _facts(run), paths.run_link(run["id"]), paths.HISTORY)
+    """Return a Run's page.
 
-
-def _opening(run: Document) -> list[Block]:
-    evals = list(run["by_eval"].items())
-    blocks: list[Block] = []
-    if len(evals) == 1:
-        [(name, figures)] = evals
-        blocks.append(Text(f"{fmt.title(run['name'], name)} {result_phrase(figures)}.", "lead"))
-    descriptions = [run["description"], *(figures["description"] for _, figures in evals if len(evals) == 1)]
-    blocks += [Text(fmt.gist(text), "note") for text in descriptions if text]
-    gaps = [line for name, figures in evals for line in coverage_lines(name, figures)] + run["warnings"]
-    if run["stopped"]:
-        gaps.insert(0, f"It stopped early: {run['stopped_because']}")
-    if not run["is_comparable"]:
-        gaps.insert(0, "This Run was cancelled, so it is in neither the history nor the current results.")
-    return blocks + [Notice("Coverage", gaps)] * bool(gaps)
-
-
-def _shortcuts(run: Document) -> list[Cell]:
-    link, counts = paths.run_link(run["id"]), run["counts"]
-    has_failures = counts["fail"] or counts["error"] or counts["core_invalid"] or run["with_broken_scorer"]
-    return [
-        Cell("Go to the cases", link=f"{link}#page=1"),
-        *[Cell("Go to the failures", link=f"{link}#status=failures")] * bool(has_failures),
+    `by` names the metadata keys to give figures for; with None, those that group the cases are chosen. `since` has
+    each Eval's comparison with the previous Run.
+    """
+    blocks = [
+        *_opening(run),
+        *_coverage(run),
+        *_totals(run),
+        *_thresholds(run),
+        Links([*_case_links(run), *_comparison_links(run, since or {})]),
+        Pictures(_histograms(run)),
+        *_scorers(run),
+        *_breakdowns(run, by),
+        *_errors_by_cause(run),
     ]
+    if cases:
+        blocks += [Heading("Cases"), cases]
+    return Page(run["name"], blocks, facts=_facts(run), path=paths.run_link(run["id"]), section=paths.HISTORY)
 
 
-def _change(eval_name: str, brief: Document, evals: int) -> Cell:
-    cell = verdict_cell(brief)
-    text = f"{f'{eval_name} a' if evals > 1 else 'A'}gainst the previous Run: {cell.text}"
-    note = f"{cell.note}; {brief['fixed']:,} fixed, {brief['broken']:,} broken"
-    return Cell(text, note, cell.link, verdict=cell.verdict)
-
-
-def _histograms(run: Document, eval_name: str) -> list[Chart]:
-    of, charts = f": {eval_name}" if len(run["by_eval"]) > 1 else "", []
-    for title, axis, key, edge in (
-        ("Scores", "Mean score", "score", fmt.number),
-        ("Latencies", "Latency", "latency_ms", fmt.edge),
-    ):
-        if bins := run["distributions"][eval_name][key]:
-            points = [Point(edge(b["from"]), b["count"], label=f"{edge(b['from'])} to {edge(b['to'])}") for b in bins]
-            series = [Series("Attempts", points)]
-            charts.append(
-                Chart(f"{title}{of}", series, x_label=axis, y_label="Attempts", last_edge=edge(bins[-1]["to"]))
-            )
-    return charts
-
-
-def _error_blocks(run: Document) -> list[Block]:
-    if not (causes := run["error_causes"]):
-        return []
-    link = paths.run_link(run["id"])
-    rows = [
-        [
-            Cell(each["cause"], link=f"{link}#cause={each['key']}"),
-            Cell(f"scorer {each['scorer']}" if each["scorer"] else "task"),
-            Cell(f"{each['count']:,}"),
-            Cell(each["first"]["case_id"] or fmt.UNKNOWN, link=paths.run_link(run["id"], each["first"]["ordinal"])),
-        ]
-        for each in causes
-    ]
-    columns = [Column("Cause"), Column("In"), Column("Times", "number"), Column("First case", is_optional=True)]
-    note = f"The commonest {len(causes)} of {run['error_cause_count']:,}." * (run["error_cause_count"] > len(causes))
-    return [Heading("Errors by cause", note), Table(columns, rows)]
-
-
-def _totals(run: Document) -> list[Figure]:
-    def notes(*parts: str) -> str:
-        return ", ".join(part for part in parts if part and part != fmt.UNKNOWN)
-
-    latency, figures = run["latency_ms"], []
-    if has_verdicts(run):
-        note = notes(fmt.percent_interval(run["pass_rate_interval"]), measured_note(run, "pass_rate"))
-        figures.append(Figure("Pass rate", fmt.percent(run["pass_rate"]), note))
-    note = notes(fmt.score_interval(run["mean_score_interval"]), measured_note(run, "mean_score"))
-    figures.append(Figure("Mean score", fmt.score(run["mean_score"]), note))
-    slow = "" if latency["p95"] is None else f"95th percentile {fmt.duration(latency['p95'])}"
-    figures.append(Figure("Median latency", fmt.duration(latency["p50"]), slow))
-    figures.append(Figure("Cost", cost_of(run), calls_phrase(run) or "no model call traced"))
-    return figures
-
-
-def _facts(run: Document) -> list[str]:
+def _facts(run: RunDetails) -> list[str]:
+    """Say what was run, and how, for the line under the title."""
     facts = [run["id"], fmt.moment(run["started_at"]), run["filepath"]]
     if run["git_sha"]:
         facts.append(f"commit {fmt.commit(run['git_sha'], run['git_dirty'])}")
     if run["model"]:
         facts.append(f"model {run['model']}")
     if run["params"]:
-        facts.append(f"params {fmt.shortened(fmt.value_text(run['params'], indent=None), 300)}")
-    declared = sum(each["declared_cases"] * each["repeat_n"] for each in run["by_eval"].values())
+        facts.append(f"params {fmt.shortened(fmt.value_text(run['params'], indent=None), _MOST_PARAMS_TEXT)}")
+    declared = sum(figures["declared_cases"] * figures["repeat_n"] for figures in run["by_eval"].values())
     if run["expected"] < declared:
         facts.append(f"{run['expected']:,} of {declared:,} selected")
     if run["shard"]:
         facts.append(f"shard {run['shard']}")
-    if carried := run["carried"] - run["accepted"]:
+    carried = run["carried"] - run["accepted"]  # the Coverage box counts the accepted ones
+    if carried:
         facts.append(f"{carried:,} carried")
     if run["kind"] == "rescore":
         facts.append("stored outputs, rescored")
     if origin := run["imported_from"]:
         facts.append(f"imported from {origin['file']} ({origin['tool']})")
     return facts
+
+
+def _opening(run: RunDetails) -> list[Block]:
+    """Give the result in a sentence, if there is one Eval to give it for, and then the descriptions."""
+    blocks: list[Block] = []
+    descriptions = [run["description"]]
+    if len(run["by_eval"]) == 1:
+        [(eval_name, figures)] = run["by_eval"].items()
+        blocks.append(Text(f"{fmt.title(run['name'], eval_name)} {result_phrase(figures)}.", "lead"))
+        descriptions.append(figures["description"])
+    return blocks + [Text(fmt.gist(description), "note") for description in descriptions if description]
+
+
+def _coverage(run: RunDetails) -> list[Block]:
+    """Return a box that says what the figures lack, if they lack anything."""
+    gaps = []
+    if not run["is_comparable"]:
+        gaps.append("This Run was cancelled, so it is in neither the history nor the current results.")
+    if run["stopped"]:
+        gaps.append(f"It stopped early: {run['stopped_because']}")
+    for eval_name, figures in run["by_eval"].items():
+        gaps += coverage_lines(eval_name, figures)
+    gaps += run["warnings"]
+    return [Notice("Coverage", gaps)] if gaps else []
+
+
+def _totals(run: RunDetails) -> list[Block]:
+    """Return the headline figures of a Run's only Eval, or else a table of its Evals: a total would hide one."""
+    if len(run["by_eval"]) != 1:
+        names = [Cell(eval_name, fmt.gist(figures["description"])) for eval_name, figures in run["by_eval"].items()]
+        columns = eval_columns(list(run["by_eval"].values()), uncached=False)
+        return [table_of([FilledColumn(Column("Eval"), names), *columns])]
+
+    totals = [_headline_total(run, "pass_rate")] if has_verdicts(run) else []
+    latency = run["latency_ms"]
+    slowest = "" if latency["p95"] is None else f"95th percentile {fmt.duration(latency['p95'])}"
+    totals += [
+        _headline_total(run, "mean_score"),
+        Figure("Median latency", fmt.duration(latency["p50"]), slowest),
+        Figure("Cost", total_cost_text(run), calls_phrase(run) or "no model call traced"),
+    ]
+    return [Figures(totals), Counts(run["counts"])]
+
+
+def _headline_total(run: RunDetails, headline: Headline) -> Figure:
+    figure = headline_figure(run, headline)
+    return Figure(figure.title, figure.text, fmt.joined(", ", figure.interval_text, figure.measured_note))
+
+
+def _thresholds(run: RunDetails) -> list[Block]:
+    return [
+        Text(f"{eval_name}: {threshold_sentence(check, figures)}.")
+        for eval_name, figures in run["by_eval"].items()
+        for check in figures["thresholds"]
+        if check["met"] is not None
+    ]
+
+
+def _case_links(run: RunDetails) -> list[Cell]:
+    page, counts = paths.run_link(run["id"]), run["counts"]
+    links = [Cell("Go to the cases", link=f"{page}#page=1")]
+    if counts["fail"] or counts["error"] or counts["core_invalid"] or run["with_broken_scorer"]:
+        links.append(Cell("Go to the failures", link=f"{page}#status=failures"))
+    return links
+
+
+def _comparison_links(run: RunDetails, since: Mapping[str, BriefComparison | None]) -> list[Cell]:
+    """Link to each Eval's comparison with the previous Run, and say what it found."""
+    links = []
+    for eval_name, brief in since.items():
+        if brief and brief["shared_cases"]:
+            verdict = verdict_cell(brief)
+            subject = f"{eval_name} against" if len(run["by_eval"]) > 1 else "Against"
+            text = f"{subject} the previous Run: {verdict.text}"
+            note = f"{verdict.note}; {brief['fixed']:,} fixed, {brief['broken']:,} broken"
+            links.append(Cell(text, note, link=verdict.link, verdict=verdict.verdict))
+    return links
+
+
+def _name_in_titles(run: RunDetails, eval_name: str) -> str | None:
+    """Return an Eval's name only where the Run has others to tell it from."""
+    return eval_name if len(run["by_eval"]) > 1 else None
+
+
+def _histograms(run: RunDetails) -> list[Chart]:
+    """Draw how each Eval's scores and latencies are spread."""
+    charts = []
+    for eval_name in run["by_eval"]:
+        spread, name = run["distributions"][eval_name], _name_in_titles(run, eval_name)
+        if spread["score"]:
+            charts.append(_histogram(title_for("Scores", name), "Mean score", spread["score"], fmt.number))
+        if spread["latency_ms"]:
+            charts.append(_histogram(title_for("Latencies", name), "Latency", spread["latency_ms"], fmt.axis_duration))
+    return charts
+
+
+def _histogram(title: str, x_label: str, bins: list[Bin], edge_text: Callable[[float], str]) -> Chart:
+    points = []
+    for bar in bins:
+        start, end = edge_text(bar["from"]), edge_text(bar["to"])
+        points.append(Point(start, bar["count"], label=f"{start} to {end}"))
+    last_edge = edge_text(bins[-1]["to"])
+    return Chart(title, [Series("Attempts", points)], x_label=x_label, y_label="Attempts", last_edge=last_edge)
+
+
+def _scorers(run: RunDetails) -> list[Block]:
+    if not any(map(has_several_measures, run["by_eval"].values())):
+        return []
+    evals = [TitledEval(eval_name, figures) for eval_name, figures in run["by_eval"].items()]
+    return [Heading("Scorers"), scorers_table(evals, names_evals=len(evals) > 1)]
+
+
+def _breakdowns(run: RunDetails, by: Sequence[str] | None) -> list[Block]:
+    """Return each Eval's figures by repeat, by class and by metadata key."""
+    blocks: list[Block] = []
+    for eval_name, figures in run["by_eval"].items():
+        slices, name = run["slices"][eval_name], _name_in_titles(run, eval_name)
+        blocks += repeat_blocks(figures, name)
+        blocks += class_blocks(figures, name)
+        blocks += [slice_table(key, slices[key], name) for key in keys_shown(slices, figures, by)]
+    return blocks
+
+
+def _errors_by_cause(run: RunDetails) -> list[Block]:
+    """List the commonest errors. Each links to the cases that met it."""
+    causes, total = run["error_causes"], run["error_cause_count"] or 0
+    if not causes:
+        return []
+    rows = []
+    for cause in causes:
+        first = cause["first"]
+        rows.append(
+            [
+                Cell(cause["cause"], link=f"{paths.run_link(run['id'])}#cause={cause['key']}"),
+                Cell(f"scorer {cause['scorer']}" if cause["scorer"] else "task"),
+                Cell(f"{cause['count']:,}"),
+                Cell(first["case_id"] or fmt.UNKNOWN, link=paths.run_link(run["id"], first["ordinal"])),
+            ]
+        )
+    columns = [Column("Cause"), Column("In"), Column("Times", "number"), Column("First case", is_optional=True)]
+    note = f"The commonest {len(causes)} of {total:,}." if total > len(causes) else ""
+    return [Heading("Errors by cause", note), Table(columns, rows)]

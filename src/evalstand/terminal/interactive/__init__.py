@@ -1,1 +1,1 @@
-"""The full-screen application that `show` and `watch` share."""
+"""The full-screen application that `show` and `watch` share. Only this package imports prompt-toolkit."""

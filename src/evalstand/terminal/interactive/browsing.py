@@ -1,8 +1,8 @@
-"""The views of a built site: its Experiments, a Run's cases, past Runs and comparisons."""
+"""The interactive views of a built site: its Experiments, a Run's cases, past Runs, and comparisons."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from evalstand.base.errors import UsageError
 from evalstand.report import formatting as fmt
@@ -10,21 +10,40 @@ from evalstand.report import paths
 from evalstand.report.blocks import Cell, Column, Notice, Page, Table, Text
 from evalstand.report.cases import ROW_TEXT, column_titles, text_of
 from evalstand.report.pages.compare import compare_page
-from evalstand.report.pages.overview import overview_page, title_of
+from evalstand.report.pages.overview import Standing, contests_in, overview_page, standings_in
 from evalstand.report.pages.run import run_page
-from evalstand.report.projections import Document
-from evalstand.report.ranking import standings
-from evalstand.report.tables import cost_of, has_verdicts, mean_cell, rate_cell, result_phrase, verdict_cell
+from evalstand.report.tables import (
+    headline_cell,
+    headline_for,
+    result_phrase,
+    total_cost_text,
+    uncached_cost_text,
+    verdict_cell,
+)
+from evalstand.results.documents import (
+    CaseTexts,
+    Comparison,
+    CurrentExperiment,
+    EvalSummary,
+    FullFigures,
+    PageEntry,
+    Place,
+    RankedEval,
+    RunFile,
+    RunList,
+    RunSummary,
+    SampleSummary,
+    Stretch,
+    attempt_in,
+)
 from evalstand.site.reading import Site
-from evalstand.terminal.interactive.cases import CasesView, CaseView, Entry
-from evalstand.terminal.interactive.shell import Shell, View
-from evalstand.terminal.interactive.views import ListView, TextView
-from evalstand.terminal.pages import blocks_lines, page_lines
-from evalstand.terminal.tables import table_rows
+from evalstand.terminal.interactive.cases import CaseEntry, CasesView, CaseView, OpenedCase
+from evalstand.terminal.interactive.shell import MARGIN, ListContent, ListView, Shell, TextView, View
+from evalstand.terminal.pages import blocks_lines, fit_table, page_lines
 from evalstand.terminal.text import Screen, cut, line, wrapped
 
-_ROWS_PER_STEP = 250
-_CHANGED_CASES = 200
+_ROWS_PER_STEP = 250  # that are loaded between two chances for a key
+_CHANGED_CASES = 200  # of each kind, that a comparison lists for each Eval
 
 
 def page_view(page: Page) -> TextView:
@@ -32,214 +51,316 @@ def page_view(page: Page) -> TextView:
 
 
 class Browser:
-    """`site` gives an up-to-date Site. `compare` pairs any two Runs, where there is a Record."""
+    """Open the views of a site in a Shell.
 
-    def __init__(self, shell: Shell, site: Callable[[], Site], compare: Callable[[str, str], Document] | None) -> None:
-        self._shell, self._site, self._compare = shell, site, compare
+    `site` gives an up-to-date Site. `compare` compares any two Runs by their ids, and is None where there is no Record.
+    """
 
-    def home(self, own_pages: Sequence[Document]) -> View:
+    def __init__(
+        self, shell: Shell, site: Callable[[], Site], compare: Callable[[str, str], Comparison] | None
+    ) -> None:
+        self._shell = shell
+        self._site = site
+        self._compare = compare
+
+    def home(self, own_pages: Sequence[PageEntry]) -> View:
+        """Return the first view: a row for each Eval of each Experiment, and then the project's own pages."""
         site = self._site()
-        current = site.document(paths.CURRENT)
-        overview = overview_page(current)
-        rows = [(each, name, figures) for each in current["experiments"] for name, figures in each["by_eval"].items()]
-        contested = {name for name, ranked in standings(current["experiments"]).items() if len(ranked) > 1}
-        rows.sort(key=lambda row: (row[2]["stale"], row[1] not in contested, row[1], row[2]["rank"] or 0))
+        current: SampleSummary = site.document(paths.CURRENT)
+        home = _HomeList(current, own_pages)
 
-        def make(screen: Screen) -> tuple[list[str], list[list[str]]]:
-            opening = [block for block in overview.blocks[:2] if isinstance(block, Text | Notice)]
-            head = [screen.styled(overview.title, "bold"), *filter(None, blocks_lines(opening, screen))]
-            columns = [
-                Column("Eval"),
-                Column("#", "rank"),
-                Column("Experiment"),
-                Column("Result (95%)", "number"),
-                Column("Against the leader", "word"),
-            ]
-            cells = [
-                [
-                    name,
-                    str(f["rank"]) * (name in contested and not f["stale"]),
-                    each["label"],
-                    _result(f),
-                    _standing(f) if name in contested or f["stale"] else "",
-                    fmt.counts_text(f["counts"]),
-                ]
-                for each, name, f in rows
-            ]
-            titles, *items = table_rows(Table([*columns, Column("Cases", "word", is_optional=True)], cells), screen)
-            pages = [
-                [cut(f"{'  ' * bool(each['section'])}Page: {line(each['title'])}", screen.columns)]
-                for each in own_pages
-            ]
-            return [*head, "", *(f"  {each}" for each in titles if rows)], items + pages
-
-        def enter(shell: Shell, at: int) -> None:
-            if at < len(rows):
-                shell.views.append(self._experiment(site, *rows[at]))
+        def enter(index: int) -> None:
+            if index < len(home.rows):
+                self._shell.views.append(self._eval_cases(site, home.rows[index]))
             else:
-                shell.open(lambda: page_view(site.page(own_pages[at - len(rows)]["json"])))
+                self._shell.open(lambda: page_view(site.page(own_pages[index - len(home.rows)]["json"])))
 
-        def compare(shell: Shell, at: int) -> None:
-            if at < len(rows):
-                self.compare_with_previous(rows[at][2]["runs"][0], rows[at][1])
+        def compare(index: int) -> None:
+            if index < len(home.rows):
+                standing = home.rows[index]
+                self.compare_with_previous(standing.figures["runs"][0], standing.eval_name)
 
-        actions = {"enter": enter, "c": compare, "s": lambda shell, _: shell.views.append(page_view(overview))}
-        return ListView(make, actions, "enter open  s figures  c compare  h history")
+        def show_figures(index: int) -> None:
+            self._shell.views.append(page_view(home.overview))
 
-    def _experiment(self, site: Site, experiment: Document, eval_name: str, figures: Document) -> CasesView:
-        if "id" in experiment:  # a named Run
-            evals = list(experiment["by_eval"].items())
-            start = sum(each["expected"] for _, each in evals[: list(experiment["by_eval"]).index(eval_name)])
-            stretches = [[experiment["id"], start, figures["expected"]]]
-        else:
-            stretches = site.document(paths.experiment_json(experiment["name"]))["members"][eval_name]
-        stale = f" It is stale, since {fmt.some(figures['stale_because'], 3)} changed." * figures["stale"]
-        lead = f"{title_of(experiment, eval_name)} {result_phrase(figures)}.{stale}"
-        view = self._cases(site, lead, figures, cost_of(figures, "uncached_cost_usd"))
-        view.reset(figures["columns"], shows_eval=False)
-        view.actions["s"] = lambda shell, _: shell.open(
-            lambda: page_view(run_page(site.summary(figures["runs"][0]), None))
-        )
-        self._shell.step_through(_fill(view, site, stretches))
-        return view
+        actions = {"enter": enter, "c": compare, "s": show_figures}
+        return ListView(home.content, actions, "enter open  s figures  c compare  h history")
+
+    # Tables of cases
 
     def run(self, run_id: str, ordinal: int | None = None) -> list[View]:
-        """A Run's cases, and on top of them one case if its place is given."""
+        """Return the view of a Run's cases, and to go on top of it that of one case if its ordinal is given."""
         site = self._site()
-        run = site.summary(run_id)
-        about = (
-            result_phrase(*run["by_eval"].values()) if len(run["by_eval"]) == 1 else f"has {len(run['by_eval'])} Evals"
-        )
-        lead = f"{run['name']} ({run_id}{', cancelled' * (not run['is_comparable'])}) {about}."
-        view = self._cases(site, lead, run, cost_of(run))
-        view.reset(column_titles(run), shows_eval=len(run["by_eval"]) > 1)
-        view.actions["s"] = lambda shell, _: shell.views.append(page_view(run_page(run, None)))
-        self._shell.step_through(_fill(view, site, [[run_id, 0, run["expected"]]]))
+        run: RunFile = site.summary(run_id)
+        evals = list(run["by_eval"].values())
+        result = result_phrase(evals[0]) if len(evals) == 1 else f"has {len(evals)} Evals"
+        cancelled = "" if run["is_comparable"] else ", cancelled"
+        view = self._cases_view(site, f"{run['name']} ({run_id}{cancelled}) {result}.", run, total_cost_text(run))
+        view.reset(column_titles(run), shows_eval=len(evals) > 1)
+        view.actions["s"] = lambda entry: self._shell.views.append(page_view(run_page(run, None)))
+        self._shell.step_through(_load_rows(view, site, [(run_id, 0, run["expected"])]))
         if ordinal is None:
             return [view]
         view.go_to(ordinal)
-        result = site.slot(run_id, ordinal)
-        entry = Entry(ordinal, run_id, ordinal, result["case_id"], result["eval"], result["status"], False, "", "")
+        slot = site.slot(run_id, ordinal)
+        entry = CaseEntry(  # its row may not be loaded for a while
+            order=ordinal,
+            run_id=run_id,
+            ordinal=ordinal,
+            case_id=slot["case_id"] or "",
+            eval=slot["eval"],
+            status=slot["status"],
+        )
         return [view, CaseView(view, entry)]
 
-    def _cases(self, site: Site, lead: str, figures: Document, cost: str) -> CasesView:
-        total = f"{fmt.counts_text(figures['counts'])} · cost {cost}"
-        view = CasesView(
-            lambda entry: (site.slot(entry.run_id, entry.ordinal), site.summary(entry.run_id)),
-            lambda screen: [screen.styled(each, "bold") for each in wrapped(lead, screen)],
-            lambda screen: wrapped(total, screen),
-            "c compare  h history",
-        )
-        view.actions["c"] = lambda _, entry: self.compare_with_previous(entry.run_id, entry.eval) if entry else None
+    def _eval_cases(self, site: Site, standing: Standing) -> CasesView:
+        """Return the view of one Experiment's cases of one Eval, which may come from several Runs."""
+        figures, stretches = standing.figures, _stretches_of(site, standing)
+        lead = f"{standing.title} {result_phrase(figures)}."
+        if figures["stale"]:
+            lead += f" It is stale, since {fmt.some(figures['stale_because'], 3)} changed."
+
+        def newest_run_figures() -> View:
+            return page_view(run_page(site.summary(figures["runs"][0]), None))
+
+        view = self._cases_view(site, lead, figures, uncached_cost_text(figures))
+        view.reset(figures["columns"], shows_eval=False)
+        view.actions["s"] = lambda entry: self._shell.open(newest_run_figures)
+        self._shell.step_through(_load_rows(view, site, stretches))
         return view
 
+    def _cases_view(self, site: Site, lead: str, figures: FullFigures, cost: str) -> CasesView:
+        """Return an empty table of cases, with a sentence above it and the totals below."""
+
+        def compare(entry: CaseEntry | None) -> None:
+            if entry:
+                self.compare_with_previous(entry.run_id, entry.eval)
+
+        totals = f"{fmt.counts_text(figures['counts'])} · cost {cost}"
+        view = CasesView(
+            read=lambda entry: OpenedCase(site.slot(entry.run_id, entry.ordinal), site.summary(entry.run_id)),
+            head=lambda screen: wrapped(lead, screen, style="bold"),
+            foot=lambda screen: wrapped(totals, screen),
+            more_hints="c compare  h history",
+        )
+        view.actions["c"] = compare
+        return view
+
+    # Comparisons
+
     def compare_with_previous(self, run_id: str, eval_name: str) -> None:
+        """Open the comparison of one Eval of a Run with the Run before it."""
+
         def make() -> View:
             site = self._site()
-            runs = site.document(paths.RUNS)["runs"]
-            if (at := next((at for at, run in enumerate(runs) if run["id"] == run_id), None)) is None:
-                raise UsageError(f"{run_id} was cancelled or has not finished, so it cannot be compared.")
-            earlier = (run for run in runs[at + 1 :] if run["name"] == runs[at]["name"] and eval_name in run["by_eval"])
-            if (previous := next(earlier, None)) is None:
-                raise UsageError(f"{fmt.title(runs[at]['name'], eval_name)} has no earlier Run to compare with.")
-            return self._comparison(site, previous["id"], run_id, eval_name)
+            return self._comparison_view(site, _previous_run(site, run_id, eval_name)["id"], run_id, eval_name)
 
         self._shell.open(make)
 
-    def _comparison(self, site: Site, a: str, b: str, eval_name: str | None = None) -> View:
+    def _comparison_view(self, site: Site, a: str, b: str, eval_name: str | None = None) -> View:
+        """Compare two Runs, on one Eval or on all. The site has some comparisons, and the Record can give any."""
         try:
-            comparison = site.document(paths.comparison_json(paths.comparison_key(a, b)))
+            comparison: Comparison = site.document(paths.comparison_json(paths.comparison_key(a, b)))
         except FileNotFoundError:
             if self._compare is None:
                 raise UsageError("This report holds no comparison of those two, and there is no Record here.") from None
             comparison = self._compare(a, b)
-        by_eval = {name: each for name, each in comparison["by_eval"].items() if eval_name in (None, name)}
-        if not by_eval:
+        narrowed = comparison.copy()
+        narrowed["by_eval"] = {name: each for name, each in comparison["by_eval"].items() if eval_name in (None, name)}
+        if not narrowed["by_eval"]:
             raise UsageError("Those two Runs share no Eval.")
-        listed = [
-            c
-            for each in by_eval.values()
-            for key in ("broken_cases", "fixed_cases")
-            for c in each[key][:_CHANGED_CASES]
-        ]
-        places = sorted((case[f"{side}_place"], case[f"{side}_locator"]) for case in listed for side in "ab")
-        texts = {
-            locator: {field: text_of(site.slot(*place), field)[:ROW_TEXT] for field in ("input", "expected", "output")}
-            for place, locator in places
-        }
-        return page_view(compare_page(comparison | {"by_eval": by_eval}, texts, _CHANGED_CASES))
+        return page_view(compare_page(narrowed, _changed_texts(site, narrowed), _CHANGED_CASES))
+
+    # Past Runs
 
     def history(self) -> None:
-        self._shell.open(self._history)
+        """Open the list of past Runs."""
+        self._shell.open(self._history_view)
 
-    def _history(self) -> View:
+    def _history_view(self) -> View:
+        """Return a row for each Eval of each Run. One can be marked, to compare it with another."""
         site = self._site()
-        if not (rows := [(run, name) for run in site.document(paths.RUNS)["runs"] for name in run["by_eval"]]):
+        rows = [_PastEval(run, name) for run in _past_runs(site) for name in run["by_eval"]]
+        if not rows:
             raise UsageError("No Run has completed yet.")
 
-        def make(screen: Screen) -> tuple[list[str], list[list[str]]]:
-            columns = [
-                Column("Run", "id"),
-                Column("Name"),
-                Column("Result (95%)", "number"),
-                Column("Started (UTC)", "id", is_optional=True),
-            ]
-            columns += [Column(title, "word", is_optional=True) for title in ("Commit", "Cases")]
-            cells = [
-                [
-                    *(
-                        run["id"],
-                        fmt.title(run["name"], name),
-                        _result(run["by_eval"][name]),
-                        fmt.moment(run["started_at"])[5:16],
-                    ),
-                    *(fmt.commit(run["git_sha"], run["git_dirty"]), fmt.counts_text(run["by_eval"][name]["counts"])),
-                ]
-                for run, name in rows
-            ]
-            table = Table(columns, cells)
-            titles, *items = table_rows(table, screen)
-            return [screen.styled("History", "bold"), f"  {titles[0]}"], items
+        def enter(index: int) -> None:
+            self._shell.views.extend(self.run(rows[index].run["id"]))
 
-        def tick(shell: Shell, at: int) -> None:
-            view.ticked = None if view.ticked == at else at
-            shell.message = "Marked. Move to another Run, and press c." * (view.ticked is not None)
+        def tick(index: int) -> None:
+            view.ticked = None if view.ticked == index else index
+            if view.ticked is not None:
+                self._shell.message = "Marked. Move to another Run, and press c."
 
-        def compare(shell: Shell, at: int) -> None:
-            if view.ticked is None or rows[view.ticked][0] is rows[at][0]:
-                self.compare_with_previous(rows[at][0]["id"], rows[at][1])
+        def compare(index: int) -> None:
+            if view.ticked is None or rows[view.ticked].run is rows[index].run:
+                self.compare_with_previous(rows[index].run["id"], rows[index].eval_name)
             else:
-                newer, older = (rows[each][0]["id"] for each in sorted([at, view.ticked]))
-                shell.open(partial(self._comparison, site, older, newer))
+                newer, older = rows[min(index, view.ticked)].run, rows[max(index, view.ticked)].run
+                self._shell.open(lambda: self._comparison_view(site, older["id"], newer["id"]))
 
-        actions: dict[str, Any] = {
-            "enter": lambda shell, at: shell.views.extend(self.run(rows[at][0]["id"])),
-            " ": tick,
-            "c": compare,
-        }
-        view = ListView(make, actions | {"h": lambda shell, _: shell.views.pop()}, "enter open  space mark  c compare")
+        def close(index: int) -> None:
+            self._shell.views.pop()
+
+        actions = {"enter": enter, " ": tick, "c": compare, "h": close}
+        view = ListView(partial(_history_content, rows), actions, "enter open  space mark  c compare")
         return view
 
 
-def _result(figures: Document) -> Cell:
-    return rate_cell(figures) if has_verdicts(figures) else mean_cell(figures)
+# What the lists show
 
 
-def _standing(figures: Document) -> str:
-    if figures["stale"]:
-        return "stale"
-    return (
-        "leader"
-        if figures["rank"] == 1 and not figures["against_leader"]
-        else verdict_cell(figures["against_leader"]).text
-    )
+class _HomeList:
+    """The Overview as a list: contested Evals first, each in the order of rank, and stale results last."""
+
+    def __init__(self, current: SampleSummary, own_pages: Sequence[PageEntry]) -> None:
+        self.overview = overview_page(current)
+        self._own_pages = own_pages
+        self._contested = {contest.eval_name for contest in contests_in(current)}
+        self.rows = sorted(standings_in(current), key=self._order)
+
+    def _order(self, standing: Standing) -> tuple[bool, bool, str, int]:
+        figures = standing.figures
+        return figures["stale"], standing.eval_name not in self._contested, standing.eval_name, figures["rank"] or 0
+
+    def content(self, screen: Screen) -> ListContent:
+        """Return the rows and the pages, under the Overview's first sentence and its Coverage box."""
+        columns = [
+            Column("Eval"),
+            Column("#", "rank"),
+            Column("Experiment"),
+            Column("Result (95%)", "number"),
+            Column("Against the leader", "word"),
+            Column("Cases", "word", is_optional=True),
+        ]
+        table = fit_table(Table(columns, map(self._cells, self.rows)), screen)
+        opening = [block for block in self.overview.blocks[:2] if isinstance(block, Text | Notice)]
+        head = [screen.styled(self.overview.title, "bold"), *filter(None, blocks_lines(opening, screen)), ""]
+        if self.rows:
+            head.append(MARGIN + table.head)
+        items = list(table.rows)
+        for page in self._own_pages:
+            indent = "  " if page["section"] else ""  # a member of a family of pages
+            items.append([cut(f"{indent}Page: {line(page['title'])}", screen.columns)])
+        return ListContent(head, items)
+
+    def _cells(self, standing: Standing) -> list[Cell | str]:
+        """Return a row. Only a current result in a contest has a rank and a leader."""
+        figures = standing.figures
+        rank, against = "", ""
+        if figures["stale"]:
+            against = "stale"
+        elif standing.eval_name in self._contested:
+            rank, against = str(figures["rank"]), _against_leader(figures)
+        counts = fmt.counts_text(figures["counts"])
+        return [standing.eval_name, rank, standing.label, _result_cell(figures), against, counts]
 
 
-def _fill(view: CasesView, site: Site, stretches: list[list[Any]]) -> Iterator[None]:
+def _against_leader(figures: RankedEval) -> str:
+    is_leader = figures["rank"] == 1 and not figures["against_leader"]  # one that is level with it also ranks first
+    return "leader" if is_leader else verdict_cell(figures["against_leader"]).text
+
+
+def _result_cell(figures: EvalSummary) -> Cell:
+    return headline_cell(figures, headline_for([figures]))
+
+
+@dataclass(frozen=True)
+class _PastEval:
+    """One Eval of a past Run: a row of the history."""
+
+    run: RunSummary
+    eval_name: str
+
+    def cells(self) -> list[Cell | str]:
+        """Return its row, in the order of the columns of `_history_content`."""
+        run, figures = self.run, self.run["by_eval"][self.eval_name]
+        return [
+            run["id"],
+            fmt.title(run["name"], self.eval_name),
+            _result_cell(figures),
+            fmt.short_moment(run["started_at"]),
+            fmt.commit(run["git_sha"], run["git_dirty"]),
+            fmt.counts_text(figures["counts"]),
+        ]
+
+
+def _history_content(rows: Sequence[_PastEval], screen: Screen) -> ListContent:
+    """Fit the history to the screen."""
+    columns = [
+        Column("Run", "id"),
+        Column("Name"),
+        Column("Result (95%)", "number"),
+        Column("Started (UTC)", "id", is_optional=True),
+        Column("Commit", "word", is_optional=True),
+        Column("Cases", "word", is_optional=True),
+    ]
+    table = fit_table(Table(columns, [row.cells() for row in rows]), screen)
+    return ListContent(head=[screen.styled("History", "bold"), MARGIN + table.head], items=table.rows)
+
+
+# Reading the site
+
+
+def _past_runs(site: Site) -> list[RunSummary]:
+    """Return every completed Run, newest first."""
+    history: RunList = site.document(paths.RUNS)
+    return history["runs"]
+
+
+def _previous_run(site: Site, run_id: str, eval_name: str) -> RunSummary:
+    """Return the newest earlier Run of the same Experiment that has the Eval."""
+    runs = _past_runs(site)
+    ids = [run["id"] for run in runs]
+    if run_id not in ids:
+        raise UsageError(f"{run_id} was cancelled or has not finished, so it cannot be compared.")
+    this, *earlier = runs[ids.index(run_id) :]
+    for run in earlier:
+        if run["name"] == this["name"] and eval_name in run["by_eval"]:
+            return run
+    raise UsageError(f"{fmt.title(this['name'], eval_name)} has no earlier Run to compare with.")
+
+
+def _stretches_of(site: Site, standing: Standing) -> list[Stretch]:
+    """Return where an Experiment's slots of one Eval lie among the slots of its Runs."""
+    experiment = standing.experiment
+    if "id" not in experiment:
+        document: CurrentExperiment = site.document(paths.experiment_json(experiment["name"]))
+        return document["members"][standing.eval_name]
+    # A named Run has its Evals' slots one Eval after another.
+    start = 0
+    for eval_name, figures in experiment["by_eval"].items():
+        if eval_name == standing.eval_name:
+            break
+        start += figures["expected"]
+    return [(experiment["id"], start, standing.figures["expected"])]
+
+
+def _load_rows(view: CasesView, site: Site, stretches: Sequence[Stretch]) -> Iterator[None]:
+    """Add slots to a table, pausing every so often so that the first rows can be used while the rest load."""
     view.is_loading = True
-    places = ((run_id, ordinal) for run_id, start, count in stretches for ordinal in range(start, start + count))
-    for order, (run_id, ordinal) in enumerate(places):
-        view.add(site.slot(run_id, ordinal), site.summary(run_id), order)
-        if order % _ROWS_PER_STEP == _ROWS_PER_STEP - 1:
-            yield
+    order = 0
+    for run_id, start, count in stretches:
+        for ordinal in range(start, start + count):
+            view.add(site.slot(run_id, ordinal), site.summary(run_id), order)
+            order += 1
+            if order % _ROWS_PER_STEP == 0:
+                yield
     view.is_loading = False
+
+
+def _changed_texts(site: Site, comparison: Comparison) -> dict[str, CaseTexts]:
+    """Read the texts of both sides of the cases that a comparison's page lists, by locator."""
+    places: list[Place] = []
+    for compared in comparison["by_eval"].values():
+        for case in compared["broken_cases"][:_CHANGED_CASES] + compared["fixed_cases"][:_CHANGED_CASES]:
+            places += [place for place in (case["a_place"], case["b_place"]) if place]
+    texts: dict[str, CaseTexts] = {}
+    for run_id, ordinal in sorted(places):  # so that each shard is read once
+        if result := attempt_in(site.slot(run_id, ordinal)):
+            texts[result["locator"]] = {
+                "input": text_of(result, "input")[:ROW_TEXT],
+                "expected": text_of(result, "expected")[:ROW_TEXT],
+                "output": text_of(result, "output")[:ROW_TEXT],
+            }
+    return texts

@@ -1,198 +1,275 @@
-"""The table of cases, and one case opened from it."""
+"""The interactive table of cases, which can be filtered while its rows still arrive, and one case opened from it."""
 
 from bisect import bisect_left, insort
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from operator import attrgetter
 from sys import intern
 from typing import NamedTuple
 
-from evalstand.report.cases import row_of
-from evalstand.report.projections import Document
+from evalstand.report import formatting as fmt
+from evalstand.report.cases import CARRIED, ShownRun, marks_of, row_of
+from evalstand.results.documents import SlotResult, attempt_in
 from evalstand.terminal.attempts import attempt_lines
-from evalstand.terminal.interactive.shell import Shell, View
-from evalstand.terminal.interactive.views import Cursor, TextView, marked
-from evalstand.terminal.text import SHAPES, Screen, cut, line, padded, width
+from evalstand.terminal.interactive.shell import MARGIN, ListCursor, Shell, TextView, View, marked
+from evalstand.terminal.text import Screen, cut, line, padded, status_text, width
 
 _KEPT = 120  # characters of a text that a row holds
 _GAP = "  "
-_NARROWEST_TEXT = 14
+_FIGURES = ("Score", "Latency", "Cost")  # the columns after the status
+_NARROWEST_NAME, _WIDEST_NAME = 6, 40  # for a case, an Eval, or one of the Eval's own columns
+_NARROWEST_TEXT = 14  # for the output alone
+_NARROWEST_TEXTS = 40  # for the output and the input together
 _order = attrgetter("order")
 
 
-class Entry(NamedTuple):
-    order: int
+class CaseEntry(NamedTuple):
+    """What the table keeps of a slot. There may be a million, so the rest is read when the case is opened."""
+
+    order: int  # its position in the table
     run_id: str
     ordinal: int
     case_id: str
     eval: str
     status: str
-    is_failure: bool
-    cells: str  # with a tab between columns: one text takes half the memory
-    to_match: str
+    is_failure: bool = False
+    cells: str = ""  # with a tab between columns: one string takes half the memory
+    search_text: str = ""
+
+
+@dataclass(frozen=True)
+class OpenedCase:
+    """A slot read in full, with the Run that it is in."""
+
+    slot: SlotResult
+    run: ShownRun
 
 
 class CasesView(View):
-    """`read` gives an Entry's result and its Run's summary. `head` and `foot` give the lines around the table."""
+    """A row for each case. `read` gives a whole case, and `head` and `foot` give the lines around the table."""
 
     def __init__(
         self,
-        read: Callable[[Entry], tuple[Document, Document]],
+        read: Callable[[CaseEntry], OpenedCase],
         head: Callable[[Screen], Sequence[str]],
         foot: Callable[[Screen], Sequence[str]],
         more_hints: str = "",
     ) -> None:
-        self.read, self._head, self._foot, self._more_hints = read, head, foot, more_hints
-        self.actions: dict[str, Callable[[Shell, Entry | None], None]] = {}
+        self.read = read
+        self.actions: dict[str, Callable[[CaseEntry | None], None]] = {}  # by key; each is given the current case
         self.is_loading = False
-        self._cursor, self._wanted, self._keeps_failures = Cursor(), "", False
-        self._kept_order = 0  # of the row that the cursor was put on, so that it stays there as rows arrive
+        self.generation = 0  # how often the table has been reset
+        self._head = head
+        self._foot = foot
+        self._more_hints = more_hints
+        self._search = ""
+        self._only_failures = False
+        self._cursor = ListCursor()
+        self._cursor_order = 0  # of the row that the cursor was put on, so that it stays there as rows arrive
         self.reset((), shows_eval=False)
 
     def reset(self, columns: Sequence[str], *, shows_eval: bool) -> None:
-        self._own, self._shows_eval = list(columns), shows_eval
-        self._titles = [
-            "Case",
-            *["Eval"] * shows_eval,
-            "Status",
-            "Score",
-            "Latency",
-            "Cost",
-            *map(line, columns),
-            "Output",
-            "Input",
-        ]
-        self._widths = [*map(width, self._titles)]
-        self.filling = object()  # it stands for the rows that come until the next reset
-        self._entries: list[Entry] = []
-        self.shown: list[Entry] = []
+        """Empty the table and set the titles of the Eval's own columns. The filter and the cursor stay."""
+        names = ["Case", "Eval"] if shows_eval else ["Case"]
+        self.generation += 1
+        self._own_columns = list(columns)
+        self._shows_eval = shows_eval
+        self._titles = [*names, "Status", *_FIGURES, *map(line, columns), "Output", "Input"]
+        self._status_column = len(names)
+        self._figure_columns = range(len(names) + 1, len(names) + 1 + len(_FIGURES))
+        self._widths = list(map(width, self._titles))  # that each column would like
+        self._entries: list[CaseEntry] = []
+        self._shown: list[CaseEntry] = []  # those that pass the filter
 
-    def add(self, result: Document, run: Document, order: int, mark: str = "") -> None:
-        row = row_of(result, run, self._own)
-        remarks = "; ".join(filter(None, [mark, row.marks.replace("carried", "").strip(", ")]))
-        status = f"{SHAPES[row.status]} {row.status}{f' ({remarks})' * bool(remarks)}"
-        texts = [row.case, *[row.eval] * self._shows_eval, status, row.score, row.latency, row.cost, *row.cells]
-        cells = tuple(line(text[:_KEPT]) for text in (*texts, row.output, row.input))
-        self._widths = [*map(max, self._widths, map(width, cells))]
-        place = (order, run["id"], row.ordinal, result["case_id"] or "", intern(result["eval"]))
-        entry = Entry(*place, intern(row.status), row.is_failure, "\t".join(cells), row.case.casefold())
+    def add(self, slot: SlotResult, run: ShownRun, order: int, remark: str = "") -> None:
+        """Insert a slot's row at its place in the order. `remark` is shown beside its status."""
+        row = row_of(slot, run, self._own_columns)
+        names = [row.case, row.eval] if self._shows_eval else [row.case]
+        status = status_text(row.status, fmt.joined("; ", remark, _marks_text(slot)) if row.marks else remark)
+        texts = [*names, status, row.score, row.latency, row.cost, *row.cells, row.output, row.input]
+        cells = [line(text[:_KEPT]) for text in texts]
+        self._widths = list(map(max, self._widths, map(width, cells)))
+        entry = CaseEntry(
+            order=order,
+            run_id=run["id"],
+            ordinal=row.ordinal,
+            case_id=slot["case_id"] or "",
+            eval=intern(slot["eval"]),
+            status=intern(row.status),
+            is_failure=row.is_failure,
+            cells="\t".join(cells),
+            search_text=row.case.casefold(),
+        )
         insort(self._entries, entry, key=_order)
-        if self._keep([entry]):
-            insort(self.shown, entry, key=_order)
+        if self._filtered([entry]):
+            insort(self._shown, entry, key=_order)
 
-    @property
-    def current(self) -> Entry | None:
-        self._cursor.at = max(min(bisect_left(self.shown, self._kept_order, key=_order), len(self.shown) - 1), 0)
-        return self.shown[self._cursor.at] if self.shown else None
+    def current(self) -> CaseEntry | None:
+        """Return the row under the cursor. If the filter hides the one that it was put on, it is on the next."""
+        self._cursor.move_to(bisect_left(self._shown, self._cursor_order, key=_order), len(self._shown))
+        return self._shown[self._cursor.index] if self._shown else None
 
     def move(self, key: str) -> bool:
-        if self.current is None or not self._cursor.press(key, len(self.shown)):
+        """Move the cursor by a key, and return whether it is one that moves."""
+        if self.current() is None or not self._cursor.press(key, len(self._shown)):
             return False
-        self._kept_order = self.shown[self._cursor.at].order
+        self._cursor_order = self._shown[self._cursor.index].order
         return True
 
     def go_to(self, order: int) -> None:
-        self._kept_order = order
+        """Put the cursor on a row, which need not have arrived yet."""
+        self._cursor_order = order
 
-    def _keep(self, entries: Iterable[Entry]) -> list[Entry]:
-        wanted, failures = self._wanted.casefold(), self._keeps_failures
-        return [each for each in entries if (each.is_failure or not failures) and wanted in each.to_match]
+    # Keys
 
     def press(self, key: str, shell: Shell) -> bool:
-        if key == "escape" and (self.is_typing or self._wanted):
-            self.is_typing, self._wanted = False, ""
-        elif self.is_typing and (len(key) == 1 or key in ("backspace", "enter")):
-            self.is_typing = key != "enter"
-            self._wanted = self._wanted[:-1] if key == "backspace" else self._wanted + key * (len(key) == 1)
-        elif key == "/":
-            self.is_typing = True
-        elif key == "f":
-            self._keeps_failures = not self._keeps_failures
-        elif key == "enter" and self.current:
-            shell.views.append(CaseView(self, self.current))
+        """Change the filter, open a case, move, or act on the current case."""
+        if self._edit_filter(key):
+            self._shown = self._filtered(self._entries)
             return True
-        else:
-            return self.move(key) or self.act(key, shell, self.current)
-        self.shown = self._keep(self._entries)
-        return True
+        entry = self.current()
+        if key == "enter" and entry:
+            shell.views.append(CaseView(self, entry))
+            return True
+        return self.move(key) or self.act(key, shell, entry)
 
-    def act(self, key: str, shell: Shell, entry: Entry | None) -> bool:
-        """The keys that work in the table and in an open case alike."""
+    def act(self, key: str, shell: Shell, entry: CaseEntry | None) -> bool:
+        """Handle the keys that work in the table and in an open case alike."""
         if key == "y" and entry:
             shell.copy(entry.case_id)
         elif key in self.actions:
-            self.actions[key](shell, entry)
+            self.actions[key](entry)
         return key == "y" or key in self.actions
 
+    def _edit_filter(self, key: str) -> bool:
+        """Apply a key to the filter, and return whether it was meant for it."""
+        if key == "escape" and (self.is_typing or self._search):
+            self.is_typing = False
+            self._search = ""
+        elif self.is_typing and key == "enter":
+            self.is_typing = False
+        elif self.is_typing and key == "backspace":
+            self._search = self._search[:-1]
+        elif self.is_typing and len(key) == 1:
+            self._search += key
+        elif key == "/":
+            self.is_typing = True
+        elif key == "f":
+            self._only_failures = not self._only_failures
+        else:
+            return False
+        return True
+
+    def _filtered(self, entries: Iterable[CaseEntry]) -> list[CaseEntry]:
+        search, only_failures = self._search.casefold(), self._only_failures
+        return [entry for entry in entries if (entry.is_failure or not only_failures) and search in entry.search_text]
+
+    # Drawing
+
     def draw(self, screen: Screen, height: int) -> list[str]:
-        self.hints = (
-            "enter keeps the filter  esc clears it"
-            if self.is_typing
-            else f"enter open  f failures  / filter  {self._more_hints}"
-        )
-        foot = [*self._filter_line(screen), *self._foot(screen)]
-        head = list(self._head(screen))[: max(height - len(foot) - 4, 1)]
-        widths, current = self._fitted(screen.columns - 2), self.current
+        """Return the head, the titles, the rows around the cursor, and at the bottom the foot."""
+        if self.is_typing:
+            self.hints = "enter keeps the filter  esc clears it"
+        else:
+            self.hints = f"enter open  f failures  / filter  {self._more_hints}"
+        foot = [*self._filter_lines(screen), *self._foot(screen)]
+        head = list(self._head(screen))[: max(height - len(foot) - 4, 1)]  # leaving the titles and three rows
         room = max(height - len(head) - len(foot) - 1, 1)
-        lines = [screen.styled(f"  {self._line(self._titles, widths, screen, '')}", "dim")]
-        for entry in (self.shown[at] for at in self._cursor.window(len(self.shown), room)):
-            text = self._line(entry.cells.split("\t"), widths, screen, entry.status)
+
+        widths, current = self._fitted_widths(screen.columns - len(MARGIN)), self.current()
+        lines = [screen.styled(MARGIN + self._line(self._titles, widths, screen, status=""), "dim")]
+        for index in self._cursor.window(len(self._shown), room):
+            entry = self._shown[index]
+            text = self._line(entry.cells.split("\t"), widths, screen, status=entry.status)
             lines.append(marked(text, screen, is_current=entry is current))
-        if self._entries and not self.shown:
-            lines.append("  No case fits.")
+        if self._entries and not self._shown:
+            lines.append(f"{MARGIN}No case fits.")
         return [*head, *lines, *[""] * (room + 1 - len(lines)), *foot]
 
-    def _filter_line(self, screen: Screen) -> list[str]:
-        parts = ["failures only"] * self._keeps_failures
-        parts += [f"/{line(self._wanted)}{'_' * self.is_typing}"] * bool(self._wanted or self.is_typing)
-        parts += [f"{len(self.shown):,} of {len(self._entries):,} shown"] * bool(parts) + ["loading…"] * self.is_loading
+    def _filter_lines(self, screen: Screen) -> list[str]:
+        """Return a line that says why some rows are not shown, if any may not be."""
+        parts = []
+        if self._only_failures:
+            parts.append("failures only")
+        if self._search or self.is_typing:
+            parts.append(f"/{line(self._search)}{'_' if self.is_typing else ''}")
+        if parts:
+            parts.append(f"{len(self._shown):,} of {len(self._entries):,} shown")
+        if self.is_loading:
+            parts.append("loading…")
         return [screen.styled(cut(" · ".join(parts), screen.columns), "bold")] if parts else []
 
-    def _fitted(self, room: int) -> list[int]:
-        """Names and the Eval's own columns are cut to fit. Output and input share what is left, if that is worth it."""
-        *widths, output, given = self._widths
-        fixed = range(1 + self._shows_eval, 5 + self._shows_eval)
-        loose = sorted((at for at in range(len(widths)) if at not in fixed), key=widths.__getitem__)
-        left = room - sum(widths[at] for at in fixed) - len(_GAP) * (len(widths) - 1)
-        for done, at in enumerate(loose):
-            widths[at] = min(widths[at], max(left // (len(loose) - done), 6), 40)
-            left -= widths[at]
-        left -= len(_GAP)
-        if left >= 2 * (_NARROWEST_TEXT + 6):
-            output = min(output, max(left // 2, left - len(_GAP) - given))
-            return [*widths, output, left - len(_GAP) - output]
-        return [*widths, left] if left >= min(_NARROWEST_TEXT, output) else widths
+    def _fitted_widths(self, room: int) -> list[int]:
+        """Return the width of each column that there is room for.
 
-    def _line(self, cells: Sequence[str], widths: list[int], screen: Screen, status: str) -> str:
-        first = 1 + self._shows_eval
+        The status and the figures are never cut. The names and the Eval's own columns are cut to fit. The output and
+        the input share what is left, if that is enough to be worth reading.
+        """
+        *widths, output_width, input_width = self._widths
+        fixed = [self._status_column, *self._figure_columns]
+        flexible = sorted((index for index in range(len(widths)) if index not in fixed), key=widths.__getitem__)
+        left = room - sum(widths[index] for index in fixed) - len(_GAP) * (len(widths) - 1)
+        for done, index in enumerate(flexible):
+            share = max(left // (len(flexible) - done), _NARROWEST_NAME)
+            widths[index] = min(widths[index], share, _WIDEST_NAME)
+            left -= widths[index]
+        left -= len(_GAP)
+        if left >= _NARROWEST_TEXTS:
+            output_width = min(output_width, max(left // 2, left - len(_GAP) - input_width))
+            return [*widths, output_width, left - len(_GAP) - output_width]
+        return [*widths, left] if left >= min(_NARROWEST_TEXT, output_width) else widths
+
+    def _line(self, cells: Sequence[str], widths: list[int], screen: Screen, *, status: str) -> str:
         parts = [
-            padded(text, room, to_the_right=first < at <= first + 3)
-            for at, (text, room) in enumerate(zip(cells, widths, strict=False))
+            padded(text, room, to_the_right=index in self._figure_columns)
+            for index, (text, room) in enumerate(zip(cells, widths, strict=False))  # the last may have no room
         ]
-        parts[first] = screen.styled(parts[first], status)
+        parts[self._status_column] = screen.styled(parts[self._status_column], status)
         return _GAP.join(parts)
 
 
+def _marks_text(slot: SlotResult) -> str:
+    """Return a result's marks with "carried" blanked, since nearly every row of a resumed Run would have it."""
+    result = attempt_in(slot)
+    marks = marks_of(result) if result else []
+    return ", ".join("" if mark == CARRIED else mark for mark in marks).strip(", ")
+
+
 class CaseView(TextView):
-    def __init__(self, table: CasesView, entry: Entry) -> None:
-        self._table, self._entry, self._filling = table, entry, table.filling
-        try:
-            result, run = table.read(entry)
-        except (OSError, ValueError) as error:
-            result, run = {"status": f"not readable now ({error})"}, {}
-        absent = [entry.cells.partition("\t")[0] + f": {line(result['status'])}"]
-        super().__init__(
-            lambda screen: attempt_lines(result, run, screen, full=True) if "locator" in result else absent
-        )
+    """One case in full. The left and right arrows go to its neighbours in the table."""
+
+    def __init__(self, table: CasesView, entry: CaseEntry) -> None:
+        self._table = table
+        self._entry = entry
+        self._generation = table.generation
+        super().__init__(_case_renderer(table, entry))
 
     def draw(self, screen: Screen, height: int) -> list[str]:
-        old = "This result is of an earlier cycle. Escape leads to the new ones."
-        lines = [screen.styled(cut(old, screen.columns), "warning")] * (self._filling is not self._table.filling)
+        """Return the case, under a warning if a watch has since started the table again."""
+        lines = []
+        if self._generation != self._table.generation:
+            warning = "This result is of an earlier cycle. Escape leads to the new ones."
+            lines.append(screen.styled(cut(warning, screen.columns), "warning"))
         lines += super().draw(screen, height - len(lines))
-        self.hints = f"{self.hints}  ← → case  y copy id".strip()
+        self.hints = fmt.joined("  ", self.hints, "← → case  y copy id")
         return lines
 
     def press(self, key: str, shell: Shell) -> bool:
-        if key in ("left", "right") and self._table.move("down" if key == "right" else "up") and self._table.current:
-            shell.views[-1] = CaseView(self._table, self._table.current)
+        if key in ("left", "right") and self._table.move("down" if key == "right" else "up"):
+            shell.views[-1] = CaseView(self._table, self._table.current() or self._entry)
             return True
         return super().press(key, shell) or self._table.act(key, shell, self._entry)
+
+
+def _case_renderer(table: CasesView, entry: CaseEntry) -> Callable[[Screen], Iterable[str]]:
+    """Read a case now, and return a function that renders it, or says why there is nothing to show."""
+    label = entry.cells.partition("\t")[0]
+    try:
+        case = table.read(entry)
+    except (OSError, ValueError) as error:
+        reason = line(f"not readable now ({error})")
+        return lambda screen: [f"{label}: {reason}"]
+    result = attempt_in(case.slot)
+    if result is None:
+        return lambda screen: [f"{label}: {case.slot['status']}"]
+    return lambda screen: attempt_lines(result, case.run, screen, full=True)

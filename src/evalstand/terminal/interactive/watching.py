@@ -1,14 +1,13 @@
-"""The live table of `watch`."""
+"""The live table that `watch` shows on a terminal."""
 
 from evalstand.report import formatting as fmt
 from evalstand.report.pages.batch import batch_blocks
-from evalstand.report.projections import Document
-from evalstand.report.tables import cost_of, result_phrase
+from evalstand.report.tables import result_phrase, total_cost_text
+from evalstand.results.documents import AttemptResult
 from evalstand.site.cycle import Cycle
 from evalstand.terminal.interactive.browsing import Browser
-from evalstand.terminal.interactive.cases import CasesView, Entry
-from evalstand.terminal.interactive.shell import Shell
-from evalstand.terminal.interactive.views import TextView
+from evalstand.terminal.interactive.cases import CaseEntry, CasesView, OpenedCase
+from evalstand.terminal.interactive.shell import Shell, TextView
 from evalstand.terminal.pages import blocks_lines
 from evalstand.terminal.text import Screen, cut, folded, line, lines, wrapped
 
@@ -21,77 +20,102 @@ _NEEDS_STORE = "{} needs past Runs, and this watch stores none. Start it with --
 
 
 class LiveTable:
-    """It is told what the watch does, and draws that. `browser` is None where nothing is stored."""
+    """Draw what a watch reports: a row for each case as it finishes. `browser` is None where nothing is stored.
+
+    A watch runs one Eval, so each cycle's Run has exactly one.
+    """
 
     def __init__(self, shell: Shell, browser: Browser | None) -> None:
-        self._shell, self._browser = shell, browser
+        self._shell = shell
+        self._browser = browser
         self._cycle: Cycle | None = None
-        self._state, self._problem = "starting", ""
-        self._table = CasesView(self._read, self._head, self._foot, "r re-run  p pause")
-        self._table.actions = {"c": self._compare, "s": self._figures}
+        self._state = "starting"
+        self._problem = ""
+        self._table = CasesView(read=self._read, head=self._head, foot=self._foot, more_hints="r re-run  p pause")
+        self._table.actions = {"c": self._compare, "s": self._show_figures}
         shell.views.append(self._table)
-        shell.keys["h"] = browser.history if browser else lambda: self._say(_NEEDS_STORE.format("History"))
+        shell.keys["h"] = self._show_history
+
+    # What the watch reports
 
     def state(self, text: str) -> None:
+        """Show what the watch is doing, on the last line of the foot."""
         self._state = text
         self._shell.redraw()
 
     def problem(self, text: str) -> None:
+        """Show why a cycle could not start, above the last cycle's rows."""
         self._problem = text
-        self._shell.message = "The last save did not run. Escape leads back to why." * (len(self._shell.views) > 1)
+        is_table_hidden = len(self._shell.views) > 1
+        self._shell.message = "The last save did not run. Escape leads back to why." if is_table_hidden else ""
         self._shell.redraw()
 
     def started(self, cycle: Cycle) -> None:
-        self._cycle, self._problem = cycle, ""
+        self._cycle = cycle
+        self._problem = ""
         self._table.reset(cycle.run.header.evals[0].columns, shows_eval=False)
 
-    def finished_case(self, cycle: Cycle, result: Document, was: str) -> None:
-        self._table.add(result, cycle.run.about, result["ordinal"], was and f"was {was}")
+    def finished_case(self, cycle: Cycle, result: AttemptResult, was: str) -> None:
+        """Add a result's row. `was` is its outcome in the cycle before, if that differed."""
+        self._table.add(result, cycle.run.about, order=result["ordinal"], remark=f"was {was}" if was else "")
         self._shell.redraw()
 
     def ended(self, cycle: Cycle) -> None:
         self._shell.redraw()
 
-    def _say(self, message: str) -> None:
-        self._shell.message = message
+    # Keys
 
-    def _read(self, entry: Entry) -> tuple[Document, Document]:
-        assert self._cycle
-        return self._cycle.result(entry.ordinal), self._cycle.run.about
+    def _read(self, entry: CaseEntry) -> OpenedCase:
+        assert self._cycle  # the table has no row before the first cycle
+        return OpenedCase(self._cycle.result(entry.ordinal), self._cycle.run.about)
 
-    def _compare(self, shell: Shell, entry: Entry | None) -> None:
+    def _show_history(self) -> None:
         if self._browser is None:
-            self._say(_NEEDS_STORE.format("Comparing"))
-        elif self._cycle:
-            self._browser.compare_with_previous(self._cycle.run.header.id, self._cycle.run.header.evals[0].name)
-
-    def _figures(self, shell: Shell, entry: Entry | None) -> None:
-        if self._cycle and (summary := self._cycle.summary):
-            shell.views.append(TextView(lambda screen: blocks_lines(batch_blocks([summary]), screen)))
+            self._shell.message = _NEEDS_STORE.format("History")
         else:
-            self._say("The figures come when the cycle has finished.")
+            self._browser.history()
+
+    def _compare(self, entry: CaseEntry | None) -> None:
+        if self._browser is None:
+            self._shell.message = _NEEDS_STORE.format("Comparing")
+        elif self._cycle:
+            header = self._cycle.run.header
+            self._browser.compare_with_previous(header.id, header.evals[0].name)
+
+    def _show_figures(self, entry: CaseEntry | None) -> None:
+        if self._cycle and self._cycle.summary:
+            blocks = batch_blocks([self._cycle.summary])
+            self._shell.views.append(TextView(lambda screen: blocks_lines(blocks, screen)))
+        else:
+            self._shell.message = "The figures come when the cycle has finished."
+
+    # The lines around the table
 
     def _head(self, screen: Screen) -> list[str]:
-        cycle, head = self._cycle, ["evalstand watch"]
-        if cycle:
-            title = fmt.title(cycle.run.header.name, cycle.run.header.evals[0].name)
-            result = f" {result_phrase(*cycle.summary['by_eval'].values())}." if cycle.summary else ""
-            head = wrapped(f"{title}{result}", screen)
-        head = [screen.styled(each, "bold") for each in head]
-        notes = lines(self._problem) if self._problem else cycle.notes() if cycle else []
-        return head + [screen.styled(part, "warning") for each in notes for part in folded(each, screen.columns)]
+        """Return the Eval's name, its result once the cycle has finished, and any problem or warnings."""
+        cycle = self._cycle
+        if cycle is None:
+            head, notes = [screen.styled("evalstand watch", "bold")], []
+        else:
+            eval_name = cycle.run.header.evals[0].name
+            lead = fmt.title(cycle.run.header.name, eval_name)
+            if cycle.summary:
+                lead += f" {result_phrase(cycle.summary['by_eval'][eval_name])}."
+            head, notes = wrapped(lead, screen, style="bold"), cycle.notes()
+        if self._problem:
+            notes = lines(self._problem)
+        return head + [screen.styled(part, "warning") for note in notes for part in folded(note, screen.columns)]
 
     def _foot(self, screen: Screen) -> list[str]:
-        parts = []
-        if cycle := self._cycle:
-            parts = [
+        """Return the totals so far, and what the watch is doing."""
+        cycle, totals, state = self._cycle, "", self._state
+        if cycle:
+            totals = fmt.joined(
+                " · ",
                 f"{cycle.done:,}/{cycle.expected:,}",
                 fmt.counts_text(cycle.counts),
-                f"cost {cost_of(cycle.costs())}",
-            ]
-            parts += [f"{cycle.flipped:,} flipped"] * bool(cycle.flipped)
-        state = f"cycle {cycle.number}: {self._state}" if cycle else self._state
-        return [
-            *wrapped(" · ".join(filter(None, parts)), screen),
-            screen.styled(cut(line(state), screen.columns), "dim"),
-        ]
+                f"cost {total_cost_text(cycle.costs())}",
+                f"{cycle.flipped:,} flipped" if cycle.flipped else "",
+            )
+            state = f"cycle {cycle.number}: {state}"
+        return [*wrapped(totals, screen), screen.styled(cut(line(state), screen.columns), "dim")]
