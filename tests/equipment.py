@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from evalstand.record.catalog import Catalog
-from evalstand.record.slots import SlotReader
+from evalstand.record.reader import SlotReader
 
 IMPORTS = "from evalstand import agents, sandboxes\nfrom evalstand.agents import ToolCall, Turn\n"
 

@@ -12,8 +12,7 @@ if TYPE_CHECKING:
     from evalstand.app.python import arun, run
     from evalstand.authoring.context import Context
     from evalstand.authoring.datasets import dataset
-    from evalstand.authoring.evals import evaluate
-    from evalstand.authoring.experiments import experiment
+    from evalstand.authoring.declarations import evaluate, experiment
     from evalstand.authoring.scoring import scorer
     from evalstand.base.version import __version__ as __version__
     from evalstand.models import Case, Result, Score, Trace

@@ -7,7 +7,7 @@ import pytest
 from evalstand import Case, evaluate, experiment, scorer
 from evalstand.base.errors import UsageError
 from evalstand.base.project import Project
-from evalstand.runner.cases import load_cases
+from evalstand.runner.load import load_cases
 from evalstand.scorers import close_to, exact, regex_match
 
 VALID = {"name": "qa", "cases": [Case("a", 1)], "task": str}

@@ -9,7 +9,7 @@ from varied import HOSTILE
 
 from evalstand import llm
 from evalstand.authoring.scope import Scope, current_scope
-from evalstand.record.usage import calls_among, usage_of
+from evalstand.record.payloads import calls_among, usage_of
 
 FROM_A_FILE = """
 evaluate(name="qa", cases=dataset({!r}, input="input"), task=lambda text: Path("ran").touch() or text, scorers=[exact])

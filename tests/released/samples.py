@@ -82,7 +82,7 @@ evaluate(name="calls", cases=[Case(name, name) for name in CALLS], task=lambda n
 def hashes_of(project):
     """The config hash of every Experiment and Eval, and the hash of every case."""
     from evalstand.record.catalog import Catalog
-    from evalstand.record.slots import SlotReader
+    from evalstand.record.reader import SlotReader
 
     project.write("experiments.py", CONDITIONS)
     project.write_eval(CASES)

@@ -7,8 +7,7 @@ import pytest
 from scipy import stats
 
 from evalstand.results.figures import repeat_figures
-from evalstand.results.statistics import Mean
-from evalstand.results.statistics import interval, percentile, t_critical, t_two_sided_p
+from evalstand.results.statistics import Mean, interval, percentile, t_critical, t_two_sided_p
 
 TRIALS = 4000
 IDS = [f"c{number}" for number in range(150)]

@@ -11,16 +11,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from evalstand.app.console import EXIT_INTERRUPTED
-from evalstand.app.judging import Baselines, Judged, batch_reader, judge
 from evalstand.app.options import RunOptions
 from evalstand.base.progress import BatchListener, OpenedRun, Progress
 from evalstand.base.project import Project
 from evalstand.record.catalog import Catalog
-from evalstand.record.slots import SlotReader
-from evalstand.report.gates import Verdict
+from evalstand.record.reader import SlotReader
+from evalstand.results.batch import JudgedBatch, batch_reader, judge_batch
 from evalstand.results.documents import PlannedEval, PlannedSlot
+from evalstand.results.gates import GateOptions, Verdict
+from evalstand.results.sample import Sample
 from evalstand.runner.batch import FinishedBatch, run_batch
-from evalstand.runner.plan import BatchRequest, RunPlan
+from evalstand.runner.plan import RunPlan
+from evalstand.runner.request import BatchRequest
 from evalstand.runner.workspace import Workspace
 
 
@@ -31,7 +33,7 @@ class BatchResult:
     batch_id: str
     run_ids: list[str]
     was_interrupted: bool
-    judged: Judged
+    judged: JudgedBatch
 
     @property
     def exit_code(self) -> int:
@@ -76,13 +78,12 @@ class _Silence:
 def run(options: RunOptions, caller: Caller | None = None) -> BatchResult:
     """Run the evals that the options select, record them, and apply the gates."""
     caller = caller or Caller()
-    baselines = _baselines(options)
     with recording_project(options) as project:
         with _working(caller, project, options.request()) as (workspace, listener):
             plans = caller.plan(workspace)
-            if baselines:  # before any work is paid for, and without counting what it reads as the eval's sources
-                with workspace.observer.paused():
-                    baselines.resolve([plan.experiment.name for plan in plans])
+            # Before any work is paid for, and without counting what it reads as the eval's sources.
+            with workspace.observer.paused():
+                baselines = _baselines(options, [plan.experiment.name for plan in plans])
             if options.cluster:
                 from evalstand.cluster.executor import cluster_executor
 
@@ -121,11 +122,9 @@ def rescore(options: RunOptions, caller: Caller, catalog: Catalog, name: str, ex
     from evalstand.runner.rescore import named_attempts, plan_rescore, request_for
 
     project = options.project
-    baselines = _baselines(options)
     with SlotReader(catalog) as reader:
         stored = named_attempts(reader, name, experiment)
-        if baselines:
-            baselines.resolve([stored[0].run.header.name])
+        baselines = _baselines(options, [stored[0].run.header.name])
         with _working(caller, project, request_for(stored, project, options.request())) as (workspace, listener):
             finished = run_batch(workspace, plan_rescore(workspace, reader, stored, listener.notify), listener)
     return _conclude(options, caller, project.record, finished, baselines)
@@ -142,7 +141,7 @@ def accept(
         stored = [attempt for name in names for attempt in named_attempts(reader, name, experiment)]
         with _working(caller, project, request_for(stored, project, options.request())) as (workspace, listener):
             finished = run_batch(workspace, plan_accept(workspace, reader, stored), listener)
-    return _conclude(options, caller, project.record, finished, baselines=None)
+    return _conclude(options, caller, project.record, finished, baselines={})
 
 
 @contextmanager
@@ -164,20 +163,32 @@ def _working(caller: Caller, project: Project, request: BatchRequest) -> Iterato
         yield workspace, listener
 
 
-def _baselines(options: RunOptions) -> Baselines | None:
+def _baselines(options: RunOptions, experiments: list[str]) -> dict[str, Sample]:
+    """Return the recorded results that each Experiment is gated against."""
     if options.baseline is None:
-        return None
-    return Baselines(options.project, options.baseline, options.max_drop)
+        return {}
+    from evalstand.results.baselines import find_baselines
+
+    return find_baselines(options.project, options.baseline, experiments)
 
 
 def _conclude(
-    options: RunOptions, caller: Caller, record: Path, finished: FinishedBatch, baselines: Baselines | None
+    options: RunOptions, caller: Caller, record: Path, finished: FinishedBatch, baselines: dict[str, Sample]
 ) -> BatchResult:
     """Read the sealed Runs back, apply the gates, show the result, and write the files that were asked for."""
+    gates = GateOptions(
+        baseline=None if finished.was_interrupted else options.baseline,
+        max_drop=options.max_drop,
+        fail_on_error=options.fail_on_error,
+        shard=str(options.shard) if options.shard else None,
+    )
     if not caller.wants_results:
-        return BatchResult(finished.batch_id, finished.run_ids, finished.was_interrupted, Judged([], [], Verdict([])))
+        unjudged = JudgedBatch(runs=[], failures=[], verdict=Verdict([], gates, []))
+        return BatchResult(finished.batch_id, finished.run_ids, finished.was_interrupted, unjudged)
     with batch_reader(record, finished.run_ids) as reader:
-        judged = judge(reader, finished, options, baselines)
+        judged = judge_batch(reader, finished.run_ids, gates, baselines)
+        if options.junit:
+            _write_junit(options.junit, reader, judged)
     result = BatchResult(finished.batch_id, finished.run_ids, finished.was_interrupted, judged)
     caller.show(result)
     if options.html:  # last, so that a fault in a custom report cannot hide the results
@@ -185,3 +196,10 @@ def _conclude(
 
         write_runs(options.project, reader.catalog, finished.run_ids, options.html)
     return result
+
+
+def _write_junit(path: Path, reader: SlotReader, judged: JudgedBatch) -> None:
+    from evalstand.report.junit import junit_xml
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(junit_xml(reader, judged))

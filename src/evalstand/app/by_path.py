@@ -94,7 +94,7 @@ def _child_main() -> int:
     except KeyboardInterrupt:
         console.say(["", "Interrupted."])
         return EXIT_INTERRUPTED
-    parent.send(json.loads(json_bytes(result.judged.summaries)))  # exactly the values that `run --json` prints
+    parent.send(json.loads(json_bytes(result.judged.runs)))  # exactly the values that `run --json` prints
     exit_past_hung_threads(result.exit_code)
     return result.exit_code
 

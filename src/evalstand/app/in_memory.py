@@ -14,17 +14,18 @@ from pathlib import Path
 from evalstand.app import batch
 from evalstand.app.console import Console
 from evalstand.app.options import RunOptions
-from evalstand.app.summary import ProgressDisplay, summary_lines
-from evalstand.authoring.evals import Eval
-from evalstand.authoring.experiments import Experiment
+from evalstand.app.summary import summary_lines
+from evalstand.authoring.declarations import Eval, Experiment
 from evalstand.base.errors import UsageError
 from evalstand.base.project import Project
 from evalstand.results.documents import RunSummary
 from evalstand.results.json_data import json_bytes
-from evalstand.runner.loading import Declared, add_declaration
-from evalstand.runner.plan import BatchRequest, RunPlan, pair_up
+from evalstand.runner.load import Declarations, add_declaration
+from evalstand.runner.plan import RunPlan, pair_up
+from evalstand.runner.request import BatchRequest
 from evalstand.runner.user_code import user_module_files
 from evalstand.runner.workspace import Workspace
+from evalstand.terminal.progress import ProgressDisplay
 
 _one_at_a_time = threading.Lock()  # a Batch takes over the process's streams, audit hook and model calls
 
@@ -47,7 +48,7 @@ class BatchInMemory(batch.Caller):
             result = batch.run(self._options, self)
         if result.was_interrupted:
             raise KeyboardInterrupt
-        summaries: list[RunSummary] = json.loads(json_bytes(result.judged.summaries))  # as `run --json` prints them
+        summaries: list[RunSummary] = json.loads(json_bytes(result.judged.runs))  # as `run --json` prints them
         return summaries
 
     def interrupt(self) -> None:
@@ -96,12 +97,12 @@ def _require_runnable(options: RunOptions, given: list[Eval | Experiment]) -> No
         )
 
 
-def _declarations(given: list[Eval | Experiment]) -> Declared:
+def _declarations(given: list[Eval | Experiment]) -> Declarations:
     """Gather the Evals and Experiments as loading their files would have.
 
     Nothing can tell whether code in memory has changed. So each call is a version of its own, and never carries.
     """
-    declared = Declared()
+    declared = Declarations()
     version = os.urandom(8).hex()
     for declaration in dict.fromkeys(given):
         file = declaration.place.file

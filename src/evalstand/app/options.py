@@ -19,8 +19,7 @@ from evalstand.base.project import Project
 if TYPE_CHECKING:  # all slow to import, and not needed by every caller
     import click
 
-    from evalstand.runner.plan import BatchRequest
-    from evalstand.runner.request import Shard
+    from evalstand.runner.request import BatchRequest, Shard
 
 _Function = Callable[..., int]
 
@@ -329,7 +328,7 @@ class RunOptions:
 
     def request(self) -> "BatchRequest":
         """Return the part that concerns the runner."""
-        from evalstand.runner.plan import BatchRequest
+        from evalstand.runner.request import BatchRequest
 
         return BatchRequest(
             targets=list(self.targets),

@@ -19,17 +19,19 @@ import pytest
 
 from evalstand.app import batch
 from evalstand.app.console import EXIT_INTERRUPTED, EXIT_USAGE, Console, error_text, resume_command
-from evalstand.app.judging import batch_reader
 from evalstand.app.options import FLAGS, RunOptions
-from evalstand.app.summary import ProgressDisplay, dry_run_lines, summary_lines
+from evalstand.app.summary import dry_run_lines, summary_lines
 from evalstand.base.errors import UsageError
 from evalstand.base.project import Project
-from evalstand.report.cases import failure_text, in_order
+from evalstand.report.cases import failure_text
 from evalstand.report.formatting import visible
-from evalstand.runner.plan import BatchRequest, RunPlan
+from evalstand.results.attempts import read_result
+from evalstand.results.batch import batch_reader
+from evalstand.runner.plan import RunPlan
+from evalstand.runner.request import BatchRequest
 from evalstand.runner.user_code import user_module_files
 from evalstand.runner.workspace import Workspace
-from evalstand.site.summaries import shards_of
+from evalstand.terminal.progress import ProgressDisplay
 
 _KEYWORD = "evalstand-slot"  # marks our items, so that their failures can be told from other tests'
 _REPORT_FILE = "report.json"  # in the folder that pytest-xdist's workers share
@@ -103,7 +105,7 @@ class EvalFile(pytest.File):
         for plan in plans:
             for eval_plan in plan.evals:
                 for number in eval_plan.slots:
-                    case_id, repeat, _ = eval_plan.key(number)
+                    case_id, repeat = eval_plan.case_of(number).id, number % eval_plan.repeat
                     slot = SlotName(plan.experiment.name, eval_plan.declared.name, case_id, repeat)
                     name = _item_name(slot, experiments_per_eval, has_repeats=eval_plan.repeat > 1)
                     yield SlotItem.from_parent(self, name=name, slot=slot, number=number, batch=self._batch)
@@ -258,7 +260,7 @@ class PytestBatch:
             return SessionReport.refusal(error)
         without_failures = replace(result, judged=replace(result.judged, failures=[]))  # the items show those
         lines = list(summary_lines(without_failures, options, console, resume_command("pytest")))
-        has_gate = any(finding.gate for finding in result.judged.verdict.findings)
+        has_gate = any(finding.is_gate for finding in result.judged.verdict.findings)
         items_decide = items and result.exit_code == 0 and not has_gate
         return SessionReport(lines=lines, exit_code=None if items_decide else result.exit_code, outcomes=outcomes)
 
@@ -338,14 +340,14 @@ def _item_outcomes(record: Path, result: batch.BatchResult) -> dict[SlotName, It
     with batch_reader(record, result.run_ids) as reader:
         for run_id in result.run_ids:
             run = reader.catalog.sealed[run_id]
-            for shard in shards_of(reader, run):
-                for slot in in_order(shard):
-                    name = SlotName(run.header.name, slot["eval"], slot["case_id"], slot["repeat_index"])
-                    if "locator" in slot:
-                        failure = failure_text(slot)
-                        outcomes[name] = ItemOutcome("failed" if failure else "passed", failure, visible(slot["log"]))
-                    else:
-                        outcomes[name] = ItemOutcome("skipped", "The Run stopped before this case.")
+            for slot in reader.all_slots(run):
+                name = SlotName(run.header.name, slot.eval, slot.case_id or "", slot.repeat)
+                if slot.attempt is None:
+                    outcomes[name] = ItemOutcome("skipped", "The Run stopped before this case.")
+                    continue
+                attempt = read_result(reader, slot)
+                failure = failure_text(attempt)
+                outcomes[name] = ItemOutcome("failed" if failure else "passed", failure, visible(attempt["log"]))
     return outcomes
 
 

@@ -12,9 +12,7 @@ from concurrent.futures import Future, wait
 from typing import Protocol
 
 from evalstand.app.options import RunOptions, checked
-from evalstand.authoring.evals import Eval
-from evalstand.authoring.experiments import Experiment
-from evalstand.authoring.registry import is_collecting
+from evalstand.authoring.declarations import Eval, Experiment, is_collecting
 from evalstand.authoring.scope import current_scope
 from evalstand.base import options as checks
 from evalstand.base.errors import UsageError

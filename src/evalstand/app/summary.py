@@ -7,29 +7,19 @@ from evalstand.app.batch import BatchResult, Caller
 from evalstand.app.console import BatchOutput, Console
 from evalstand.app.options import RunOptions
 from evalstand.base.files import shown
-from evalstand.base.progress import OpenedRun
 from evalstand.base.project import Project
 from evalstand.report import formatting as fmt
 from evalstand.report.pages.batch import batch_blocks
+from evalstand.report.verdicts import finding_texts, verdict_word
 from evalstand.results.documents import PlannedEval
-from evalstand.runner.plan import BatchRequest
+from evalstand.runner.request import BatchRequest
 from evalstand.runner.workspace import Workspace
-from evalstand.terminal import progress
 from evalstand.terminal.attempts import brief_lines
 from evalstand.terminal.pages import blocks_lines, page_lines
+from evalstand.terminal.progress import ProgressDisplay
 from evalstand.terminal.text import wrapped
 
 _VERDICT_STYLES = ("pass", "fail", "error")  # by exit code
-
-
-class ProgressDisplay(progress.ProgressDisplay):  # FORWARD: until terminal.progress's own is a BatchListener
-    """The display under a BatchListener's names."""
-
-    run_started = progress.ProgressDisplay.follow
-    notify = progress.ProgressDisplay.tell
-
-    def run_opened(self, run: OpenedRun) -> None:
-        pass
 
 
 class PrintingCaller(Caller):
@@ -55,7 +45,7 @@ class PrintingCaller(Caller):
         """Print the summary, and the JSON if that was asked for."""
         with suppress(BrokenPipeError):  # the exit code must still be the gates'
             self.console.say(summary_lines(result, self.options, self.console, self._how_to_resume))
-            self.console.emit(BatchOutput(batch_id=result.batch_id, runs=result.judged.summaries))
+            self.console.emit(BatchOutput(batch_id=result.batch_id, runs=result.judged.runs))
 
 
 class AcceptingCaller(PrintingCaller):
@@ -65,16 +55,16 @@ class AcceptingCaller(PrintingCaller):
         if result.was_interrupted:
             return
         lines = []
-        for run in result.judged.summaries:
+        for run in result.judged.runs:
             count = fmt.plural(run["accepted"], "Attempt")
             lines.append(fmt.visible(f"Accepted {count} of {run['name']}, as {run['id']}."))
         self.console.say(lines)
-        self.console.emit(BatchOutput(batch_id=result.batch_id, runs=result.judged.summaries))
+        self.console.emit(BatchOutput(batch_id=result.batch_id, runs=result.judged.runs))
 
 
 def dry_run_lines(evals: list[PlannedEval], console: Console) -> list[str]:
     """Return what `--dry` prints."""
-    from evalstand.report.pages.plan import plan_page
+    from evalstand.report.pages.batch import plan_page
 
     return list(page_lines(plan_page(evals), console.screen))
 
@@ -86,8 +76,7 @@ def summary_lines(result: BatchResult, options: RunOptions, console: Console, ho
     if options.output == "markdown":
         from evalstand.report.markdown_text import batch_markdown
 
-        judged = result.judged
-        return batch_markdown(judged.summaries, judged.failures, judged.verdict)
+        return batch_markdown(result.judged)
     return _finished_lines(result, options, console)
 
 
@@ -98,13 +87,13 @@ def _finished_lines(result: BatchResult, options: RunOptions, console: Console) 
         for failure, summary in judged.failures:
             yield ""
             yield from brief_lines(failure, summary, screen)
-    yield from blocks_lines(batch_blocks(judged.summaries), screen)
+    yield from blocks_lines(batch_blocks(judged.runs), screen)
     yield ""
-    for finding in judged.verdict.findings:
+    for finding in finding_texts(judged.verdict):
         yield from wrapped(finding.text, screen)
-    yield screen.styled(f"{judged.verdict.word}.", _VERDICT_STYLES[judged.verdict.exit_code])
+    yield screen.styled(f"{verdict_word(judged.verdict)}.", _VERDICT_STYLES[judged.verdict.exit_code])
     if options.store and not options.quiet:
-        run_to_open = judged.failures[0][1] if judged.failures else judged.summaries[0]
+        run_to_open = judged.failures[0].run if judged.failures else judged.runs[0]
         report = shown(options.html) if options.html else console.command_line("view", "--open")
         yield ""
         yield f"Every case:  {console.command_line('show', run_to_open['id'])}"
@@ -113,7 +102,7 @@ def _finished_lines(result: BatchResult, options: RunOptions, console: Console) 
 
 def _interrupted_lines(result: BatchResult, options: RunOptions, console: Console, how_to_resume: str) -> Iterator[str]:
     """Yield the figures so far, where they are kept, and how to go on."""
-    summaries = result.judged.summaries
+    summaries = result.judged.runs
     finished = sum(summary["result_count"] for summary in summaries)
     expected = sum(summary["expected"] for summary in summaries)
     yield from blocks_lines(batch_blocks(summaries), console.screen)

@@ -82,8 +82,7 @@ async def _on_terminal(
 
 async def _in_pipe(console: Console, make_session: _MakeSession, *, once: bool, is_stored: bool) -> int:
     """Print each cycle's summary until a signal comes. With `once`, return the exit code of that cycle's gates."""
-    from evalstand.report.gates import verdict_of
-    from evalstand.terminal.cycles import CycleLog
+    from evalstand.terminal.progress import CycleLog
 
     session = make_session(CycleLog(console.say, console.screen, is_stored=is_stored))
     cycles = asyncio.create_task(session.run(only_once=once))
@@ -95,10 +94,10 @@ async def _in_pipe(console: Console, make_session: _MakeSession, *, once: bool, 
     if session.problem:
         return EXIT_USAGE
     assert session.cycle
-    summary = session.cycle.summary
-    assert summary
+    summary, verdict = session.cycle.summary, session.cycle.verdict
+    assert summary and verdict
     console.emit(BatchOutput(batch_id=summary["batch_id"], runs=[summary]))
-    return verdict_of([summary], {}, fail_on_error=False).exit_code
+    return verdict.exit_code
 
 
 async def _shut_down(console: Console, session: WatchSession, cycles: asyncio.Task[None] | None) -> None:

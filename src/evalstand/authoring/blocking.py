@@ -33,6 +33,3 @@ async def run_untracked(function: Callable[..., _Value], *arguments: Any) -> _Va
             return function(*arguments)
 
     return await in_thread(call)
-
-
-in_private = run_untracked  # FORWARD

@@ -119,6 +119,3 @@ class WatchedPaths:
         if path.name.startswith(".") or "__pycache__" in path.parts:
             return False
         return path.parent in self._paths or any(fnmatchcase(str(path), pattern) for pattern in self._patterns)
-
-
-Names = WatchedPaths  # FORWARD

@@ -49,9 +49,6 @@ class TreeEntry(NamedTuple):
     id: str
 
 
-Entry = TreeEntry  # FORWARD
-
-
 def work_tree(root: Path) -> Path | None:
     """Return the top folder of the repository that holds `root`, without starting Git."""
     return next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), None)

@@ -12,7 +12,6 @@ from typing import Any, TypedDict, cast
 
 from evalstand.base import files, options
 from evalstand.base.errors import UsageError, choices
-from evalstand.base.files import read_text, shown  # noqa: F401 - FORWARD
 
 _ROOT_MARKS = (".evalstand", "pyproject.toml", ".git")
 _GITIGNORE = """\

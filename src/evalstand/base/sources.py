@@ -19,7 +19,6 @@ _DIGEST_DIGITS = 32
 
 # "cases" is a file that `dataset()` read. Its rows are hashed one by one, so an edit spoils only the edited rows.
 SourceKind = Literal["file", "cases", "database", "folder", "glob", "package"]
-Kind = SourceKind  # FORWARD
 
 
 class Source(NamedTuple):

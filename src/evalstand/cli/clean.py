@@ -6,7 +6,7 @@ import sys
 import click
 
 from evalstand.base.errors import UsageError
-from evalstand.base.project import shown
+from evalstand.base.files import shown
 from evalstand.cli.common import Invocation, command
 from evalstand.record.upkeep import finished_attempts, remove_run
 from evalstand.report import formatting as fmt

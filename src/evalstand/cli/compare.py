@@ -1,6 +1,7 @@
 """`evalstand compare`: two Runs or Experiments, paired case by case."""
 
 from dataclasses import replace
+from typing import Any
 
 import click
 
@@ -10,7 +11,6 @@ from evalstand.record.reader import SlotReader
 from evalstand.report.blocks import Heading, Text
 from evalstand.report.markdown_text import markdown_lines
 from evalstand.report.pages.compare import compare_page
-from evalstand.report.projections import Document
 from evalstand.report.side_by_side import changed_case_texts
 from evalstand.results.compare import compare as compare_sides
 from evalstand.results.facts import FactReader
@@ -74,7 +74,7 @@ def _narrowed(sides: list[Sample], evals: tuple[str, ...]) -> list[Sample]:
     ]
 
 
-def _why_nothing_is_shared(comparison: Document, a: Sample, b: Sample) -> str:
+def _why_nothing_is_shared(comparison: Any, a: Sample, b: Sample) -> str:
     if not comparison["by_eval"]:
         has = [", ".join(map(repr, side.evals)) or "none of those named" for side in (a, b)]
         return (

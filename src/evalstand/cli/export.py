@@ -8,7 +8,7 @@ import click
 
 from evalstand.base.errors import UsageError
 from evalstand.cli.common import Invocation, command
-from evalstand.record.slots import SlotReader
+from evalstand.record.reader import SlotReader
 from evalstand.report import formatting as fmt
 from evalstand.report.exporting import Export
 

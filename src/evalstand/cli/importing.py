@@ -13,7 +13,8 @@ from evalstand.record.catalog import Catalog
 from evalstand.record.reader import SlotReader
 from evalstand.report import formatting as fmt
 from evalstand.results.documents import RunSummary
-from evalstand.site.summaries import summarise
+from evalstand.results.facts import FactReader
+from evalstand.results.summaries import run_summary
 
 _Function = TypeVar("_Function", bound=Callable[..., None])
 
@@ -81,7 +82,7 @@ def _summaries(record: Path, run_ids: list[str]) -> list[RunSummary]:
     """Read the new Runs back from the Record, so that their figures are those that `show` will give."""
     catalog = Catalog.read(record, run_ids)
     with SlotReader(catalog) as reader:
-        return [summarise(reader, catalog.sealed[run_id], 0)[0] for run_id in run_ids]
+        return [run_summary(FactReader(reader), catalog.sealed[run_id]) for run_id in run_ids]
 
 
 def _lines(invocation: Invocation, summaries: list[RunSummary], already_imported: list[str]) -> Iterator[str]:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from evalstand.base.errors import UsageError
-from evalstand.base.project import shown
+from evalstand.base.files import shown
 from evalstand.cli.common import Invocation, command
 from evalstand.cli.sample import choice_of, sample_options, scores_only_option, templates_option
 from evalstand.report import formatting as fmt

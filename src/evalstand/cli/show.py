@@ -16,7 +16,6 @@ from evalstand.report import paths
 from evalstand.report.cases import cases_block, in_order, rows_of
 from evalstand.report.pages.overview import overview_page
 from evalstand.report.pages.run import run_page
-from evalstand.report.projections import Document
 from evalstand.results.facts import MOST_SLICES
 from evalstand.site.choice import Stage
 from evalstand.site.reading import Site, run_of, whole_run
@@ -107,7 +106,7 @@ def _browse(
     catalog: Catalog | None,
     run_id: str | None,
     ordinal: int | None,
-    page: Document | None,
+    page: Any | None,
 ) -> int:
     import asyncio
 
@@ -122,7 +121,7 @@ def _browse(
     return asyncio.run(shell.run(lambda: shell.views.extend(browser.run(run_id, ordinal) if run_id else ())))
 
 
-def _require_keys(by: tuple[str, ...], documents: list[Document]) -> None:
+def _require_keys(by: tuple[str, ...], documents: list[Any]) -> None:
     known = sorted({key for each in documents for slices in each["slices"].values() for key in slices})
     for key in set(by) - set(known):
         raise UsageError(
@@ -145,7 +144,7 @@ def _show_sample(invocation: Invocation, site: Site, by: tuple[str, ...], *, wit
         invocation.say(["", f"The cases of a Run:  {_next_command(invocation, first['runs'][0])}"])
 
 
-def _page_named(site: Site, title: str) -> Document:
+def _page_named(site: Site, title: str) -> Any:
     pages = site.own_pages()
     if (found := next((each for each in pages if each["title"].casefold() == title.casefold()), None)) is None:
         hint = choices(title, (each["title"] for each in pages), "custom pages and notes")
@@ -153,7 +152,7 @@ def _page_named(site: Site, title: str) -> Document:
     return found
 
 
-def _show_page(invocation: Invocation, site: Site, found: Document) -> None:
+def _show_page(invocation: Invocation, site: Site, found: Any) -> None:
     pages = site.own_pages()
     invocation.emit(site.document(found["json"]))
     for each in [] if invocation.as_json else [found, *(each for each in pages if each["section"] == found["path"])]:
@@ -185,7 +184,7 @@ def _next_command(invocation: Invocation, name: str) -> str:
     return invocation.command_line("show", name, *(["--site", str(folder)] if folder else []))
 
 
-def _every_attempt(invocation: Invocation, summary: Document, results: Iterable[Document]) -> Iterator[str]:
+def _every_attempt(invocation: Invocation, summary: Any, results: Iterable[Any]) -> Iterator[str]:
     for result in results:
         yield from ["", "-" * min(invocation.screen.columns, 80)]
         yield from attempt_lines(result, summary, invocation.screen, full=True)

@@ -7,9 +7,10 @@ from typing import Any
 
 import click
 
+from evalstand.app.console import EXIT_INTERRUPTED
 from evalstand.base.errors import UsageError
 from evalstand.cli.build import build_and_tell
-from evalstand.cli.common import EXIT_INTERRUPTED, Invocation, command
+from evalstand.cli.common import Invocation, command
 from evalstand.cli.sample import built_site, choice_of, named_run, sample_options, templates_option
 from evalstand.record.catalog import Catalog
 from evalstand.report import formatting as fmt

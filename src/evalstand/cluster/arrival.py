@@ -9,10 +9,10 @@ from evalstand.base.project import Project
 from evalstand.base.version import __version__
 from evalstand.cluster.orders import Order
 from evalstand.record.values import HASH_SIZE
-from evalstand.runner.loading import Declared
-from evalstand.runner.plan import LoadedCases, EvalPlan, RunPlan
-from evalstand.runner.request import BatchRequest
 from evalstand.runner.batch import require_ready
+from evalstand.runner.load import Declarations
+from evalstand.runner.plan import EvalPlan, LoadedCases, RunPlan
+from evalstand.runner.request import BatchRequest
 from evalstand.runner.workspace import Workspace
 
 
@@ -38,7 +38,7 @@ def workspace_for(fields: list[object], variables: dict[str, str | None], folder
     os.chdir(here(order.folder))
     sys.path[:0] = [str(here(entry)) for entry in order.import_path]
     request = BatchRequest(cassette=here(order.cassette) if order.cassette else None, **order.request)
-    workspace = Workspace(Project(root, root / ".evalstand" / "record"), request, Declared())
+    workspace = Workspace(Project(root, root / ".evalstand" / "record"), request, Declarations())
     workspace.files = [here(name) for name in order.declaring]
     return workspace, order
 

@@ -3,7 +3,6 @@
 import os
 import re
 import time
-from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from importlib.util import find_spec
@@ -242,7 +241,7 @@ class ClusterExecutor:
 
 
 def _why_given_up(dealer: Dealer) -> str | None:
-    names, work = [], dealer.queue
+    names, queue = [], dealer.queue
     for slot in dealer.given_up:
         position = queue.plan.layout.locate(slot)
         names.append(repr(queue.plan.evals[position.eval_index].case_of(position.slot_in_eval).id))

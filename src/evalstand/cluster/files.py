@@ -7,9 +7,8 @@ from glob import glob
 from pathlib import Path
 
 from evalstand.base.errors import UsageError
-from evalstand.base.git import Git
-from evalstand.base.project import shown
-from evalstand.base.git import work_tree
+from evalstand.base.files import shown
+from evalstand.base.git import Git, work_tree
 from evalstand.runner.plan import RunPlan
 from evalstand.runner.workspace import Workspace
 

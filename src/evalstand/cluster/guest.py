@@ -6,8 +6,7 @@ import signal
 import sys
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
@@ -18,10 +17,9 @@ from evalstand.cluster.arrival import plans_for, workspace_for
 from evalstand.cluster.wire import packed, unpacker
 from evalstand.llm.relayed import RelayedSession
 from evalstand.record.masking import Masker
-from evalstand.record.writer import attachment_body
 from evalstand.runner.attempt import AttemptReport
-from evalstand.runner.loop import RunnerTask, drive
 from evalstand.runner.executor import LocalExecutor, SlotQueue
+from evalstand.runner.loop import RunnerTask, drive
 from evalstand.runner.plan import RunPlan
 from evalstand.runner.workspace import Workspace
 

@@ -4,24 +4,24 @@ import os
 import sys
 from typing import Any
 
-from evalstand.base.sources import ABSENT, Kind, Source
+from evalstand.base.sources import ABSENT, Source, SourceKind
+from evalstand.llm.relayed import StoreServer
 from evalstand.record.schema import FinishedAttempt
+from evalstand.record.values import unpack
 from evalstand.runner.attempt import AttemptReport
 from evalstand.runner.sources import SeenSource
-from evalstand.llm.relayed import Keeper
-from evalstand.record.values import unpack
 from evalstand.runner.workspace import Workspace
 
 
 class Hearing:
     def __init__(self, workspace: Workspace) -> None:
-        self.keeper = Keeper(workspace.policy)
+        self.keeper = StoreServer(workspace.policy)
         self._workspace = workspace
         self._known = set(workspace.observer.seen)
         self._waits: dict[str, int] = {}  # how many calls wait, by lane
-        self._differing: set[Kind] = set()
+        self._differing: set[SourceKind] = set()
 
-    def sources(self, rows: list[tuple[Kind, str, str | None, list[str] | None]]) -> None:
+    def sources(self, rows: list[tuple[SourceKind, str, str | None, list[str] | None]]) -> None:
         workspace, observer = self._workspace, self._workspace.observer
         for kind, name, value, words in rows:
             source = Source(kind, workspace.project.relative(name) if os.path.isabs(name) else name)  # noqa: PTH117

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from evalstand.base.errors import UsageError
+from evalstand.base.git import work_tree
 from evalstand.base.version import __version__
 from evalstand.cluster.files import files_to_send
 from evalstand.llm.providers import PROVIDERS
-from evalstand.runner.user_code import is_user_path
-from evalstand.base.git import work_tree
 from evalstand.runner.plan import RunPlan
+from evalstand.runner.user_code import is_user_path
 from evalstand.runner.workspace import Workspace
 
 

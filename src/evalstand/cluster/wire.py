@@ -10,13 +10,9 @@ answer, number, reply, fault              cache_get, number, key
 close, seconds for calls in flight        cache_put | cassette_put, replies as JSON
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import msgpack
-
-from evalstand.models import Status
-from evalstand.runner.executors import Core
 
 
 def packed(*message: Any) -> bytes:

@@ -175,6 +175,3 @@ def _split_scale(typed: str) -> tuple[str, ScoreScale]:
     if scale.worst == scale.best:
         raise UsageError(f"--score {typed}: the worst and the best value are the same. Write it as {name}=1..5.")
     return name, scale
-
-
-Layout = ColumnNames  # FORWARD

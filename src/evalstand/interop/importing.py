@@ -211,6 +211,3 @@ def _add_batch(project: Project, incoming: IncomingRuns, drafts: dict[str, RunDr
         draft.write(incoming.folder, batch_id=batch_id, siblings=run_ids, started_at=started_at)
     incoming.admit_batch(run_ids)
     return batch_id
-
-
-Request = ImportOptions  # FORWARD

@@ -136,6 +136,3 @@ class StoreServer:
         self._cache.close()
         if self._cassette:
             self._cassette.close()
-
-
-Keeper = StoreServer  # FORWARD

@@ -46,9 +46,6 @@ class CaseList:
         return None if case_id is None else DeclaredCase(case_id, hash_at(self.hashes, position))
 
 
-Cases = CaseList  # FORWARD
-
-
 class Members(Mapping[int, Member]):
     """The Members of one Run, by slot, in the order that they were written.
 

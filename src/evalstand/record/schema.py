@@ -221,9 +221,6 @@ class StoredAttempt(NamedTuple):
         return _locator_text(self.run_id, self.slot)
 
 
-Attempt = StoredAttempt  # FORWARD
-
-
 class Reference(NamedTuple):
     """A pointer to another Run's Attempt, which fills a slot of this Run."""
 

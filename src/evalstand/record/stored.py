@@ -15,7 +15,6 @@ from evalstand.record import schema, validate
 from evalstand.record.core import Core
 from evalstand.record.schema import EvalHeader, Header, Seal, from_fields
 from evalstand.record.segments import body_at, scan
-from evalstand.record.validate import MALFORMED  # noqa: F401 - FORWARD
 from evalstand.record.values import unpack
 
 RUN_ID = re.compile(r"run-[0-9a-f]{12}")
@@ -51,9 +50,6 @@ class RunSources:
     # For each Eval, the fingerprints of each source. There are several if it changed while the Run was using it.
     by_eval: list[dict[Source, set[str]]]
     damage: list[str] = field(default_factory=list)
-
-
-Sources = RunSources  # FORWARD
 
 
 @dataclass(frozen=True, eq=False)

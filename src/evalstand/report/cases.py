@@ -3,18 +3,15 @@
 from collections.abc import Sequence
 from itertools import groupby
 from operator import itemgetter
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from evalstand.report import formatting as fmt
 from evalstand.report.blocks import CaseRow, Cases, ShardScripts
 from evalstand.report.details import (
     ScoreDetails,
     case_details,
-    details_json,
-    origin_of,  # noqa: F401 - FORWARD
 )
-from evalstand.report.paths import key_of
-from evalstand.report.spread import causes_of
+from evalstand.results.attempts import errors_of
 from evalstand.results.documents import (
     AttemptResult,
     ColumnData,
@@ -118,7 +115,7 @@ def row_of(slot: SlotResult, run: ShownRun, titles: Sequence[str]) -> CaseRow:
     row.cost, row.cost_value = fmt.cost(result["cost_usd"], result["unpriced_call_count"]), result["cost_usd"]
     row.cells = [_column_text(result["columns"].get(title)) for title in titles]
     if result["error"] or result["broken_scorers"]:
-        row.causes = " ".join(key_of(scorer, cause) for scorer, cause, _ in causes_of(result))
+        row.causes = " ".join(error.key for error in errors_of(result))
     return row
 
 
@@ -192,7 +189,3 @@ def _column_text(cell: ColumnData | None) -> str:
     if type(value) is float:
         value = float(f"{value:.10g}")  # so that 0.1 + 0.2 reads as 0.3
     return _clipped(fmt.value_text(value, indent=None))
-
-
-def details_of(result: AttemptResult, most: int | None) -> Any:  # FORWARD: use report.details
-    return details_json(case_details(result, most))

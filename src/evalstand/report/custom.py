@@ -15,10 +15,9 @@ from evalstand.base.errors import UsageError, choices
 from evalstand.models import Score
 from evalstand.report import formatting as fmt
 from evalstand.report.blocks import CUSTOM_BLOCKS, Block, Cell, Chart, Figure, Point, Series, Text
-from evalstand.report.means import Mean
-from evalstand.report.slices import naturally
-from evalstand.report.statistics import t_critical
 from evalstand.results.documents import AttemptResult, Interval
+from evalstand.results.figures import naturally, pass_value
+from evalstand.results.statistics import Mean, t_critical
 
 _CHART_KINDS = ("bars", "line", "scatter")
 
@@ -155,7 +154,6 @@ class CustomSample(Sequence[Attempt]):
 
 # Python's own errors, and ours, name an object's class. A user should read the name that they imported.
 CustomSample.__name__ = CustomSample.__qualname__ = "Sample"
-Sample = CustomSample  # FORWARD
 
 
 def _natural_order(value: Any) -> tuple[int, Any]:
@@ -261,8 +259,7 @@ def _mean_with_t_interval(values: list[float]) -> tuple[float | None, Interval |
 
 
 def _verdict(attempt: Attempt) -> float | None:
-    is_whole = all(score.error is None for score in attempt.scores)
-    return 0 if attempt.status == "fail" else 1 if attempt.status == "pass" and is_whole else None
+    return pass_value(attempt.status, any(score.error is not None for score in attempt.scores))
 
 
 def _score_values(attempt: Attempt) -> list[float]:

@@ -14,7 +14,7 @@ from evalstand.record.catalog import Catalog
 from evalstand.record.names import expand_experiments
 from evalstand.record.reader import SlotReader
 from evalstand.report import formatting as fmt
-from evalstand.report.rows import csv_cell, field_names, row_of
+from evalstand.report.rows import RunIdentity, csv_cell, field_names, flat_row
 from evalstand.results.attempts import result_of
 from evalstand.results.current import current_runs
 from evalstand.results.facts import FactReader, Facts
@@ -85,8 +85,8 @@ class Export:
                 if slot.attempt:
                     result = result_of(slot, reader.slots.attachments(slot.attempt, _IN_A_ROW))
                     run = reader.catalog.sealed[slot.run_id].header
-                    about = {"id": run.id, "name": run.name, "model": run.model}
-                    yield row_of(result, about, self.names, is_stale=bool(sample.stale_because))
+                    about = RunIdentity(id=run.id, name=run.name, model=run.model)
+                    yield flat_row(result, about, self.names, is_stale=bool(sample.stale_because))
 
     def csv(self) -> Iterator[bytes]:
         # `writerow` returns what its file's `write` does, so this "file" turns it into an encoder of one line.

@@ -1,26 +1,27 @@
 """A Batch as JUnit XML: a suite for each Eval of each Run, a test for each slot, and one for each gate."""
 
-from collections.abc import Iterable
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from evalstand.record.reader import Slot, SlotReader
 from evalstand.report import formatting as fmt
-from evalstand.report.cases import failure_text, in_order
-from evalstand.report.gates import PASSED, Verdict
-from evalstand.report.projections import Document
+from evalstand.report.cases import failure_text
+from evalstand.report.verdicts import finding_texts
+from evalstand.results.attempts import read_result
+from evalstand.results.batch import JudgedBatch
+from evalstand.results.gates import PASSED
 
 
-def junit_xml(runs: Iterable[tuple[Document, Iterable[Document]]], verdict: Verdict) -> bytes:
-    """Each Run is its summary and its shards."""
+def junit_xml(reader: SlotReader, batch: JudgedBatch) -> bytes:
+    """Return the file that `--junit` writes."""
     root = Element("testsuites", name="evalstand")
-    for run, shards in runs:
+    for run in batch.runs:
         suites = {
             name: _child(root, "testsuite", name=fmt.title(run["name"], name), timestamp=run["started_at"][:19])
             for name in run["by_eval"]
         }
-        for shard in shards:
-            for result in in_order(shard):
-                _add_case(suites[result["eval"]], result, run["by_eval"][result["eval"]]["repeat_n"])
-    if gates := [finding for finding in verdict.findings if finding.gate]:
+        for slot in reader.all_slots(reader.catalog.sealed[run["id"]]):
+            _add_test(suites[slot.eval], reader, slot, run["by_eval"][slot.eval]["repeat_n"])
+    if gates := [finding for finding in finding_texts(batch.verdict) if finding.gate]:
         suite = _child(root, "testsuite", name="gates")
         for finding in gates:
             test = _child(suite, "testcase", classname="gates", name=finding.gate)
@@ -34,12 +35,15 @@ def junit_xml(runs: Iterable[tuple[Document, Iterable[Document]]], verdict: Verd
     return bytes(tostring(root, "utf-8", xml_declaration=True)) + b"\n"
 
 
-def _add_case(suite: Element, result: Document, repeats: int) -> None:
-    name, status = fmt.case_label(result["case_id"], result["repeat_index"], repeats), result["status"]
+def _add_test(suite: Element, reader: SlotReader, slot: Slot, repeats: int) -> None:
+    """Add one slot's result to its Eval's suite."""
+    name = fmt.case_label(slot.case_id, slot.repeat, repeats)
     test = _child(suite, "testcase", classname=suite.attrib["name"], name=name)
-    if "locator" not in result:
-        _child(test, "skipped" if status == "not-recorded" else "error", message=status)
+    if slot.attempt is None:
+        _child(test, "skipped" if slot.state == "not-recorded" else "error", message=slot.state)
         return
+    result = read_result(reader, slot)
+    status = result["status"]
     if result["latency_ms"] is not None:
         test.set("time", f"{result['latency_ms'] / 1000:.3f}")
     if text := failure_text(result):
@@ -52,4 +56,5 @@ def _child(parent: Element, tag: str, **attributes: str) -> Element:
 
 
 def _legal(text: str) -> str:
+    """Spell out the characters that XML cannot hold."""
     return fmt.visible(text).replace("\ufffe", "\\ufffe").replace("\uffff", "\\uffff")

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from evalstand.report import formatting as fmt
 from evalstand.report.blocks import Block, Cell, Column, Heading, Notice, Table, Text
 from evalstand.report.cases import row_of
-from evalstand.report.gates import Verdict
 from evalstand.report.pages.batch import batch_blocks
-from evalstand.report.projections import Document
+from evalstand.report.verdicts import finding_texts, verdict_word
+from evalstand.results.batch import Failure, JudgedBatch
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&]|(?<![^\W_])_|_(?![^\W_])|\$(?!\d)")
 # What would start a heading, a list or a rule, or end a heading.
@@ -24,29 +24,31 @@ _WORD = re.compile(r"[^ \\`|]+|[\\`|]")  # those three cannot stand in a code sp
 _MOST_CHARACTERS = 160
 
 
-def batch_markdown(summaries: list[Document], failures: list[tuple[Document, Document]], verdict: Verdict) -> list[str]:
-    """`failures` are results, each with its Run's summary."""
-    blocks: list[Block] = [Heading(f"evalstand: {verdict.word.lower()}"), *batch_blocks(summaries)]
-    if verdict.findings:
-        marks = ("", "Failed: ", "Could not measure: ")
-        blocks.append(Notice("Gates", [marks[each.exit_code] + each.text for each in verdict.findings]))
-    if failures:
-        titles = ("Eval", "Case", "Status", "Input", "Expected", "Output")
-        rows = [(run["name"], row_of(result, run, [])) for result, run in failures]
-        cells = [
-            [fmt.title(name, row.eval), row.case, row.status, row.input, row.expected, row.output] for name, row in rows
-        ]
-        blocks += [Text("First failures", "lead"), Table([*map(Column, titles)], [[*map(Cell, row)] for row in cells])]
-    runs = ", ".join(summary["id"] for summary in summaries)
-    commit = (
-        f" at commit {fmt.commit(summaries[0]['git_sha'], summaries[0]['git_dirty'])}"
-        if summaries[0]["git_sha"]
-        else ""
-    )
-    return list(markdown_lines([*blocks, Text(f"{runs}{commit}")]))
+def batch_markdown(batch: JudgedBatch) -> list[str]:
+    """Return the lines of `--output markdown`: the verdict, the figures, the gates and the first failures."""
+    blocks: list[Block] = [Heading(f"evalstand: {verdict_word(batch.verdict).lower()}"), *batch_blocks(batch.runs)]
+    if findings := finding_texts(batch.verdict):
+        marks = ("", "Failed: ", "Could not measure: ")  # by exit code
+        blocks.append(Notice("Gates", [marks[each.exit_code] + each.text for each in findings]))
+    if batch.failures:
+        blocks += [Text("First failures", "lead"), _failures_table(batch.failures)]
+    footer, first = ", ".join(run["id"] for run in batch.runs), batch.runs[0]
+    if first["git_sha"]:
+        footer += f" at commit {fmt.commit(first['git_sha'], first['git_dirty'])}"
+    return list(markdown_lines([*blocks, Text(footer)]))
+
+
+def _failures_table(failures: list[Failure]) -> Table:
+    rows = []
+    for result, run in failures:
+        row = row_of(result, run, [])
+        texts = (fmt.title(run["name"], row.eval), row.case, row.status, row.input, row.expected, row.output)
+        rows.append([Cell(text) for text in texts])
+    return Table([Column(title) for title in ("Eval", "Case", "Status", "Input", "Expected", "Output")], rows)
 
 
 def markdown_lines(blocks: Iterable[Block]) -> Iterator[str]:
+    """Yield the Markdown of the blocks that have one. Charts and tables of cases are left out."""
     for block in blocks:
         match block:
             case Heading(text, note):
@@ -78,6 +80,7 @@ def _cell(cell: Cell) -> str:
 
 
 def _plain(text: str) -> str:
+    """Return text on one line, escaped so that it shows as it was written."""
     escaped = _WORD.sub(lambda word: _inert(word[0]), " ".join(fmt.visible(text).split()))
     return _STRUCTURE.sub(r"\g<0>\\", escaped)
 

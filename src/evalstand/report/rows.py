@@ -86,7 +86,3 @@ def csv_cell(value: Any) -> str:
     if type(value) is not str:
         return value_text(value, indent=None)
     return f"'{value}" if _FORMULA.match(value) and not _NEGATIVE_NUMBER.fullmatch(value) else value
-
-
-row_of = flat_row  # FORWARD
-values_of = flat_values  # FORWARD

@@ -10,17 +10,16 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
-from types import SimpleNamespace
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
-from evalstand.authoring.conditions import BuiltIn
+from evalstand.authoring.identity import BuiltIn
 from evalstand.base.errors import UsageError
 from evalstand.base.files import shown
 from evalstand.base.progress import BatchListener, OpenedRun, Progress
 from evalstand.record.catalog import Catalog
 from evalstand.record.payloads import UsagePayload
+from evalstand.record.reader import SlotReader
 from evalstand.record.schema import EarlyStop, Header, SourceUse
-from evalstand.record.slots import SlotReader
 from evalstand.record.writer import RunWriter
 from evalstand.runner.attempt import AttemptReport
 from evalstand.runner.executor import ExecutionReport, Executor, LocalExecutor, SlotQueue

@@ -15,8 +15,7 @@ from typing import NamedTuple
 
 from evalstand.authoring.blocking import run_untracked
 from evalstand.authoring.context import Context
-from evalstand.authoring.evals import Eval
-from evalstand.authoring.experiments import Experiment
+from evalstand.authoring.declarations import Eval, Experiment
 from evalstand.authoring.fixtures import Copy, copies_of, enter, is_context_manager, takes_ctx
 from evalstand.authoring.sandbox import RecordingSandbox, Sandbox
 from evalstand.base.errors import UsageError

@@ -13,9 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from evalstand.authoring.evals import Eval
-from evalstand.authoring.experiments import Experiment
-from evalstand.authoring.registry import collecting
+from evalstand.authoring.declarations import Eval, Experiment, collecting
 from evalstand.base.errors import UsageError, choices
 from evalstand.base.files import is_skipped_folder, shown
 from evalstand.base.project import Project

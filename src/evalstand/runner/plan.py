@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
 from evalstand.authoring.context import Context
-from evalstand.authoring.evals import Eval
-from evalstand.authoring.experiments import Experiment
+from evalstand.authoring.declarations import Eval, Experiment
 from evalstand.authoring.scope import Scope
 from evalstand.authoring.scoring import is_built_in
 from evalstand.base.errors import NothingSelected, UsageError, choices
@@ -32,7 +31,6 @@ _ROUNDING_DOLLARS = 1e-12  # so that a sum of floats that should equal the budge
 
 Pairs: TypeAlias = dict[Experiment, list[Eval]]  # each Experiment with the Evals that it runs
 _Value = TypeVar("_Value")
-
 
 
 @dataclass(frozen=True)

@@ -9,18 +9,18 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, NoReturn
 
 from evalstand.authoring.context import Context
-from evalstand.authoring.experiments import Experiment
+from evalstand.authoring.declarations import Experiment
 from evalstand.authoring.scope import Scope, snapshot
 from evalstand.base.errors import UsageError, choices
 from evalstand.base.project import Project
 from evalstand.base.sources import ABSENT
 from evalstand.models import Case, Score, Trace
 from evalstand.record.payloads import Payloads
+from evalstand.record.reader import Attachments, Slot, SlotReader
 from evalstand.record.schema import LocatorQuery, from_fields
-from evalstand.record.slots import Attachments, Slot, SlotReader
 from evalstand.record.stored import StoredRun
 from evalstand.record.values import is_exact
-from evalstand.runner.batch import BatchRefused, run_batch
+from evalstand.runner.batch import BatchRefused
 from evalstand.runner.plan import EvalPlan, Replay, Reused, RunPlan
 from evalstand.runner.request import BatchRequest
 from evalstand.runner.reuse import RecordedEval, count_failures, depend_on_current, fill_slot

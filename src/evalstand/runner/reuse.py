@@ -11,8 +11,8 @@ from typing import Literal, NamedTuple
 
 from evalstand.base.sources import Source
 from evalstand.record.catalog import Catalog
+from evalstand.record.reader import Slot, SlotReader
 from evalstand.record.schema import EvalHeader, Header, Reference, ReferenceReason, StoredAttempt
-from evalstand.record.slots import Slot, SlotReader
 from evalstand.record.stored import StoredRun
 from evalstand.record.upkeep import crashed_runs
 from evalstand.record.values import hash_at, is_exact

@@ -18,7 +18,7 @@ from evalstand.authoring.scope import observing, unobserved
 from evalstand.base import audit
 from evalstand.base.git import work_tree
 from evalstand.base.project import Project
-from evalstand.base.sources import OWN_PACKAGE, Kind, Source, distribution_name, fingerprint
+from evalstand.base.sources import OWN_PACKAGE, Source, SourceKind, distribution_name, fingerprint
 from evalstand.record.schema import SourceUse
 from evalstand.runner.user_code import is_user_path, package_folders
 
@@ -190,7 +190,7 @@ class Observer:
         parts = path[len(tree) :].split(os.sep)  # noqa: PTH206
         return parts[-1] != ".env" and {".git", ".evalstand", "__pycache__"}.isdisjoint(parts)
 
-    def _note_used(self, kind: Kind, path: str) -> None:
+    def _note_used(self, kind: SourceKind, path: str) -> None:
         """Note a source, unless the Batch wrote it or it is as it was when last noted."""
         source, file = Source(kind, self._project.relative(path)), Path(path)
         stat = None

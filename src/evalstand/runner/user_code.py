@@ -11,9 +11,10 @@ from types import FrameType
 from typing import NamedTuple
 
 import evalstand
-from evalstand.authoring.places import Place
+from evalstand.authoring.declarations import Place
 from evalstand.base.errors import UsageError
-from evalstand.base.project import Project, shown
+from evalstand.base.files import shown
+from evalstand.base.project import Project
 from evalstand.models import describe_error
 
 _OWN_FOLDER = os.path.dirname(evalstand.__file__) + os.sep  # noqa: PTH120

@@ -13,18 +13,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
+from evalstand import instruments
 from evalstand.authoring.calls import CallPolicy
-from evalstand.authoring.conditions import described, functions_in, is_imported
 from evalstand.authoring.datasets import Dataset
-from evalstand.authoring.evals import Eval
-from evalstand.authoring.experiments import Experiment
+from evalstand.authoring.declarations import Eval, Experiment
+from evalstand.authoring.identity import describe_for_hash, functions_in, is_imported
 from evalstand.authoring.scope import current_scope
 from evalstand.base.files import shown
 from evalstand.base.git import git_state
 from evalstand.base.project import Project
-from evalstand.base.sources import Kind, Source
+from evalstand.base.sources import Source, SourceKind
 from evalstand.base.version import __version__
-from evalstand.llm import instruments
 from evalstand.record.schema import DeclaredExperiment, EvalHeader, Header
 from evalstand.record.values import Packer
 from evalstand.runner.load import (
@@ -219,7 +218,7 @@ class Workspace:
             hashes.append(self.packer.hash(*parts))
         return LoadedCases(items=cases.items, hashes=b"".join(hashes), files=files, sources=tuple(finder.sources))
 
-    def source(self, kind: Kind, path: Path) -> Source:
+    def source(self, kind: SourceKind, path: Path) -> Source:
         return Source(kind, self.project.relative(path))
 
     def declared_sources(self, plan: EvalPlan) -> list[Source]:
@@ -317,7 +316,7 @@ def _config_hash(declared: Eval | Experiment, packer: Packer) -> str:
     if isinstance(declared, Experiment):
         parts += [declared.model, declared.params, declared.setup is None]
         if declared.agent is not None or declared.sandbox is not None:
-            parts.append(described([declared.agent, declared.sandbox]))
+            parts.append(describe_for_hash([declared.agent, declared.sandbox]))
     return packer.hash(*parts).hex()
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from evalstand.authoring.blocking import in_private
+from evalstand.authoring.blocking import run_untracked
 from evalstand.authoring.sandbox import CommandResult
 from evalstand.base import options as checked  # `options` is the name of an argument here
 from evalstand.base.errors import UsageError
@@ -143,7 +143,7 @@ class Container(SandboxFactory):
             result = await run_process(command, limits, stdin=stdin, groups=sandbox.process_groups)
         finally:
             if result is None or result.timed_out:
-                await in_private(run_quietly, [*self.engine, "exec", name, "sh", "-c", _KILL_SCRIPT, marked])
+                await run_untracked(run_quietly, [*self.engine, "exec", name, "sh", "-c", _KILL_SCRIPT, marked])
         return result
 
     def _image_of(self, case: Case) -> str:

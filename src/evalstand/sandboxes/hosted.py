@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from evalstand.authoring.blocking import in_private
+from evalstand.authoring.blocking import run_untracked
 from evalstand.authoring.diffs import Listing
 from evalstand.authoring.identity import BuiltIn
 from evalstand.authoring.sandbox import CommandResult
@@ -54,13 +54,13 @@ class HostedSandbox:
         return await self.factory.run(self, argv, limits, stdin, env)
 
     async def write(self, path: str, data: bytes, *, executable: bool) -> None:
-        await in_private(self.folder.write, path, data, executable)
+        await run_untracked(self.folder.write, path, data, executable)
 
     async def read(self, path: str) -> bytes:
-        return await in_private(self.folder.read, path)
+        return await run_untracked(self.folder.read, path)
 
     async def files(self) -> Listing:
-        return await in_private(self.folder.files)
+        return await run_untracked(self.folder.files)
 
     def create(self) -> None:
         """Make the folders. Their removal is arranged first, so that no crash can leave them behind."""
@@ -100,7 +100,7 @@ class SandboxFactory(BuiltIn):
             yield sandbox
         finally:
             sandbox.is_closed = True
-            await in_private(sandbox.remove)
+            await run_untracked(sandbox.remove)
 
     async def prepare(self, cases: Sequence[Case]) -> None:
         """Raise if this kind of sandbox cannot work on this machine. The runner calls it before any case."""
@@ -149,7 +149,7 @@ class Local(SandboxFactory):
             exit_code = 127 if isinstance(error, FileNotFoundError) else 126  # as shells and the other sandboxes give
             return CommandResult(exit_code, stderr=f"{argv[0]}: {error.strerror}\n")
         finally:
-            await in_private(kill_strays.run)
+            await run_untracked(kill_strays.run)
 
 
 def find_program(name: str, remedy: str) -> str:

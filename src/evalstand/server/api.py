@@ -8,7 +8,6 @@ from typing import Any
 from tornado.iostream import StreamClosedError
 
 from evalstand.report import paths
-from evalstand.report.projections import Document
 from evalstand.results.summaries import run_list
 from evalstand.server.guards import Guarded, Refusal
 from evalstand.site.reading import Site, whole_run
@@ -22,7 +21,7 @@ class _Route(Guarded):
         await self.settings["rebuilder"].settled()
         return Site(self.settings["rebuilder"].folder)
 
-    async def run(self, run_id: str) -> tuple[Document, Iterator[Document]]:
+    async def run(self, run_id: str) -> tuple[Any, Iterator[Any]]:
         site = await self.site()
         try:
             return site.run(run_id)

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from tornado.iostream import StreamClosedError
 
@@ -13,7 +14,6 @@ from evalstand.record.locks import RunLock, started_here
 from evalstand.record.reader import Slot
 from evalstand.record.stored import UnreadableRun
 from evalstand.report.cases import row_of
-from evalstand.report.projections import Document
 from evalstand.results.json_data import json_bytes
 from evalstand.results.live import LiveRun
 from evalstand.server.guards import Guarded
@@ -24,7 +24,7 @@ _POLL_SECONDS, _LIVENESS_SECONDS, _IDLE_SECONDS = 0.1, 2.0, 15.0
 _FIELDS = ("case", "eval", "status", "marks", "input", "expected", "output", "score", "latency", "cost", "locator")
 
 
-def _event(name: str, document: Document) -> bytes:
+def _event(name: str, document: Any) -> bytes:
     return b"event: %s\ndata: %s\n\n" % (name.encode(), json_bytes(document))
 
 

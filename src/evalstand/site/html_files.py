@@ -9,11 +9,10 @@ from evalstand.report import paths
 from evalstand.report.blocks import CaseRow, Cell, Page, ReportExecution, Sides
 from evalstand.report.cases import cases_block, column_titles, row_of, rows_of
 from evalstand.report.pages import compare
-from evalstand.report.pages.about import about_page
+from evalstand.report.pages.compare import comparisons_page, sides_page
 from evalstand.report.pages.history import trends_page
-from evalstand.report.pages.overview import overview_page
+from evalstand.report.pages.overview import about_page, overview_page
 from evalstand.report.pages.run import run_page
-from evalstand.report.pages.sides import comparisons_page, sides_page
 from evalstand.report.rows import csv_cell
 from evalstand.report.side_by_side import CaseGrid, comparison_grid, grid_data, sample_grid, sides_block
 from evalstand.results.documents import PageEntry, RunFile

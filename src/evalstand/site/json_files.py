@@ -157,8 +157,7 @@ class JsonFiles:
 
     def run_report_file(self, report: Path, sources: Mapping[str, SampleSource], project: Project) -> "ReportPages":
         """Run the project's report file on the Sample. `sources` is by the Experiment's label."""
-        from evalstand.report.custom import Sample as CustomSample
-        from evalstand.report.custom import Unfilled, attempt_of
+        from evalstand.report.custom import CustomSample, Unfilled, attempt_of
         from evalstand.site.report_file import pages_of
 
         attempts, unfilled = [], []
@@ -179,7 +178,7 @@ class JsonFiles:
 
     def pages(self, list_path: str, pages: list[Page]) -> Files:
         """Make the JSON of some pages, and then the list of them."""
-        from evalstand.report.block_data import to_data
+        from evalstand.report.blocks import to_data
 
         listed: PageList = {"pages": []}
         for page in pages:

@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from evalstand.base.errors import UsageError
 from evalstand.base.files import shown
@@ -12,35 +13,34 @@ from evalstand.record.names import RunListing, RunNotFound, resolve_run
 from evalstand.report.blocks import Page
 from evalstand.report.cases import in_order
 from evalstand.report.paths import PAGES, RUNS, run_json
-from evalstand.report.projections import Document
 from evalstand.results.json_data import json_bytes
 
 
 class Site:
-    def __init__(self, folder: Path, read: Callable[[str], Document] | None = None) -> None:
+    def __init__(self, folder: Path, read: Callable[[str], Any] | None = None) -> None:
         """A build that is under way gives its own way to `read` a document, since some are not in the folder yet."""
         self._folder = folder
-        self.document: Callable[[str], Document] = read or (lambda path: json.loads((folder / path).read_bytes()))
+        self.document: Callable[[str], Any] = read or (lambda path: json.loads((folder / path).read_bytes()))
         self.summary = lru_cache(maxsize=16)(lambda run_id: self.document(run_json(run_id)))
         self.shard = lru_cache(maxsize=4)(lambda path: in_order(self.document(path)))
 
-    def run(self, run_id: str) -> tuple[Document, Iterator[Document]]:
+    def run(self, run_id: str) -> tuple[Any, Iterator[Any]]:
         """A Run's summary, and its shards, each read when it is reached."""
         summary = self.document(run_json(run_id))
         del summary["shard_starts"]
         return summary, map(self.document, summary.pop("shards"))
 
-    def slot(self, run_id: str, ordinal: int) -> Document:
+    def slot(self, run_id: str, ordinal: int) -> Any:
         run = self.summary(run_id)
         number = bisect_right(run["shard_starts"], ordinal) - 1
         return dict(self.shard(run["shards"][number])[ordinal - run["shard_starts"][number]])
 
-    def own_pages(self) -> list[Document]:
+    def own_pages(self) -> list[Any]:
         """The custom pages and notes, if the site has been built that far."""
         return list(self.document(PAGES)["pages"]) if (self._folder / PAGES).is_file() else []
 
     def page(self, path: str) -> Page:
-        from evalstand.report.block_data import from_data
+        from evalstand.report.blocks import from_data
 
         page: Page = from_data(self.document(path))
         return page
@@ -77,7 +77,7 @@ def run_of(locator: str) -> str:
     return run_name
 
 
-def whole_run(summary: Document, shards: Iterable[Document]) -> Iterator[bytes]:
+def whole_run(summary: Any, shards: Iterable[Any]) -> Iterator[bytes]:
     """The JSON of a Run with all its results, a shard at a time, so that a large one is never in memory whole."""
     yield json_bytes(summary)[:-1] + b',"results":['
     missing, comma = [], b""

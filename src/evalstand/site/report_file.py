@@ -14,9 +14,8 @@ from evalstand.base.errors import UsageError
 from evalstand.base.files import shown
 from evalstand.base.project import Project
 from evalstand.report import paths
-from evalstand.report.block_data import checked, from_data, to_data
-from evalstand.report.blocks import Cell, Links, Page, Text
-from evalstand.report.custom import PageFamily, Sample
+from evalstand.report.blocks import Cell, Links, Page, Text, from_data, to_data
+from evalstand.report.custom import CustomSample, PageFamily, checked_blocks
 from evalstand.report.formatting import UNKNOWN
 
 _MODULE = "evalstand_custom_report"
@@ -30,7 +29,7 @@ class ReportPages(NamedTuple):
     used: list[str]
 
 
-def pages_of(file: Path, sample: Sample, project: Project) -> ReportPages:
+def pages_of(file: Path, sample: CustomSample, project: Project) -> ReportPages:
     with _observed(project, file.parent) as used, redirect_stdout(sys.stderr):
         try:
             module = sys.modules[_MODULE] = ModuleType(_MODULE)
@@ -56,7 +55,7 @@ def _placed(made: Any) -> list[Page]:
         found = (
             _family(each, path)
             if isinstance(each, PageFamily)
-            else [Page(each.title, checked(each.blocks), each.facts, path)]
+            else [Page(each.title, checked_blocks(each.blocks), each.facts, path)]
         )
         pages |= {page.path: page for page in found}
     return list(pages.values())
@@ -68,7 +67,7 @@ def _family(family: PageFamily, path: str) -> list[Page]:
     members, links = [], []
     for key, part in family.parts.items():
         name, place = UNKNOWN if key is None else str(key), f"pages/{paths.slug_of(family.title, repr(key))}.html"
-        members.append(Page(f"{family.title}: {name}", checked(family.blocks(key, part)), (), place, path))
+        members.append(Page(f"{family.title}: {name}", checked_blocks(family.blocks(key, part)), (), place, path))
         links.append(Cell(name, link=place))
     index = Page(family.title, [Links(links) if links else Text("There are no current results for this.")], path=path)
     return [index, *(replace(page, aside=links) if len(links) <= 50 else page for page in members)]

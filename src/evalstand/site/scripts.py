@@ -7,10 +7,11 @@ from typing import Any
 
 from evalstand.report import formatting as fmt
 from evalstand.report.blocks import CaseRow
-from evalstand.report.cases import ROW_TEXT, column_titles, details_of, in_order, origin_of, rows_of, text_of
+from evalstand.report.cases import ROW_TEXT, column_titles, rows_of, text_of
+from evalstand.report.details import case_details, details_json, origin_of
 from evalstand.report.paths import run_link
-from evalstand.report.projections import Document
-from evalstand.report.rows import csv_cell, field_names, values_of
+from evalstand.report.rows import csv_cell, field_names, flat_values
+from evalstand.results.attempts import in_order
 from evalstand.results.json_data import json_bytes
 from evalstand.site.markdown import render_markdown
 
@@ -19,7 +20,7 @@ _TEXTS = ("input", "expected", "output")
 _MOST_CHARACTERS = 100_000  # of one text on a page; the JSON has it whole
 
 
-def rows_script(shard: Document, run: Document) -> bytes:
+def rows_script(shard: Any, run: Any) -> bytes:
     """Column by column, which is smaller and faster to load than row by row. A column with one value holds it once,
     and an output that equals what was expected is null."""
     rows = rows_of(in_order(shard), run)
@@ -31,21 +32,21 @@ def rows_script(shard: Document, run: Document) -> bytes:
     )
 
 
-def csv_names(run: Document) -> list[str]:
+def csv_names(run: Any) -> list[str]:
     scorers = [name for name, each in run["by_scorer"].items() if each["measured"] or each["broken"]]
     return field_names(scorers, column_titles(run))
 
 
-def details_script(shard: Document, run: Document, origins: Container[str]) -> bytes:
+def details_script(shard: Any, run: Any, origins: Container[str]) -> bytes:
     """`origins` are the Runs that it refers to and that the site has a page for."""
     details: dict[Any, Any] = {each["ordinal"]: _details(each, origins) for each in shard["results"]}
     return data_script(details | {"csv": _csv_columns(shard["results"], run)})
 
 
-def _csv_columns(results: list[Document], run: Document) -> list[Any]:
+def _csv_columns(results: list[Any], run: Any) -> list[Any]:
     """The cells of `export`'s file: for each column a list, or the one cell that all its rows have."""
     names, columns = csv_names(run), list[Any]()
-    rows = [values_of(each, run, names) for each in results]
+    rows = [flat_values(each, run, names) for each in results]
     for name, values in zip(names, zip(*rows, strict=True), strict=False):
         first = values[0]
         if name in _TEXTS:  # null stands for a text that the page has anyway
@@ -61,8 +62,10 @@ def _is_on_page(value: Any) -> bool:
     return type(value) is str and 0 < len(value) <= _MOST_CHARACTERS and csv_cell(value) == fmt.visible(value) == value
 
 
-def _details(result: Document, origins: Container[str]) -> Document:
-    details = details_of(result, _MOST_CHARACTERS) | ({"scores_only": True} if "scores_only" in result else {})
+def _details(result: Any, origins: Container[str]) -> Any:
+    details = details_json(case_details(result, _MOST_CHARACTERS)) | (
+        {"scores_only": True} if "scores_only" in result else {}
+    )
     if result["member"] == "reference" and origin_of(result) in origins:
         details["origin"] = run_link(origin_of(result))
     for field in _TEXTS:
@@ -74,5 +77,5 @@ def _details(result: Document, origins: Container[str]) -> Document:
     return details
 
 
-def data_script(data: Document) -> bytes:
+def data_script(data: Any) -> bytes:
     return b"%s%s%s" % (SCRIPT_START, json_bytes(data).replace(b"<", b"\\u003c"), SCRIPT_END)

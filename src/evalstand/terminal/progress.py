@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Self, TextIO
 
 from evalstand.base.progress import OpenedRun, Progress
 from evalstand.report import formatting as fmt
-from evalstand.report.calculations import COUNTS
 from evalstand.report.pages.batch import batch_blocks
 from evalstand.results.documents import AttemptResult
+from evalstand.results.figures import STATUS_NAMES
 from evalstand.terminal.attempts import brief_lines
 from evalstand.terminal.pages import blocks_lines
 from evalstand.terminal.text import Screen, cut, line, lines, width
 
 if TYPE_CHECKING:
-    from evalstand.site.cycle import Cycle
+    from evalstand.report.cycle import Cycle
 
 _REDRAW_SECONDS = 0.1
 _PIPE_SECONDS = 5.0
@@ -67,9 +67,6 @@ class ProgressDisplay:
         clear = _CLEAR_LINE if self._redraws else ""
         self._write(f"{clear}{line(message)}\n")
 
-    follow = run_started  # FORWARD
-    tell = notify  # FORWARD
-
     def _keep_drawing(self) -> None:
         """Draw until stopped. A pipe gets a line every few seconds, and at once when calls start waiting to retry."""
         written_at = time.monotonic()
@@ -108,7 +105,7 @@ def _progress_text(progress: Progress) -> str:
     """Return the counts so far, and then why calls are waiting, or else the time left at the pace so far."""
     finished = progress.finished
     left = progress.to_execute - finished
-    counts = fmt.counts_text({name: progress.statuses[name] for name in COUNTS})
+    counts = fmt.counts_text({name: progress.statuses[name] for name in STATUS_NAMES})
     reasons = list(progress.waiting.copy().values())  # the runner's thread may change it meanwhile
     outlook = ""
     if reasons:

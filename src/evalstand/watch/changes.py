@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from evalstand.base.file_watcher import Names
+from evalstand.base.file_watcher import WatchedPaths
 from evalstand.base.files import GENERATED_FOLDERS
 from evalstand.site.builder import is_site
 
@@ -49,7 +49,7 @@ class ChangeFilter:
 
         self._read_now: set[str] = set()  # by the latest cycle
         self._read_before: set[str] = set()  # by earlier ones, kept until a cycle runs to its end
-        self.read_paths = Names(())  # both of those, for matching
+        self.read_paths = WatchedPaths(())  # both of those, for matching
 
         # Each file that a cycle wrote, with its state when that cycle ended, or None until then.
         self._written: dict[Path, _FileState | None] = {}
@@ -79,7 +79,7 @@ class ChangeFilter:
         for name in written:
             self._written[Path(name)] = None
         if new:
-            self.read_paths = Names(self._read_now | self._read_before)
+            self.read_paths = WatchedPaths(self._read_now | self._read_before)
         return bool(new)
 
     def end_cycle(self, *, is_whole: bool) -> None:
@@ -91,7 +91,7 @@ class ChangeFilter:
         self._written = {path: _state(path) for path, state in self._written.items() if state is None or path.exists()}
         if is_whole and self._read_before - self._read_now:
             self._read_before = set()
-            self.read_paths = Names(self._read_now)
+            self.read_paths = WatchedPaths(self._read_now)
 
     def counts(self, path: Path, *, is_during_cycle: bool) -> bool:
         """Return whether this change calls for another cycle.

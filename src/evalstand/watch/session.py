@@ -19,12 +19,11 @@ from evalstand.base.errors import UsageError
 from evalstand.base.file_watcher import FolderWatch
 from evalstand.base.files import shown
 from evalstand.base.project import Project
-from evalstand.record.following import WATCH, scratch_record
-from evalstand.record.locks import RunLock, live_folder
+from evalstand.record.locks import WATCH_PREFIX, RunLock, live_folder, scratch_record
 from evalstand.record.upkeep import seal_crashed
 from evalstand.report import formatting as fmt
-from evalstand.results.documents import SlotResult
-from evalstand.site.cycle import Cycle
+from evalstand.report.cycle import Cycle
+from evalstand.results.documents import AttemptResult
 from evalstand.watch.changes import ChangeFilter
 from evalstand.watch.worker import CycleEnded, CycleOrder, FilesUsed, RunStarted, StartWorker, WatchWorker, crash_text
 
@@ -48,7 +47,7 @@ class WatchDisplay(Protocol):
     def started(self, cycle: Cycle) -> None:
         """Begin to show a cycle."""
 
-    def finished_case(self, cycle: Cycle, result: SlotResult, was: str) -> None:
+    def finished_case(self, cycle: Cycle, result: AttemptResult, was: str) -> None:
         """Show one result. `was` is its status in the cycle before, or "" if that was the same."""
 
     def ended(self, cycle: Cycle) -> None:
@@ -59,12 +58,12 @@ class WatchDisplay(Protocol):
 def temporary_record(project: Project) -> Iterator[Path]:
     """Give a Record of this watch's own, which `view` follows too. Those of watches that were killed are removed."""
     project.make_home()
-    for folder in live_folder(project.record).glob(f"{WATCH}*.record"):
+    for folder in live_folder(project.record).glob(f"{WATCH_PREFIX}*.record"):
         abandoned = RunLock(project.record, folder.stem)
         if not abandoned.is_held():
             shutil.rmtree(folder, ignore_errors=True)
             abandoned.remove()
-    name = f"{WATCH}{os.urandom(6).hex()}"
+    name = f"{WATCH_PREFIX}{os.urandom(6).hex()}"
     record = scratch_record(project.record, name)
     lock = RunLock(project.record, name)
     lock.take()

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from evalstand.report import formatting as fmt
 from evalstand.report import paths
 from evalstand.report.blocks import Block, Cell, Column, Estimate, Heading, Links, Notice, Page, Sides, Table, Text
-from evalstand.report.ranking import standings
 from evalstand.report.tables import HEADLINE_TITLES, FilledColumn, table_of, verdict_cell
 from evalstand.results.documents import (
     BriefComparison,
@@ -22,6 +21,7 @@ from evalstand.results.documents import (
     RankedExperiment,
     SampleSummary,
 )
+from evalstand.results.ranks import standings
 
 _AXIS_LIMITS = (0.01, 0.02, 0.04, 0.1, 0.2, 0.4, 0.6, 1)  # how far a chart of differences may reach from zero
 _NOTHING_CHANGED = "Nothing that is recorded: the model, the params and the files that both used are the same."

@@ -29,7 +29,6 @@ from evalstand.report.blocks import (
     Text,
 )
 from evalstand.report.pages.compare import sides_links
-from evalstand.report.ranking import standings
 from evalstand.report.tables import (
     HEADLINE_TITLES,
     HEADLINE_UNITS,
@@ -57,6 +56,7 @@ from evalstand.results.documents import (
     SincePrevious,
     SlicesByKey,
 )
+from evalstand.results.ranks import standings
 
 _SAMPLE_FACTS: dict[SampleKind, str] = {
     "current": "The newest results that match the project as it is now",

@@ -23,7 +23,6 @@ from evalstand.report.blocks import (
     Table,
     Text,
 )
-from evalstand.report.gates import threshold_sentence
 from evalstand.report.tables import (
     FilledColumn,
     TitledEval,
@@ -44,6 +43,7 @@ from evalstand.report.tables import (
     total_cost_text,
     verdict_cell,
 )
+from evalstand.report.verdicts import threshold_sentence
 from evalstand.results.documents import Bin, BriefComparison, Headline, RunDetails
 
 _MOST_PARAMS_TEXT = 300  # characters

@@ -1,10 +1,10 @@
 """The live table that `watch` shows on a terminal."""
 
 from evalstand.report import formatting as fmt
+from evalstand.report.cycle import Cycle
 from evalstand.report.pages.batch import batch_blocks
 from evalstand.report.tables import result_phrase, total_cost_text
 from evalstand.results.documents import AttemptResult
-from evalstand.site.cycle import Cycle
 from evalstand.terminal.interactive.browsing import Browser
 from evalstand.terminal.interactive.cases import CaseEntry, CasesView, OpenedCase
 from evalstand.terminal.interactive.shell import Shell, TextView

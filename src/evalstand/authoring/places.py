@@ -1,3 +1,0 @@
-"""Moved."""
-
-from evalstand.authoring.declarations import Place, calling_place  # noqa: F401 - FORWARD

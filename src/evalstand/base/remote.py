@@ -1,3 +1,0 @@
-"""Forwards."""
-
-from evalstand.base.git import RemoteBranch  # noqa: F401 - FORWARD

@@ -1,3 +1,0 @@
-"""Forwards."""
-
-from evalstand.record.payloads import calls_among, reuse_of, usage_of  # noqa: F401 - FORWARD

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from evalstand.report.pages.overview import about_page  # noqa: F401 - FORWARD

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from evalstand.report.pages.batch import plan_page  # noqa: F401 - FORWARD

@@ -1,3 +1,0 @@
-"""Names that have moved."""
-
-from evalstand.runner.load import load_cases  # noqa: F401 - FORWARD

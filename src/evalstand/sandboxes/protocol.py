@@ -1,3 +1,0 @@
-"""Moved."""
-
-from evalstand.authoring.sandbox import Sandbox  # noqa: F401 - FORWARD

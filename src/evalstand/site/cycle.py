@@ -1,3 +1,0 @@
-"""Moved."""
-
-from evalstand.report.cycle import Cycle  # noqa: F401 - FORWARD

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from evalstand.terminal.progress import CycleLog  # noqa: F401 - FORWARD
