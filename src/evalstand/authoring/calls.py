@@ -99,19 +99,3 @@ class CallPolicy:
         while self.sessions:
             _, session = self.sessions.popitem()
             session.close(wait_seconds)
-
-    @property
-    def flying(self) -> list[str]:  # FORWARD
-        return self.keys_in_flight
-
-    @property
-    def flying_elsewhere(self) -> dict[str, int]:  # FORWARD
-        return self.in_flight_elsewhere
-
-    @flying_elsewhere.setter
-    def flying_elsewhere(self, keys: dict[str, int]) -> None:  # FORWARD
-        self.in_flight_elsewhere = keys
-
-    @property
-    def loading(self) -> list[tuple[float, float]]:  # FORWARD
-        return [(each.started, each.ended) for each in self.sdk_imports]

@@ -100,7 +100,7 @@ class ChangeTracker:
             versions[path] = _FileVersion(size, stamp, content)
         return versions
 
-    def diff(self, _mask: object = None) -> DiffPayload | None:  # FORWARD: the argument
+    def diff(self) -> DiffPayload | None:
         """Return the changes as the Record holds them, or None if the sandbox cannot list its files.
 
         This reads fixtures from disk and may be slow, so call it off the event loop.

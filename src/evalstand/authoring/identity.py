@@ -27,9 +27,6 @@ class BuiltIn:
         """Return why it cannot work under such an Experiment, with the remedy, or None if it can."""
         return None
 
-    def lacks(self, *, has_model: bool, has_sandbox: bool) -> str | None:  # FORWARD
-        return self.unmet_requirement(has_model=has_model, has_sandbox=has_sandbox)
-
 
 def describe_for_hash(value: Any) -> Any:
     """Return an agent, a sandbox or a list of them as plain data, with each function replaced by its name."""

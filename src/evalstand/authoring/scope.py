@@ -90,10 +90,8 @@ class Scope:
         """
         if self._first_call_at is None or self.policy is None:
             return 0
-        overlaps = (min(stop, now) - max(start, self._first_call_at) for start, stop in self.policy.loading)
+        overlaps = (min(each.ended, now) - max(each.started, self._first_call_at) for each in self.policy.sdk_imports)
         return sum(overlap for overlap in overlaps if overlap > 0)
-
-    excused = sdk_import_seconds  # FORWARD
 
     @property
     def untraced_calls(self) -> int:

@@ -95,7 +95,7 @@ class _Guest:
         """In a thread, since the user's code may block the loop."""
         for kind, *details in heard:
             if kind == "answer":
-                self._session.hear(*details)
+                self._session.receive(*details)
             elif kind == "interrupt":
                 self._interrupt()
             elif kind == "close" and not self._plans:

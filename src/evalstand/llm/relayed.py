@@ -98,8 +98,6 @@ class RelayedSession(CallSession):
         else:
             answer.set_result(reply_json)
 
-    hear = receive  # FORWARD
-
 
 class StoreServer:
     """The client's side: reads and writes the cache and the cassette for every worker."""

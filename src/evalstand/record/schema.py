@@ -152,10 +152,6 @@ class Header:
         """The numbering of this Run's slots."""
         return SlotLayout([each.cases for each in self.evals], [each.repeat for each in self.evals])
 
-    @cached_property
-    def first_slots(self) -> list[int]:  # FORWARD: use `layout`
-        return [0, *accumulate(each.cases * each.repeat for each in self.evals)]
-
 
 @dataclass(frozen=True)
 class Seal:

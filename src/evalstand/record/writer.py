@@ -9,13 +9,11 @@ import time
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
 from evalstand.base.errors import UsageError
-from evalstand.models import Status
 from evalstand.record import schema
 from evalstand.record.locks import RunLock, live_folder
-from evalstand.record.schema import EarlyStop, FinishedAttempt, Header, Reference, Reuse, Seal, SealStatus, SourceUse
+from evalstand.record.schema import EarlyStop, FinishedAttempt, Header, Reference, Seal, SealStatus, SourceUse
 from evalstand.record.segments import HEAD_SIZE, SegmentStream, write_whole
 from evalstand.record.stored import StoredRun, UnreadableRun, run_folder
 from evalstand.record.values import HASH_SIZE, Packer
@@ -103,14 +101,6 @@ class RunWriter:
         self._core.append([self._packer.pack(fields)])
         self._unfilled.remove(slot)
 
-    def pack(self, slot: int, name: str, payload: Any) -> bytes:  # FORWARD: use AttachmentEncoder
-        return attachment_body(self._packer, slot, name, payload)
-
-    def add_attempt(  # FORWARD: use add_finished
-        self, slot: int, core: tuple[Status, int, float, float | None, Reuse], bodies: dict[str, bytes]
-    ) -> None:
-        self.add_finished(FinishedAttempt(slot, *core, bodies))
-
     def add_references(self, origins: dict[int, Reference], retried: dict[int, list[Reference]]) -> None:
         """Fill slots with other Runs' Attempts, and note for slots the failures that their Attempts retry.
 
@@ -164,10 +154,6 @@ class RunWriter:
         for stream in self._streams:
             stream.abandon()
         self._lock.release()
-
-
-def attachment_body(packer: Packer, slot: int, name: str, payload: Any) -> bytes:  # FORWARD: use AttachmentEncoder
-    return packer.pack([name, schema.ATTACHMENT_VERSIONS[name], slot, payload])
 
 
 def write_seal(folder: Path, seal: Seal, packer: Packer) -> None:

@@ -56,11 +56,17 @@ class Reused:
 class Replay(Protocol):
     """What a task once gave. It stands in for the task in an Attempt that is rescored."""
 
-    context: Context
-    output: Any
-    failure: Failure | None
-    latency_ms: float | None
-    unscorable: str | None  # why the scorers cannot be given this output
+    @property
+    def context(self) -> Context: ...
+    @property
+    def output(self) -> Any: ...
+    @property
+    def failure(self) -> Failure | None: ...
+    @property
+    def latency_ms(self) -> float | None: ...
+    @property
+    def unscorable(self) -> str | None:
+        """Why the scorers cannot be given this output."""
 
     def raise_if_refused(self) -> None:
         """End the Batch if a scorer has asked for something that ended with the original Attempt."""
@@ -87,9 +93,6 @@ class EvalPlan:
     def case_of(self, slot: int) -> Case:
         """Return the case that one of this Eval's slots is a repeat of."""
         return self.cases.items[slot // self.repeat]
-
-    def key(self, slot: int) -> tuple[str, int, bytes]:  # FORWARD: use case_of(slot).id and slot % repeat
-        return self.case_of(slot).id, slot % self.repeat, b""
 
 
 class Budget:

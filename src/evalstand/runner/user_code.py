@@ -6,18 +6,18 @@ import site
 import sys
 from collections.abc import Iterable
 from functools import cache
+from pathlib import Path
 from traceback import walk_tb
 from types import FrameType
 from typing import NamedTuple
 
-import evalstand
 from evalstand.authoring.declarations import Place
 from evalstand.base.errors import UsageError
 from evalstand.base.files import shown
 from evalstand.base.project import Project
 from evalstand.models import describe_error
 
-_OWN_FOLDER = os.path.dirname(evalstand.__file__) + os.sep  # noqa: PTH120
+_OWN_FOLDER = str(Path(__file__).parent.parent) + os.sep
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep  # noqa: PTH120
 _MOST_FRAMES = 20
 _MOST_GROUPED_ERRORS = 5

@@ -13,7 +13,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
-from evalstand import instruments
 from evalstand.authoring.calls import CallPolicy
 from evalstand.authoring.datasets import Dataset
 from evalstand.authoring.declarations import Eval, Experiment
@@ -24,6 +23,7 @@ from evalstand.base.git import git_state
 from evalstand.base.project import Project
 from evalstand.base.sources import Source, SourceKind
 from evalstand.base.version import __version__
+from evalstand.instruments import install as install_instruments
 from evalstand.record.schema import DeclaredExperiment, EvalHeader, Header
 from evalstand.record.values import Packer
 from evalstand.runner.load import (
@@ -103,7 +103,7 @@ class Workspace:
     @contextmanager
     def active(self) -> Iterator[None]:
         """Take over the process's model calls, standard streams and audit events, for the user's code to run."""
-        instruments.install()
+        install_instruments()
         asyncio.set_event_loop(self.loop)
         CallPolicy.active = self.policy
         folder = Path.cwd()
