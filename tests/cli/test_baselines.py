@@ -161,3 +161,22 @@ def test_an_outage_on_the_main_branch_is_passed_over(project):
     commit(project)
     project.run(env={"DOWN": "20"})
     assert f"(commit {good[:7]})" in gate(project, "git:HEAD", code=0)
+
+
+def test_a_run_that_a_budget_stopped_hides_no_result_of_the_full_run_at_its_commit(project):
+    project.write_eval("""
+        from evalstand.tracing import record_call
+
+        def task(n):
+            record_call(model="m", cost_usd=0.01)
+            return -1 if n < int(os.environ.get("WRONG", 0)) else n
+
+        evaluate(name="qa", cases=numbered(40), task=task, scorers=[exact])
+    """)
+    project.write(".gitignore", "__pycache__")
+    git(project, "init")
+    commit(project)
+    project.run(code=0)
+    assert project.run("--budget", 0.03, "--concurrency", 1, code=1)["result_count"] == 3
+    text = gate(project, "git:HEAD", WRONG=35, code=1)
+    assert "is worse than the baseline" in text and "-87.5 points on 40 shared cases" in text

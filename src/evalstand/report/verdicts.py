@@ -1,10 +1,10 @@
-"""A Batch's verdict in words: a sentence for each finding of the gates."""
+"""Verdicts in words: a sentence for a paired test, and for each finding of the gates."""
 
 from typing import NamedTuple
 
 from evalstand.base.errors import choices
 from evalstand.report import formatting as fmt
-from evalstand.results.documents import EvalComparison, FullFigures, ThresholdCheck
+from evalstand.results.documents import ComparedSide, PairedFigures, EvalComparison, FullFigures, ThresholdCheck
 from evalstand.results.gates import Finding, Reason, Verdict, gated_figure, has_dropped_too_far
 
 
@@ -31,6 +31,33 @@ def threshold_sentence(check: ThresholdCheck, figures: FullFigures) -> str:
     missing = "" if gated_figure(figures, name).value == floor else ", counting what was not measured as 0,"
     outcome = "meets" if check["met"] else "is below"
     return f"{name or 'mean score'} {fmt.beside(floor, limit)}{missing} {outcome} the threshold of {limit:g}"
+
+
+def side_name(side: ComparedSide, other: ComparedSide) -> str:
+    """Name a side by its Experiment, or by its Run where both sides are of one Experiment."""
+    return side["name"] if side["name"] != other["name"] else side["runs"][0]
+
+
+def verdict_sentence(tested: PairedFigures, a_name: str, b_name: str, *, is_rate: bool) -> str:
+    """Give a paired test's verdict with its evidence. If it is inconclusive, say what it could have shown."""
+    if not tested["shared_cases"]:
+        return f"{b_name} and {a_name} share no measured case, so they cannot be compared."
+    unit = " points" if is_rate else ""
+    delta = fmt.difference(tested["delta"], is_rate=is_rate)
+    interval = fmt.difference_interval(tested["interval"], is_rate=is_rate)
+    evidence = (
+        f"{delta}{unit} on {fmt.plural(tested['shared_cases'], 'shared case')} "
+        f"(95% interval {interval}; {fmt.p_value(tested['p_value'])}), "
+        f"with {tested['fixed']:,} fixed and {tested['broken']:,} broken"
+    )
+    if tested["verdict"] != "inconclusive":
+        return f"{b_name} is {tested['verdict']} than {a_name}: {evidence}."
+    if tested["smallest_detectable"] is None:
+        power = "So few cases cannot show any difference."
+    else:
+        size = fmt.difference(tested["smallest_detectable"], is_rate=is_rate, signed=False)
+        power = f"The smallest difference that these cases could show is {size}{unit}."
+    return f"{b_name} against {a_name} is inconclusive: {evidence}. {power}"
 
 
 def _gate_name(finding: Finding) -> str:
@@ -111,8 +138,6 @@ def _faults(figures: FullFigures) -> str:
 
 def _baseline_sentence(finding: Finding, title: str, max_drop: float | None) -> str:
     """Say what the comparison with the baseline found for one Eval."""
-    from evalstand.report.pages.compare import side_name, verdict_sentence  # most runs have no baseline
-
     comparison, figures = finding.run["baseline"], finding.run["by_eval"][finding.eval_name]
     side = comparison["a"]
     baseline = f"the baseline {side_name(side, comparison['b'])}"

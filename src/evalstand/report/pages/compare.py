@@ -7,6 +7,7 @@ from evalstand.report import formatting as fmt
 from evalstand.report import paths
 from evalstand.report.blocks import Block, Cell, Column, Estimate, Heading, Links, Notice, Page, Sides, Table, Text
 from evalstand.report.tables import HEADLINE_TITLES, FilledColumn, table_of, verdict_cell
+from evalstand.report.verdicts import side_name, verdict_sentence
 from evalstand.results.documents import (
     BriefComparison,
     CaseTexts,
@@ -58,37 +59,10 @@ def compare_site_page(comparison: Comparison, key: str, cases: Sides) -> Page:
     return Page(_page_title(comparison), blocks, facts=_facts(comparison), path=path, section=paths.COMPARISONS)
 
 
-def side_name(side: ComparedSide, other: ComparedSide) -> str:
-    """Name a side by its Experiment, or by its Run where both sides are of one Experiment."""
-    return side["name"] if side["name"] != other["name"] else side["runs"][0]
-
-
 def column_titles(comparison: Comparison) -> list[str]:
     """Return the titles of A's and B's columns in the table of changed cases."""
     a, b = comparison["a"], comparison["b"]
     return [f"A: {side_name(a, b)}", f"B: {side_name(b, a)}"]
-
-
-def verdict_sentence(tested: PairedFigures, a_name: str, b_name: str, *, is_rate: bool) -> str:
-    """Give a paired test's verdict with its evidence. If it is inconclusive, say what it could have shown."""
-    if not tested["shared_cases"]:
-        return f"{b_name} and {a_name} share no measured case, so they cannot be compared."
-    unit = " points" if is_rate else ""
-    delta = fmt.difference(tested["delta"], is_rate=is_rate)
-    interval = fmt.difference_interval(tested["interval"], is_rate=is_rate)
-    evidence = (
-        f"{delta}{unit} on {fmt.plural(tested['shared_cases'], 'shared case')} "
-        f"(95% interval {interval}; {fmt.p_value(tested['p_value'])}), "
-        f"with {tested['fixed']:,} fixed and {tested['broken']:,} broken"
-    )
-    if tested["verdict"] != "inconclusive":
-        return f"{b_name} is {tested['verdict']} than {a_name}: {evidence}."
-    if tested["smallest_detectable"] is None:
-        power = "So few cases cannot show any difference."
-    else:
-        size = fmt.difference(tested["smallest_detectable"], is_rate=is_rate, signed=False)
-        power = f"The smallest difference that these cases could show is {size}{unit}."
-    return f"{b_name} against {a_name} is inconclusive: {evidence}. {power}"
 
 
 def _page_title(comparison: Comparison) -> str:
