@@ -50,6 +50,8 @@ def cluster_executor(
 
 
 class ClusterExecutor:
+    """Executes a Run's slots in worker processes on a Dask cluster."""
+
     def __init__(
         self,
         workspace: Workspace,

@@ -53,6 +53,8 @@ class _Pipes:
 
 
 class _Guest:
+    """A worker process, which executes the slots that the client sends it."""
+
     def __init__(self, pipes: _Pipes, workspace: Workspace, folder: Path) -> None:
         self.workspace, self._pipes, self._folder = workspace, pipes, folder
         self._executor = LocalExecutor(workspace)

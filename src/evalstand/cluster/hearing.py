@@ -14,6 +14,8 @@ from evalstand.runner.workspace import Workspace
 
 
 class Hearing:
+    """Applies the sources, warnings and results that workers send."""
+
     def __init__(self, workspace: Workspace) -> None:
         self.keeper = StoreServer(workspace.policy)
         self._workspace = workspace

@@ -8,7 +8,7 @@ from evalstand.report.blocks import Block, Cell, Column, Heading, Notice, Table,
 from evalstand.report.cases import row_of
 from evalstand.report.pages.batch import batch_blocks
 from evalstand.report.verdicts import finding_texts, verdict_word
-from evalstand.results.batch import Failure, JudgedBatch
+from evalstand.results.batch import FailedResult, JudgedBatch
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&]|(?<![^\W_])_|_(?![^\W_])|\$(?!\d)")
 # What would start a heading, a list or a rule, or end a heading.
@@ -38,7 +38,7 @@ def batch_markdown(batch: JudgedBatch) -> list[str]:
     return list(markdown_lines([*blocks, Text(footer)]))
 
 
-def _failures_table(failures: list[Failure]) -> Table:
+def _failures_table(failures: list[FailedResult]) -> Table:
     rows = []
     for result, run in failures:
         row = row_of(result, run, [])

@@ -18,7 +18,7 @@ from evalstand.results.summaries import run_summary
 _FAILURES_SHOWN = 3
 
 
-class Failure(NamedTuple):
+class FailedResult(NamedTuple):
     """A result to look into, with the summary of its Run."""
 
     result: AttemptResult
@@ -30,7 +30,7 @@ class JudgedBatch:
     """What the Record says of a Batch."""
 
     runs: list[RunSummary]
-    failures: list[Failure]  # the first few
+    failures: list[FailedResult]  # the first few
     verdict: Verdict
 
 
@@ -61,7 +61,7 @@ def judge_batch(
     return JudgedBatch(runs, _failures_to_show(slots, runs), verdict_of(runs, options))
 
 
-def _failures_to_show(reader: SlotReader, runs: list[RunSummary]) -> list[Failure]:
+def _failures_to_show(reader: SlotReader, runs: list[RunSummary]) -> list[FailedResult]:
     """Return the first cases that were better in the baseline, or if there are none, the first that failed."""
     broken = ((slot, run) for run in runs for slot in _broken_slots(reader, run))
     chosen = list(islice(broken, _FAILURES_SHOWN))
@@ -70,7 +70,7 @@ def _failures_to_show(reader: SlotReader, runs: list[RunSummary]) -> list[Failur
         of_each = [[(slot, run) for slot in islice(_failed_slots(reader, run), _FAILURES_SHOWN)] for run in runs]
         in_turn = [pair for pairs in zip_longest(*of_each) for pair in pairs if pair][:_FAILURES_SHOWN]
         chosen = [pair for pairs in of_each for pair in pairs if pair in in_turn]
-    return [Failure(read_result(reader, slot), run) for slot, run in chosen]
+    return [FailedResult(read_result(reader, slot), run) for slot, run in chosen]
 
 
 def _failed_slots(reader: SlotReader, run: RunSummary) -> Iterator[Slot]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from evalstand.base.errors import UsageError
 from evalstand.tables.data_file import DataFile
-from evalstand.tables.grids import GridLine, filled_lines, find_header, grid_rows, take_head
+from evalstand.tables.grids import SheetLine, filled_lines, find_header, grid_rows, take_head
 from evalstand.tables.limits import LONGEST_ROW, too_long
 from evalstand.tables.rows import Row, excerpt
 
@@ -117,7 +117,7 @@ class _SeparatorFit(NamedTuple):
     width: int
 
 
-def _fit(head: list[GridLine], columns: frozenset[str]) -> _SeparatorFit:
+def _fit(head: list[SheetLine], columns: frozenset[str]) -> _SeparatorFit:
     """Rate the separator that split these lines, of which there is at least one."""
     index = find_header(head, columns)
     header = head[index]
@@ -129,7 +129,7 @@ def _fit(head: list[GridLine], columns: frozenset[str]) -> _SeparatorFit:
     )
 
 
-def _is_spaced(head: list[GridLine], columns: frozenset[str]) -> bool:
+def _is_spaced(head: list[SheetLine], columns: frozenset[str]) -> bool:
     """Tell whether the file was typed as `a, b, c`. Only then is the space part of the separator, not of the cell.
 
     Every name after the first must start with a space, and so must at least half of the cells below them.

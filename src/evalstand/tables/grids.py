@@ -13,7 +13,7 @@ from evalstand.tables.rows import Row, column_key, excerpt
 _HEAD_LINES = 50
 
 
-class GridLine(NamedTuple):
+class SheetLine(NamedTuple):
     """A line of a CSV file, or a row of a sheet, that has text in at least one cell."""
 
     number: int
@@ -37,28 +37,28 @@ class GridLine(NamedTuple):
         return len(columns.intersection(map(column_key, self.cells)))
 
 
-def filled_lines(numbered: Iterable[tuple[int, list[str]]]) -> Iterator[GridLine]:
+def filled_lines(numbered: Iterable[tuple[int, list[str]]]) -> Iterator[SheetLine]:
     """Yield the lines that have any text, given the number and the cells of every line."""
     follows_gap = False
     for number, cells in numbered:
         is_empty = not any(map(str.strip, cells))
         if not is_empty:
-            yield GridLine(number, cells, follows_gap)
+            yield SheetLine(number, cells, follows_gap)
         follows_gap = is_empty
 
 
-def take_head(lines: Iterator[GridLine]) -> list[GridLine]:
+def take_head(lines: Iterator[SheetLine]) -> list[SheetLine]:
     """Take from `lines` those at the top, among which the header is looked for."""
     return list(islice(lines, _HEAD_LINES))
 
 
-def find_header(head: list[GridLine], columns: frozenset[str]) -> int:
+def find_header(head: list[SheetLine], columns: frozenset[str]) -> int:
     """Return the index of the line that has most of the wanted names or, failing that, the first below any title."""
     by_names = _header_by_names(head, columns)
     return _header_by_shape(head) if by_names is None else by_names
 
 
-def _header_by_names(head: list[GridLine], columns: frozenset[str]) -> int | None:
+def _header_by_names(head: list[SheetLine], columns: frozenset[str]) -> int | None:
     """Return the index of the first line with the most wanted names, if any line has one."""
     found = None
     most_matches = 0
@@ -72,7 +72,7 @@ def _header_by_names(head: list[GridLine], columns: frozenset[str]) -> int | Non
     return found
 
 
-def _header_by_shape(head: list[GridLine]) -> int:
+def _header_by_shape(head: list[SheetLine]) -> int:
     """Return the index of the last line that is wider than all above it and follows a gap, comments or titles.
 
     A title is a line with one cell, above a table that has several. Without such a line, the header is the first.
@@ -89,14 +89,14 @@ def _header_by_shape(head: list[GridLine]) -> int:
     return found
 
 
-def _is_set_apart(head: list[GridLine], index: int) -> bool:
+def _is_set_apart(head: list[SheetLine], index: int) -> bool:
     """Tell whether a line follows an empty one, or has only `#` comments above it."""
     if head[index].follows_gap:
         return True
     return index > 0 and all(above.cells[0].startswith("#") for above in head[:index])
 
 
-def grid_rows(lines: Iterator[GridLine], columns: frozenset[str], prefix: str) -> Iterator[Row]:
+def grid_rows(lines: Iterator[SheetLine], columns: frozenset[str], prefix: str) -> Iterator[Row]:
     """Yield the rows below the header. `prefix` is a place without its number, such as `tickets.csv line`."""
     head = take_head(lines)
     if not head:
@@ -126,7 +126,7 @@ def grid_rows(lines: Iterator[GridLine], columns: frozenset[str], prefix: str) -
         yield Row(values, place, is_cells=True)
 
 
-def _wrong_width(place: str, cells: list[str], header: GridLine) -> UsageError:
+def _wrong_width(place: str, cells: list[str], header: SheetLine) -> UsageError:
     """Return the error for a line with more or fewer cells than the header."""
     if len(cells) > header.width:
         remedy = "Put double quotes around a cell that holds the separator."
@@ -138,7 +138,7 @@ def _wrong_width(place: str, cells: list[str], header: GridLine) -> UsageError:
     )
 
 
-def _column_names(header: GridLine, place: str) -> list[str]:
+def _column_names(header: SheetLine, place: str) -> list[str]:
     """Return the name of each column, with "" for one that has none. A repeated name is refused."""
     names = [_column_name(cell) for cell in header.cells]
     positions: dict[str, int] = {}

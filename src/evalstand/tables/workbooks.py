@@ -22,7 +22,7 @@ from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
 from evalstand.base.errors import UsageError, choices
 from evalstand.tables.data_file import DataFile
-from evalstand.tables.grids import GridLine, filled_lines, find_header, grid_rows, take_head
+from evalstand.tables.grids import SheetLine, filled_lines, find_header, grid_rows, take_head
 from evalstand.tables.limits import MOST_VALUES, require_fit_in_memory, require_modest_archive
 from evalstand.tables.rows import Row
 
@@ -61,7 +61,7 @@ def _choose_sheet(book: "_Workbook", file: DataFile) -> str | None:
     if len(book.visible_sheets) == 1:
         return book.visible_sheets[0]
 
-    headers: dict[str, GridLine] = {}
+    headers: dict[str, SheetLine] = {}
     for sheet in book.visible_sheets:
         head = take_head(filled_lines(book.rows(sheet, is_preview=True)))
         if head:
