@@ -1,5 +1,7 @@
 """`show` and `history` in a pipe."""
 
+import json
+
 import pytest
 
 
@@ -48,3 +50,24 @@ def test_a_huge_output_is_kept_whole_and_shortened_with_a_mark(project):
     project.cli("build", code=0)
     [details] = project.site.glob("runs/*/details-*.js")
     assert "[4,900,000 more characters]" in details.read_text("utf-8")
+
+
+def test_previous_is_the_same_run_in_the_record_and_in_a_built_report(project):
+    project.write_eval('evaluate(name="qa", cases=numbered(8), task=lambda n: n, scorers=[exact])')
+    runs = [project.run("--shard", shard)["id"] for shard in ("1/2", "2/2", "1/2", "2/2")]
+    project.cli("build", "--out", "report", code=0)
+    for words in ([], ["--site", "report"]):
+        assert project.cli("show", "previous", "--json", *words, code=0).json["id"] == runs[1]
+
+
+def test_export_and_show_take_a_glob_for_an_experiment(project):
+    project.write_eval("""
+        for name in ("qa", "quiz", "maths"):
+            evaluate(name=name, cases=numbered(1), task=lambda n: n, scorers=[exact])
+    """)
+    project.cli("run", code=0)
+    rows = project.cli("export", "-e", "q*", "--format", "jsonl", code=0).out.splitlines()
+    assert sorted(json.loads(row)["experiment"] for row in rows) == ["qa", "quiz"]
+    current = project.cli("show", "-e", "q*", "--json", code=0).json
+    assert sorted(each["name"] for each in current["experiments"]) == ["qa", "quiz"]
+    assert project.cli("show", "latest", "-e", "qu*", "--json", code=0).json["name"] == "quiz"

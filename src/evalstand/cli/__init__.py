@@ -21,29 +21,31 @@ class _Listing(NamedTuple):
 
 # Listed here so that --help imports none of them.
 _COMMANDS = {
-    "init": _Listing("init", "Write a starter eval that runs without a key."),
+    "init": _Listing("upkeep", "Write a starter eval that runs without a key."),
     "run": _Listing("running", "Run evals and record the results."),
-    "build": _Listing("build", "Build the offline report from the Record."),
-    "view": _Listing("view", "Serve the report, and keep it up to date."),
-    "serve": _Listing("serve", "The same as view."),
+    "build": _Listing("building", "Build the offline report from the Record."),
+    "view": _Listing("building", "Serve the report, and keep it up to date."),
+    "serve": _Listing("building", "The same as view."),
     "show": _Listing("show", "Browse the current results, a Run or an Attempt in the terminal."),
     "watch": _Listing("running", "Run one Eval in a live table, and again after each edit."),
-    "history": _Listing("history", "List past Runs."),
-    "compare": _Listing("compare", "Say whether one Run or Experiment is better than another."),
+    "history": _Listing("reading", "List past Runs."),
+    "compare": _Listing("reading", "Say whether one Run or Experiment is better than another."),
     "rescore": _Listing("running", "Apply today's scorers to a Run's stored outputs."),
     "accept": _Listing("running", "Make stored results current again after a harmless change."),
     "publish": _Listing("publish", "Push the report to a GitHub Pages branch."),
     "import": _Listing("importing", "Make Runs of another tool's results, or of a table."),
-    "export": _Listing("export", "Write results as CSV or JSON Lines."),
+    "export": _Listing("reading", "Write results as CSV or JSON Lines."),
     "push": _Listing("sharing", "Add the Record to a Git branch of its own."),
     "pull": _Listing("sharing", "Add that branch's Runs to the Record."),
-    "check": _Listing("check", "Verify every byte of the Record."),
-    "clean": _Listing("clean", "Remove crashed Runs, the cache or the site."),
-    "version": _Listing("version", "Print the version."),
+    "check": _Listing("upkeep", "Verify every byte of the Record."),
+    "clean": _Listing("upkeep", "Remove crashed Runs, the cache or the site."),
+    "version": _Listing("upkeep", "Print the version."),
 }
 
 
 class _Commands(click.Group):
+    """The group of all commands. It imports the module of a command only when that one is asked for."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
@@ -78,6 +80,7 @@ def _evalstand(record: object, as_json: bool) -> None:
 
 
 def main() -> None:
+    """Run the command line. A character that the terminal cannot encode is escaped, and is no error."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

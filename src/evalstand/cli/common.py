@@ -50,6 +50,7 @@ class Invocation(Console):
             raise UsageError(f"{notice} Nothing was pushed; --yes agrees.")
 
     def catalog(self) -> "Catalog":
+        """Read the list of Runs. A Record that the user named must exist."""
         from evalstand.base.errors import UsageError
         from evalstand.record.catalog import Catalog
 

@@ -9,9 +9,10 @@ import click
 from evalstand.base.errors import UsageError
 from evalstand.base.files import shown
 from evalstand.cli.common import Invocation, command
-from evalstand.cli.sample import choice_of, sample_options, scores_only_option, templates_option
+from evalstand.cli.site_options import SiteFlags, sample_options, scores_only_option, templates_option
 from evalstand.report import formatting as fmt
 from evalstand.report import paths
+from evalstand.results.documents import RunList
 from evalstand.site.build import build
 from evalstand.site.builder import read_manifest
 from evalstand.site.choice import Choice
@@ -38,36 +39,42 @@ def publish(
     remove: bool,
     site: Path | None,
     yes: bool,
-    **given: Any,
+    **flags: Any,
 ) -> None:
     """Build the report, commit it to a branch and push that. The branch's other folders and files stay.
 
     With no option that chooses what is in it, the report has the options of the last `evalstand build`.
     """
     pages = PagesBranch(invocation.project.root, remote, branch, prefix)
-    place = f"{f'the folder {prefix} of ' * bool(prefix)}{pages}"
-    if (remove or site) and (any(given.values()) or (remove and site)):
-        raise UsageError(f"{'--remove' if remove else '--site'} takes no option that chooses what is in the report.")
+    place = f"the folder {prefix} of {pages}" if prefix else str(pages)
+    site_flags = SiteFlags(**flags)
+    if remove and (site or site_flags != SiteFlags()):
+        raise UsageError("--remove takes no option that chooses what is in the report.")
+    if site and site_flags != SiteFlags():
+        raise UsageError("--site takes no option that chooses what is in the report.")
+
+    address = None
     if remove:
-        invocation.agree(
-            f"The report will be removed from {place}. The branch's history still has it.", "Remove", yes=yes
-        )
-    else:
-        site = site.resolve() if site else _built(invocation, given)
-        invocation.agree(_notice(invocation, site, place), "Publish", yes=yes)
-    changed, commit = pages.replace(site)
-    address = None if remove else pages.address()
-    if remove:
+        notice = f"The report will be removed from {place}. The branch's history still has it."
+        invocation.agree(notice, "Remove", yes=yes)
+        changed, commit = pages.replace(None)
         invocation.say([f"Removed the report from {place}." if changed else f"There is no report in {place}."])
     else:
+        folder = site.resolve() if site else _build_for_publishing(invocation, site_flags)
+        invocation.agree(_notice(invocation, folder, place), "Publish", yes=yes)
+        changed, commit = pages.replace(folder)
         invocation.say([f"Published to {place}." if changed else f"That report is already in {place}."])
-        invocation.say([f"Once GitHub Pages serves that branch, it is at {address}"] if address else [])
+        address = pages.address()
+        if address:
+            invocation.say([f"Once GitHub Pages serves that branch, it is at {address}"])
     invocation.emit({"branch": branch, "prefix": prefix, "commit": commit, "changed": changed, "url": address})
 
 
-def _built(invocation: Invocation, given: dict[str, Any]) -> Path:
+def _build_for_publishing(invocation: Invocation, flags: SiteFlags) -> Path:
+    """Build the report, and return its folder."""
     project, catalog = invocation.project, invocation.catalog()
-    choice, last = choice_of(invocation, catalog, given), Choice.of_site(project.site)
+    choice = flags.resolve(invocation, catalog)
+    last = Choice.of_site(project.site)
     if not catalog.published and not choice.run_ids:
         raise UsageError(
             f"No Run has completed, so there is nothing to publish. Start with: {invocation.command_line('run')}"
@@ -80,13 +87,14 @@ def _built(invocation: Invocation, given: dict[str, Any]) -> Path:
 
 
 def _notice(invocation: Invocation, site: Path, place: str) -> str:
+    """Return the sentences that say what is about to become public."""
     if not read_manifest(site)[0] or not (site / paths.OVERVIEW).is_file():
         raise UsageError(f"{shown(site)} is not a report. Name a folder that `evalstand build` made.")
     sizes = sizes_of(site)
     invocation.warn(limit_warnings(sizes))
     runs = sum(path.startswith("runs/") and path.endswith(".html") for path in sizes)
-    history = Site(site).document(paths.RUNS)
-    cancelled = f", {runs - history['count']:,} of them cancelled" * (runs > history["count"])
+    history: RunList = Site(site).document(paths.RUNS)
+    cancelled = f", {runs - history['count']:,} of them cancelled" if runs > history["count"] else ""
     if Choice.of_site(site).scores_only:
         held = "scores, costs, case ids, the names of scorers and checks, descriptions and notes, "
         held += "but no input, output, trace, log or error text"

@@ -1,8 +1,8 @@
-"""`evalstand show`: the current results, a Run, an Attempt or a custom page, from the site's JSON."""
+"""`evalstand show`: print or browse the current results, a Run, an Attempt or a custom page, from the site's JSON."""
 
-from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,14 @@ import click
 
 from evalstand.base.errors import UsageError, choices
 from evalstand.cli.common import Invocation, command
-from evalstand.cli.sample import built_site, choice_of, named_run, sample_options
+from evalstand.cli.site_options import SiteFlags, built_site, named_run, sample_options
 from evalstand.record.catalog import Catalog
 from evalstand.report import paths
-from evalstand.report.cases import cases_block, in_order, rows_of
+from evalstand.report.cases import cases_block, rows_of
 from evalstand.report.pages.overview import overview_page
 from evalstand.report.pages.run import run_page
+from evalstand.results.attempts import in_order
+from evalstand.results.documents import PageEntry, SampleSummary, SlicesByKey, attempt_in
 from evalstand.results.facts import MOST_SLICES
 from evalstand.site.choice import Stage
 from evalstand.site.reading import Site, run_of, whole_run
@@ -35,47 +37,72 @@ _ROWS_PER_TABLE = 10_000  # a table is in memory whole, to fit its columns
 )
 @click.option("--full", is_flag=True, help="Print whole inputs, outputs and traces.")
 @click.option("--plain", is_flag=True, help="Print text, even on a terminal.")
-def show(invocation: Invocation, name: str | None, folder: Path | None, plain: bool, **given: Any) -> int:
+def show(
+    invocation: Invocation,
+    name: str | None,
+    page: str | None,
+    by: tuple[str, ...],
+    folder: Path | None,
+    full: bool,
+    plain: bool,
+    **flags: Any,
+) -> int:
     """Browse the current results, one Run with its cases, or one Attempt. In a pipe it prints them.
 
     A RUN is an id, a unique prefix of one, `latest` or `previous`.
     """
-    page, by, full = given["page"], given["by"], given["full"]
-    flags = {"--run": given["runs"], "--pool": given["pool"]}
-    if name is not None:
-        _refuse(repr(name), flags | {"--page": page})
-    if folder:
-        _refuse("--site", flags | {"--report": given["report"], "-e": name is None and given["experiments"]})
+    site_flags = SiteFlags(**flags)
+    _refuse_conflicts(site_flags, name, page, folder)
     is_interactive = invocation.is_interactive and not (plain or by or full)
+    catalog = run_id = ordinal = None
     if folder:
-        site, catalog = _published(folder), None
-        run_id = name and site.find(run_of(name) if name.startswith("@") else name, *given["experiments"][:1])
+        site = _site_in(folder)
+        if name:
+            run_id = site.find(run_of(name) if name.startswith("@") else name, *site_flags.experiments[:1])
     else:
         catalog = invocation.catalog()
-        run_id = name and (
-            catalog.find(run_of(name)).id if name.startswith("@") else named_run(catalog, name, given["experiments"])
-        )
-        site = _built(invocation, catalog, given, is_of_run=name is not None, is_interactive=is_interactive)
-    ordinal = site.find_attempt(name, run_id) if name and run_id and name.startswith("@") else None
+        if name:
+            run_id = named_run(catalog, name, site_flags.experiments)
+            site_flags = replace(site_flags, experiments=())  # they only said whose Run is meant
+        needed = Stage.RUNS if name else Stage.SAMPLE
+        if page is not None or site_flags.report:
+            needed = Stage.CUSTOM
+        site = _build(invocation, catalog, site_flags, needed, is_interactive=is_interactive)
+    if name and run_id and name.startswith("@"):
+        ordinal = site.find_attempt(name, run_id)
+    page_entry = None if page is None else _page_named(site, page)
+
     if is_interactive:
-        return _browse(invocation, site, catalog, run_id, ordinal, None if page is None else _page_named(site, page))
+        return _browse(invocation, site, catalog, run_id, ordinal, page_entry)
+    printer = _SitePrinter(invocation, site, folder, by, full)
     if run_id and ordinal is not None:
-        _show_attempt(invocation, site, run_id, ordinal, full)
+        printer.print_attempt(run_id, ordinal)
     elif run_id:
-        _show_run(invocation, site, run_id, by, full)
-    elif page is not None:
-        _show_page(invocation, site, _page_named(site, page))
+        printer.print_run(run_id)
+    elif page_entry:
+        printer.print_page(page_entry)
     else:
-        _show_sample(invocation, site, by, with_custom=bool(given["report"]))
+        printer.print_sample(with_custom_pages=site_flags.report is not None)
     return 0
 
 
-def _refuse(given: str, others: dict[str, Any]) -> None:
-    for flag in (flag for flag, value in others.items() if value):
-        raise UsageError(f"Give either {given} or {flag}, not both.")
+def _refuse_conflicts(flags: SiteFlags, name: str | None, page: str | None, folder: Path | None) -> None:
+    """Raise UsageError if two arguments each choose what is shown."""
+    choosing = {"--run": flags.runs, "--pool": flags.pool}
+    if name is not None:
+        _refuse_beside(repr(name), {**choosing, "--page": page})
+    if folder:
+        _refuse_beside("--site", {**choosing, "--report": flags.report, "-e": name is None and flags.experiments})
 
 
-def _published(folder: Path) -> Site:
+def _refuse_beside(given: str, others: dict[str, object]) -> None:
+    for flag, value in others.items():
+        if value:
+            raise UsageError(f"Give either {given} or {flag}, not both.")
+
+
+def _site_in(folder: Path) -> Site:
+    """Return the built report that `--site` names."""
     if not all((folder / each).is_file() for each in (paths.CURRENT, paths.RUNS, paths.PAGES)):
         raise UsageError(
             f"{folder} is not a report: it has no {paths.PAGES}. Name a folder that `evalstand build` made."
@@ -83,21 +110,26 @@ def _published(folder: Path) -> Site:
     return Site(folder)
 
 
-def _built(
-    invocation: Invocation, catalog: Catalog, given: dict[str, Any], *, is_of_run: bool, is_interactive: bool
-) -> Site:
-    """No further than is needed, so that a fault in a custom report stops only what asks for that."""
-    choice = choice_of(invocation, catalog, given | {"experiments": ()} if is_of_run else given)
-    if given["page"] is not None or given["report"]:
-        return built_site(invocation, catalog, Stage.CUSTOM, choice)
-    if is_interactive:
-        try:
-            return built_site(invocation, catalog, Stage.CUSTOM, choice)
-        except UsageError as error:
-            site = built_site(invocation, catalog, Stage.SAMPLE, choice)
-            invocation.warn([str(error)])
-            return site
-    return built_site(invocation, catalog, Stage.RUNS if is_of_run else Stage.SAMPLE, choice)
+def _build(invocation: Invocation, catalog: Catalog, flags: SiteFlags, needed: Stage, *, is_interactive: bool) -> Site:
+    """Build no further than is needed, so that a fault in a custom report stops only a command that asks for it."""
+    options = flags.resolve(invocation, catalog)
+    if not is_interactive or needed == Stage.CUSTOM:
+        return built_site(invocation, catalog, needed, options)
+    try:
+        return built_site(invocation, catalog, Stage.CUSTOM, options)  # the browser lists the custom pages if it can
+    except UsageError as error:
+        site = built_site(invocation, catalog, Stage.SAMPLE, options)
+        invocation.warn([str(error)])
+        return site
+
+
+def _page_named(site: Site, title: str) -> PageEntry:
+    pages: list[PageEntry] = site.own_pages()
+    for page in pages:
+        if page["title"].casefold() == title.casefold():
+            return page
+    hint = choices(title, (page["title"] for page in pages), "custom pages and notes")
+    raise UsageError(f"No page has the title {title!r}. {hint}")
 
 
 def _browse(
@@ -106,8 +138,9 @@ def _browse(
     catalog: Catalog | None,
     run_id: str | None,
     ordinal: int | None,
-    page: Any | None,
+    page: PageEntry | None,
 ) -> int:
+    """Open the full-screen browser at a page, a Run or an Attempt, and return its exit code."""
     import asyncio
 
     from evalstand.results.compare import compare_runs
@@ -117,81 +150,107 @@ def _browse(
     shell = Shell(has_colour=invocation.screen.has_colour)
     browser = Browser(shell, lambda: site, partial(compare_runs, catalog) if catalog else None)
     shell.keys["h"] = browser.history
-    shell.views += [browser.home(site.own_pages()), *([page_view(site.page(page["json"]))] if page else [])]
-    return asyncio.run(shell.run(lambda: shell.views.extend(browser.run(run_id, ordinal) if run_id else ())))
+    shell.views.append(browser.home(site.own_pages()))
+    if page:
+        shell.views.append(page_view(site.page(page["json"])))
+
+    def open_run() -> None:
+        if run_id:
+            shell.views.extend(browser.run(run_id, ordinal))
+
+    return asyncio.run(shell.run(open_run))
 
 
-def _require_keys(by: tuple[str, ...], documents: list[Any]) -> None:
-    known = sorted({key for each in documents for slices in each["slices"].values() for key in slices})
-    for key in set(by) - set(known):
-        raise UsageError(
-            f"--by {key!r}: no case has that metadata key, or it has over {MOST_SLICES} values. "
-            + choices(key, known, "keys")
-        )
+@dataclass(frozen=True)
+class _SitePrinter:
+    """Prints parts of a site as text, or as JSON."""
 
+    invocation: Invocation
+    site: Site
+    named_folder: Path | None  # `--site`, which a next command will need too
+    by: tuple[str, ...]
+    full: bool
 
-def _show_sample(invocation: Invocation, site: Site, by: tuple[str, ...], *, with_custom: bool) -> None:
-    current = site.document(paths.CURRENT)
-    _require_keys(by, current["experiments"])
-    invocation.emit(current)
-    if invocation.as_json:
-        return
-    invocation.say(page_lines(overview_page(current, by), invocation.screen))
-    for each in site.own_pages() if with_custom else ():
-        if each["path"].startswith("pages/"):
-            invocation.say(["", *page_lines(site.page(each["json"]), invocation.screen)])
-    for first in current["experiments"][:1]:
-        invocation.say(["", f"The cases of a Run:  {_next_command(invocation, first['runs'][0])}"])
+    def print_sample(self, *, with_custom_pages: bool) -> None:
+        current: SampleSummary = self.site.document(paths.CURRENT)
+        experiments = current["experiments"]
+        self._require_keys([slices for experiment in experiments for slices in experiment["slices"].values()])
+        self.invocation.emit(current)
+        if self.invocation.as_json:
+            return
+        self.invocation.say(page_lines(overview_page(current, self.by), self.invocation.screen))
+        if with_custom_pages:
+            for page in self.site.own_pages():
+                if page["path"].startswith("pages/"):
+                    self.invocation.say(["", *self._lines_of(page)])
+        if experiments:
+            self._suggest("The cases of a Run", experiments[0]["runs"][0])
 
+    def print_page(self, page: PageEntry) -> None:
+        """Print a custom page or a note, and then the pages of its section."""
+        if self.invocation.as_json:
+            self.invocation.emit(self.site.document(page["json"]))
+            return
+        below = [other for other in self.site.own_pages() if other["section"] == page["path"]]
+        for each in [page, *below]:
+            self.invocation.say([*self._lines_of(each), ""])
 
-def _page_named(site: Site, title: str) -> Any:
-    pages = site.own_pages()
-    if (found := next((each for each in pages if each["title"].casefold() == title.casefold()), None)) is None:
-        hint = choices(title, (each["title"] for each in pages), "custom pages and notes")
-        raise UsageError(f"No page has the title {title!r}. {hint}")
-    return found
+    def print_run(self, run_id: str) -> None:
+        """Print a Run's page with all its cases. They are read and printed in parts, since there may be millions."""
+        invocation = self.invocation
+        summary, shards = self.site.run(run_id)
+        self._require_keys(list(summary["slices"].values()))
+        if invocation.as_json:
+            invocation.stdout.buffer.writelines(whole_run(summary, shards))
+            invocation.stdout.buffer.write(b"\n")
+            return
+        rows = (row for shard in shards for row in rows_of(in_order(shard), summary))
+        first_locator = first_failure = ""
+        for start in range(0, summary["expected"] or 1, _ROWS_PER_TABLE):
+            block = cases_block(summary, list(islice(rows, _ROWS_PER_TABLE)))
+            if start == 0:
+                invocation.say(page_lines(run_page(summary, block, self.by), invocation.screen))
+            else:
+                invocation.say(blocks_lines([block], invocation.screen))
+            for row in block.rows:
+                first_locator = first_locator or row.locator
+                if row.is_failure:
+                    first_failure = first_failure or row.locator
+        if self.full:
+            self._print_every_attempt(run_id)
+        elif first_locator:
+            self._suggest("One case", first_failure or first_locator)
 
+    def print_attempt(self, run_id: str, ordinal: int) -> None:
+        result = attempt_in(self.site.slot(run_id, ordinal))
+        assert result  # it was found by its locator
+        self.invocation.emit(result)
+        if not self.invocation.as_json:
+            summary = self.site.summary(run_id)
+            self.invocation.say(attempt_lines(result, summary, self.invocation.screen, full=self.full))
 
-def _show_page(invocation: Invocation, site: Site, found: Any) -> None:
-    pages = site.own_pages()
-    invocation.emit(site.document(found["json"]))
-    for each in [] if invocation.as_json else [found, *(each for each in pages if each["section"] == found["path"])]:
-        invocation.say([*page_lines(site.page(each["json"]), invocation.screen), ""])
+    def _print_every_attempt(self, run_id: str) -> None:
+        screen = self.invocation.screen
+        summary, shards = self.site.run(run_id)
+        for shard in shards:
+            for result in shard["results"]:
+                rule = "-" * min(screen.columns, 80)
+                self.invocation.say(["", rule, *attempt_lines(result, summary, screen, full=True)])
 
+    def _lines_of(self, page: PageEntry) -> list[str]:
+        return list(page_lines(self.site.page(page["json"]), self.invocation.screen))
 
-def _show_run(invocation: Invocation, site: Site, run_id: str, by: tuple[str, ...], full: bool) -> None:
-    summary, shards = site.run(run_id)
-    _require_keys(by, [summary])
-    if invocation.as_json:
-        invocation.stdout.buffer.writelines(chain(whole_run(summary, shards), [b"\n"]))
-        return
-    rows = (row for shard in shards for row in rows_of(in_order(shard), summary))
-    suggested: dict[bool, str] = {}  # the first failure's locator, and the first other one's
-    for start in range(0, summary["expected"] or 1, _ROWS_PER_TABLE):
-        block = cases_block(summary, [*islice(rows, _ROWS_PER_TABLE)])
-        page = None if start else run_page(summary, block, by)
-        invocation.say(page_lines(page, invocation.screen) if page else blocks_lines([block], invocation.screen))
-        suggested = {row.is_failure: row.locator for row in reversed(block.rows) if row.locator} | suggested
-    if full:
-        results = (each for shard in site.run(run_id)[1] for each in shard["results"])
-        invocation.say(_every_attempt(invocation, summary, results))
-    elif suggested:
-        invocation.say(["", f"One case:  {_next_command(invocation, suggested[max(suggested)])}"])
+    def _suggest(self, label: str, name: str) -> None:
+        """Print the `show` command to type next."""
+        site_words = ["--site", str(self.named_folder)] if self.named_folder else []
+        self.invocation.say(["", f"{label}:  {self.invocation.command_line('show', name, *site_words)}"])
 
-
-def _next_command(invocation: Invocation, name: str) -> str:
-    folder = click.get_current_context().params["folder"]
-    return invocation.command_line("show", name, *(["--site", str(folder)] if folder else []))
-
-
-def _every_attempt(invocation: Invocation, summary: Any, results: Iterable[Any]) -> Iterator[str]:
-    for result in results:
-        yield from ["", "-" * min(invocation.screen.columns, 80)]
-        yield from attempt_lines(result, summary, invocation.screen, full=True)
-
-
-def _show_attempt(invocation: Invocation, site: Site, run_id: str, ordinal: int, full: bool) -> None:
-    result = site.slot(run_id, ordinal)
-    invocation.emit(result)
-    if not invocation.as_json:
-        invocation.say(attempt_lines(result, site.summary(run_id), invocation.screen, full=full))
+    def _require_keys(self, slices: list[SlicesByKey]) -> None:
+        """Raise UsageError unless each key of `--by` is among the slices of some Eval."""
+        known = sorted({key for by_key in slices for key in by_key})
+        for key in self.by:
+            if key not in known:
+                raise UsageError(
+                    f"--by {key!r}: no case has that metadata key, or it has over {MOST_SLICES} values. "
+                    + choices(key, known, "keys")
+                )

@@ -1,1 +1,1 @@
-"""`view`: the site over HTTP, rebuilt when what it is made from changes. No route runs an eval or writes."""
+"""The server behind `view`: the site over HTTP, rebuilt when its sources change. No route runs an eval or writes."""

@@ -1,15 +1,19 @@
 """What every route checks and sends, so that another site in the same browser cannot read the report."""
 
 from ipaddress import ip_address
-from typing import Any
+from typing import Any, TypeAlias
 from urllib.parse import urlsplit
 
 from tornado.web import HTTPError, RequestHandler
 
 from evalstand.results.json_data import json_bytes
+from evalstand.server.rebuilding import Rebuilder
+
+Routes: TypeAlias = list[tuple[str, type[RequestHandler]]]  # a pattern of paths with its handler, as Tornado takes them
 
 
 def is_loopback(host: str) -> bool:
+    """Return whether an address or a host name always means this machine."""
     try:
         return ip_address(host).is_loopback
     except ValueError:
@@ -17,12 +21,21 @@ def is_loopback(host: str) -> bool:
 
 
 class Refusal(HTTPError):
+    """An error status, with a sentence that the client gets as `detail`."""
+
     def __init__(self, status: int, detail: str) -> None:
         super().__init__(status)
         self.detail = detail
 
 
 class Guarded(RequestHandler):
+    """The base of every route. It refuses a foreign Host or Origin, and answers errors in JSON."""
+
+    @property
+    def rebuilder(self) -> Rebuilder:
+        rebuilder: Rebuilder = self.settings["rebuilder"]
+        return rebuilder
+
     def prepare(self) -> None:
         host, origin = self.request.host, self.request.headers.get("Origin")
         if self.settings["is_local"] and not is_loopback(self.request.host_name.strip("[]")):
@@ -43,9 +56,10 @@ class Guarded(RequestHandler):
         self.set_header("X-Frame-Options", "SAMEORIGIN")
 
     def compute_etag(self) -> None:
-        return None
+        """Send no ETag: nothing is cached, so hashing each response would be wasted."""
 
-    def send(self, document: Any) -> None:
+    def send(self, document: object) -> None:
+        """Answer with a JSON document."""
         self.set_header("Content-Type", "application/json")
         self.finish(json_bytes(document))
 

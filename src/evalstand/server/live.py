@@ -1,135 +1,215 @@
-"""`/api/live`: the cases of Runs that are under way, as server-sent events."""
+"""`/api/live`: the cases of Runs that are under way, as server-sent events.
+
+The events are `case` for a finished case, `run` for a Run's progress, `end` when a Run stops for any reason, and `lost`
+for a client that fell behind.
+"""
 
 import asyncio
 import time
 from collections import deque
-from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from tornado.iostream import StreamClosedError
 
 from evalstand.record.locks import RunLock, started_here
-from evalstand.record.reader import Slot
 from evalstand.record.stored import UnreadableRun
 from evalstand.report.cases import row_of
+from evalstand.results.documents import AttemptResult
 from evalstand.results.json_data import json_bytes
 from evalstand.results.live import LiveRun
 from evalstand.server.guards import Guarded
 
-QUEUE = 1000  # events that wait for one reader
-_RECENT = 100  # cases of each Run that a new reader starts with
-_POLL_SECONDS, _LIVENESS_SECONDS, _IDLE_SECONDS = 0.1, 2.0, 15.0
-_FIELDS = ("case", "eval", "status", "marks", "input", "expected", "output", "score", "latency", "cost", "locator")
+_MOST_QUEUED = 1000  # events that wait for one client
+_MOST_CASES_PER_POLL = 900  # of one Run, which leaves room in a queue for other events
+_RECENT_CASES = 100  # of each Run, that a new client starts with
+_POLL_SECONDS = 0.1
+_LIVENESS_SECONDS = 2.0  # between checks that a Run's writer is still alive
+_IDLE_SECONDS = 15.0  # between comments that keep a quiet connection open
 
 
-def _event(name: str, document: Any) -> bytes:
+class CaseEvent(TypedDict):
+    """A finished case, with the texts of its row in a table."""
+
+    run: str
+    provisional: bool
+    case_id: str | None
+    case: str
+    eval: str
+    status: str
+    marks: str
+    input: str
+    expected: str
+    output: str
+    score: str
+    latency: str
+    cost: str
+    locator: str
+
+
+def _event(name: str, document: object) -> bytes:
     return b"event: %s\ndata: %s\n\n" % (name.encode(), json_bytes(document))
 
 
-class _Reader:
+def _case_event(run: LiveRun, result: AttemptResult) -> bytes:
+    row = row_of(result, run.about, [])
+    document = CaseEvent(
+        run=run.header.id,
+        provisional=True,
+        case_id=result["case_id"],
+        case=row.case,
+        eval=row.eval,
+        status=row.status,
+        marks=row.marks,
+        input=row.input,
+        expected=row.expected,
+        output=row.output,
+        score=row.score,
+        latency=row.latency,
+        cost=row.cost,
+        locator=row.locator,
+    )
+    return _event("case", document)
+
+
+@dataclass
+class _News:
+    """What one poll found."""
+
+    events: list[bytes] = field(default_factory=list)
+    skipped: int = 0  # cases that were passed over, because no client's queue could hold them
+
+
+class _Subscriber:
+    """One client's queue. When it is full the oldest events are dropped, so a slow client delays nobody."""
+
     def __init__(self) -> None:
-        self.events: deque[bytes] = deque(maxlen=QUEUE)
-        self.lost = 0
+        self._events: deque[bytes] = deque(maxlen=_MOST_QUEUED)
+        self._lost = 0
         self.woken = asyncio.Event()
 
-    def put(self, events: list[bytes], skipped: int = 0) -> None:
-        self.lost += skipped + max(len(self.events) + len(events) - QUEUE, 0)
-        self.events.extend(events)
+    def put(self, news: _News) -> None:
+        dropped = max(len(self._events) + len(news.events) - _MOST_QUEUED, 0)
+        self._lost += news.skipped + dropped
+        self._events.extend(news.events)
         self.woken.set()
 
     def take(self) -> bytes:
-        told = [_event("lost", {"count": self.lost})] if self.lost else []
-        data, self.lost = b"".join([*told, *self.events]), 0
-        self.events.clear()
+        """Empty the queue, and return its events. If any were lost, a `lost` event comes first."""
+        data = b"".join(self._events)
+        if self._lost:
+            data = _event("lost", {"count": self._lost}) + data
+        self._lost = 0
+        self._events.clear()
         self.woken.clear()
         return data
 
 
+class _FollowedRun:
+    """A Run that is under way, with the events that a new client needs to catch up with it."""
+
+    def __init__(self, folder: Path) -> None:
+        self.run = LiveRun(folder)
+        self._recent_cases: deque[bytes] = deque(maxlen=_RECENT_CASES)
+        self._progress = b""
+
+    def add_news(self, news: _News) -> None:
+        """Add the cases that have finished since the last call, and then the Run's progress if it has changed."""
+        slots = self.run.finished()
+        progress = _event("run", self.run.progress())
+        if progress == self._progress:
+            return
+        newest = slots[-_MOST_CASES_PER_POLL:]
+        cases = [_case_event(self.run, result) for result in self.run.results(newest)]
+        self._recent_cases.extend(cases)
+        self._progress = progress
+        news.events += [*cases, progress]
+        news.skipped += len(slots) - len(newest)
+
+    def recent_events(self) -> list[bytes]:
+        return [*self._recent_cases, self._progress]
+
+
 class Feed:
-    """It follows the segments while anyone is reading, and not otherwise."""
+    """Follows the Runs that are under way, and passes their events to each client. With no client it reads nothing."""
 
     def __init__(self, record: Path) -> None:
         self._record = record
-        self.readers: set[_Reader] = set()
-        self._runs: dict[Path, LiveRun] = {}
-        self._recent: dict[Path, deque[bytes]] = {}  # each Run's last cases, and then its progress
-        self._crashed: set[str] = set()
+        self.subscribers: set[_Subscriber] = set()
+        self._followed: dict[Path, _FollowedRun] = {}  # by folder
+        self._crashed: set[str] = set()  # the names of locks that nobody holds
         self._checked_at = 0.0
-        self._snapshot: list[bytes] = []
+        self._recent_events: list[bytes] = []
 
-    def join(self) -> _Reader:
-        self.readers.add(reader := _Reader())
-        reader.put(self._snapshot)
-        return reader
+    def subscribe(self) -> _Subscriber:
+        subscriber = _Subscriber()
+        subscriber.put(_News(self._recent_events))
+        self.subscribers.add(subscriber)
+        return subscriber
 
     async def follow(self) -> None:
+        """Poll the Record until cancelled."""
         while True:
-            if self.readers:
-                events, skipped = await asyncio.to_thread(self._look)
-                self._snapshot = [event for recent in self._recent.values() for event in recent]
-                for reader in self.readers if events else ():
-                    reader.put(events, skipped)
+            if self.subscribers:
+                news = await asyncio.to_thread(self._poll)
+                self._recent_events = [event for each in self._followed.values() for event in each.recent_events()]
+                if news.events:
+                    for subscriber in self.subscribers:
+                        subscriber.put(news)
             else:
-                self._runs, self._recent, self._snapshot = {}, {}, []
+                self._followed = {}
+                self._recent_events = []
             await asyncio.sleep(_POLL_SECONDS)
 
-    def _look(self) -> tuple[list[bytes], int]:
-        """The new events, and how many cases were passed over because no reader's queue could hold them."""
-        folders = self._living()
-        events, skipped = [], 0
-        for folder in folders - self._runs.keys():
-            with suppress(UnreadableRun):
-                self._runs[folder] = LiveRun(folder)
-        for folder, run in sorted(self._runs.items(), key=lambda each: each[1].header.started_at):
-            before, slots = run.progress(), run.finished()
-            if before != run.progress() or folder not in self._recent:
-                skipped += max(len(slots) - (QUEUE - 100), 0)
-                new = [*self._cases(run, slots[-(QUEUE - 100) :]), _event("run", run.progress())]
-                recent = self._recent.setdefault(folder, deque([b""], maxlen=_RECENT + 1))
-                recent.pop()
-                recent.extend(new)
-                events += new
-            if folder not in folders:
-                events.append(_event("end", {"id": run.header.id}))
-                del self._runs[folder], self._recent[folder]
-        return events, skipped
+    def _poll(self) -> _News:
+        running = self._running_folders()
+        for folder in running - self._followed.keys():
+            with suppress(UnreadableRun):  # its header has not been written yet
+                self._followed[folder] = _FollowedRun(folder)
+        news = _News()
+        for folder in sorted(self._followed, key=lambda folder: self._followed[folder].run.header.started_at):
+            followed = self._followed[folder]
+            followed.add_news(news)
+            if folder not in running:
+                news.events.append(_event("end", {"id": followed.run.header.id}))
+                del self._followed[folder]
+        return news
 
-    def _living(self) -> set[Path]:
-        folders = started_here(self._record)
-        is_due = time.monotonic() - self._checked_at > _LIVENESS_SECONDS
-        self._checked_at = time.monotonic() if is_due else self._checked_at
-        locks = {lock for folder, lock in folders.items() if is_due or folder not in self._runs} - self._crashed
-        self._crashed.update(lock for lock in locks if not RunLock(self._record, lock).is_held())
-        return {folder for folder, lock in folders.items() if lock not in self._crashed}
-
-    def _cases(self, run: LiveRun, slots: list[Slot]) -> Iterator[bytes]:
-        for result in run.results(slots):
-            row = row_of(result, run.about, [])
-            about = {"run": run.header.id, "provisional": True, "case_id": result["case_id"]}
-            yield _event("case", about | {name: getattr(row, name) for name in _FIELDS})
+    def _running_folders(self) -> set[Path]:
+        """Return the folders of the Runs whose writers are alive. A Run that is followed is checked only at times."""
+        locks = started_here(self._record)
+        is_check_due = time.monotonic() - self._checked_at > _LIVENESS_SECONDS
+        if is_check_due:
+            self._checked_at = time.monotonic()
+        to_check = {lock for folder, lock in locks.items() if is_check_due or folder not in self._followed}
+        self._crashed |= {lock for lock in to_check - self._crashed if not RunLock(self._record, lock).is_held()}
+        return {folder for folder, lock in locks.items() if lock not in self._crashed}
 
 
 class LiveRoute(Guarded):
-    _reader: _Reader | None = None
+    """Streams the feed to one client, until it disconnects."""
+
+    def initialize(self, feed: Feed) -> None:
+        self._feed = feed
+        self._subscriber: _Subscriber | None = None
 
     async def get(self) -> None:
-        feed: Feed = self.settings["feed"]
         self.set_header("Content-Type", "text/event-stream")
-        reader = self._reader = feed.join()
+        subscriber = self._subscriber = self._feed.subscribe()
         try:
-            while reader in feed.readers:
-                self.write(reader.take() or b": waiting\n\n")
-                await self.flush()  # a slow reader waits here, while its queue fills
+            while subscriber in self._feed.subscribers:
+                self.write(subscriber.take() or b": waiting\n\n")
+                await self.flush()  # a slow client waits here, while its queue fills
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(reader.woken.wait(), _IDLE_SECONDS)
+                    await asyncio.wait_for(subscriber.woken.wait(), _IDLE_SECONDS)
         except (StreamClosedError, asyncio.CancelledError):
             pass
         finally:
-            feed.readers.discard(reader)
+            self._feed.subscribers.discard(subscriber)
 
     def on_connection_close(self) -> None:
-        if self._reader:
-            self.settings["feed"].readers.discard(self._reader)
-            self._reader.woken.set()
+        if self._subscriber:
+            self._feed.subscribers.discard(self._subscriber)
+            self._subscriber.woken.set()

@@ -1,4 +1,4 @@
-"""Binding the server, and running it until it is told to stop."""
+"""Bind the server's sockets, and run it until it is stopped."""
 
 import asyncio
 import errno
@@ -21,6 +21,7 @@ from evalstand.server.rebuilding import Rebuilder
 
 
 def bind(host: str, port: int) -> list[socket.socket]:
+    """Listen on every address of a host, or raise UsageError."""
     try:
         return bind_sockets(port, host)
     except (OSError, UnicodeError) as error:
@@ -31,6 +32,7 @@ def bind(host: str, port: int) -> list[socket.socket]:
 
 
 def is_local(sockets: list[socket.socket]) -> bool:
+    """Return whether only this machine can reach the sockets."""
     return all(is_loopback(each.getsockname()[0]) for each in sockets)
 
 
@@ -41,6 +43,7 @@ async def serve(
     on_ready: Callable[[], None],
     on_rebuilt: Callable[[], None],
 ) -> None:
+    """Build the site, then serve it until SIGTERM or Ctrl-C. Raise UsageError if the first build fails."""
     for name in ("tornado.access", "tornado.general"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
     await rebuilder.build()
@@ -52,8 +55,11 @@ async def serve(
         files.reload_pages()
 
     feed = Feed(record)
-    routes = [("/api/live", LiveRoute), *api.ROUTES, *files.ROUTES]
-    application = Application(routes, rebuilder=rebuilder, feed=feed, is_local=is_local(sockets))
+    application = Application(
+        [("/api/live", LiveRoute, {"feed": feed}), *api.ROUTES, *files.ROUTES],
+        rebuilder=rebuilder,
+        is_local=is_local(sockets),
+    )
     server = HTTPServer(application, max_body_size=2**16)
     server.add_sockets(sockets)
     work = asyncio.gather(rebuilder.keep_up(on_change), feed.follow())

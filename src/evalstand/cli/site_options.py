@@ -1,0 +1,82 @@
+"""The flags that choose what a site holds, and the site that the reading commands print from."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import click
+
+from evalstand.base.errors import UsageError
+from evalstand.cli.common import Invocation
+from evalstand.record.catalog import Catalog
+from evalstand.site.build import build
+from evalstand.site.choice import Choice, Stage
+from evalstand.site.reading import Site, run_of
+
+_Function = TypeVar("_Function", bound=Callable[..., object])
+_PATH = click.Path(path_type=Path)
+
+templates_option = click.option("--templates", type=_PATH, metavar="DIR", help="Templates that override ours.")
+scores_only_option = click.option(
+    "--scores-only", is_flag=True, help="Leave out every input, output, trace, log and error text."
+)
+
+
+def sample_options(function: _Function) -> _Function:
+    """Add `--run`, `-e`, `--pool` and `--report` to a command."""
+    runs = click.option(
+        "--run", "runs", multiple=True, metavar="RUN", help="Only these Runs: id, prefix, latest, previous."
+    )
+    only = click.option(
+        "-e", "--experiment", "experiments", multiple=True, metavar="NAME", help="Only these Experiments."
+    )
+    pool = click.option("--pool", is_flag=True, help="Count every matching Attempt, not only the newest of each slot.")
+    report = click.option("--report", type=_PATH, metavar="FILE", help="A Python file whose pages(sample) adds pages.")
+    return runs(only(pool(report(function))))
+
+
+@dataclass(frozen=True)
+class SiteFlags:
+    """The values of the flags above, as the user typed them. A flag that a command lacks has its default."""
+
+    runs: tuple[str, ...] = ()
+    experiments: tuple[str, ...] = ()
+    pool: bool = False
+    report: Path | None = None
+    templates: Path | None = None
+    scores_only: bool = False
+
+    def resolve(self, invocation: Invocation, catalog: Catalog) -> Choice:
+        """Return the build's options: the Runs by their ids, and the paths from the project's root."""
+        project = invocation.project
+        return Choice(
+            run_ids=_named_runs(catalog, self.runs, self.experiments),
+            experiments=self.experiments,
+            pool=self.pool,
+            scores_only=self.scores_only,
+            report=project.relative(self.report) if self.report else None,
+            templates=project.relative(self.templates) if self.templates else None,
+        )
+
+
+def _named_runs(catalog: Catalog, names: Sequence[str], experiments: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(run.id for name in names for run in catalog.find_all(name, experiments)))
+
+
+def named_run(catalog: Catalog, name: str, experiments: Sequence[str]) -> str:
+    """Return the id of the one Run that a name means, or of the Run that executed an @ATTEMPT."""
+    if name.startswith("@"):
+        return catalog.find(run_of(name)).id
+    run_ids = _named_runs(catalog, [name], experiments)
+    if len(run_ids) > 1:
+        raise UsageError(f"{name!r} means one Run, so give -e once.")
+    return run_ids[0]
+
+
+def built_site(invocation: Invocation, catalog: Catalog, last: Stage, options: Choice | None = None) -> Site:
+    """Bring the site's JSON up to date as far as the stage `last`, and return it."""
+    options = options or Choice()
+    folder = options.working_folder(invocation.project)
+    build(invocation.project, catalog, folder, options, last)
+    return Site(folder)
