@@ -12,7 +12,7 @@ from harness import Project, strict_json
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from evalstand.site.choice import Stage
+from evalstand.site.build import Stage
 
 EVAL = """
 evaluate(name="qa", cases=dataset("cases.csv"), task=lambda q: q + Path("prompt.txt").read_text(), scorers=[exact])

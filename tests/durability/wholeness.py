@@ -10,8 +10,7 @@ from harness import files_of, strict_json
 from evalstand.base.project import Project
 from evalstand.record.catalog import Catalog
 from evalstand.record.upkeep import verify
-from evalstand.site.build import build
-from evalstand.site.choice import Choice, Stage
+from evalstand.site.build import BuildOptions, Stage, build
 
 _LINK = re.compile(r'(?:href|src)="([^"#?]+)')
 _SCRIPT = re.compile(r"runs/run-\w+/[\w-]+\.js\b")
@@ -19,7 +18,9 @@ _SCRIPT = re.compile(r"runs/run-\w+/[\w-]+\.js\b")
 
 def built(project, out=None, last=Stage.HTML, **choice):
     about = Project(project.root, project.record)
-    return build(about, Catalog.read(project.record), out or project.site, Choice(**choice), last, is_shared=not out)
+    return build(
+        about, Catalog.read(project.record), out or project.site, BuildOptions(**choice), last, is_shared=not out
+    )
 
 
 def problems(project):

@@ -28,8 +28,7 @@ from evalstand.results.attempts import ErrorCauses, shards_of
 from evalstand.results.facts import FactReader
 from evalstand.results.json_data import json_bytes, jsonable
 from evalstand.results.summaries import run_details
-from evalstand.site.build import build
-from evalstand.site.choice import Choice
+from evalstand.site.build import BuildOptions, build
 from evalstand.terminal.attempts import attempt_lines
 from evalstand.terminal.text import Screen
 
@@ -102,7 +101,11 @@ def site(data, folder):
     record(data, folder)
     (folder / "qa_eval.py").touch()
     build(
-        Project(folder, folder / "record"), Catalog.read(folder / "record"), folder / "site", Choice(), is_shared=False
+        Project(folder, folder / "record"),
+        Catalog.read(folder / "record"),
+        folder / "site",
+        BuildOptions(),
+        is_shared=False,
     )
 
 

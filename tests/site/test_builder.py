@@ -4,6 +4,8 @@ import shutil
 
 from harness import files_of, strict_json
 
+from evalstand.site import rendering
+
 EVALS = """
 evaluate(name="qa", cases=numbered(3), task=lambda n: n, scorers=[exact])
 evaluate(name="other", cases=numbered(2), task=lambda n: n, scorers=[exact])
@@ -119,9 +121,21 @@ def test_scores_only_holds_no_text_and_the_same_figures(varied, tmp_path):
 
 
 def test_a_site_past_githubs_limits_is_warned_about():
-    from evalstand.site.limits import limit_warnings
+    from evalstand.site.publishing import limit_warnings
 
     assert limit_warnings({f"{n}.js": 100 * 2**20 for n in range(9)}) == []
     [file, site] = limit_warnings({"big.json": 10**9, "index.html": 1})
     assert "big.json is 1,000.0 MB" in file
     assert "GitHub Pages takes 1 GB" in site
+
+
+def test_the_code_digest_covers_a_package_that_nothing_lists(tmp_path, monkeypatch):
+    assert (rendering._PACKAGE / "site" / "targets.py").is_file()
+    monkeypatch.setattr(rendering, "_PACKAGE", tmp_path)
+    module = tmp_path / "new" / "inner" / "figures.py"
+    module.parent.mkdir(parents=True)
+    digests = {rendering.code_digest.__wrapped__()}
+    for text in ("LIMIT = 1", "LIMIT = 2"):
+        module.write_text(text)
+        digests.add(rendering.code_digest.__wrapped__())
+    assert len(digests) == 3

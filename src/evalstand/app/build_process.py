@@ -14,8 +14,8 @@ from evalstand.base.project import Project
 from evalstand.record.catalog import Catalog
 from evalstand.site.build import build
 from evalstand.site.builder import Built
-from evalstand.site.choice import Choice
-from evalstand.site.limits import limit_warnings, sizes_of
+from evalstand.site.build import BuildOptions
+from evalstand.site.publishing import limit_warnings, sizes_of
 
 _OUTPUT_SHOWN = 2000  # characters, of a child that crashed
 
@@ -25,11 +25,11 @@ class _BuildOrder:
     """What the child is to build, and where. It only travels to the child, which imports this module to unpickle it."""
 
     project: Project
-    options: Choice
+    options: BuildOptions
     folder: Path
 
 
-async def build_in_child(project: Project, options: Choice, folder: Path) -> Built:
+async def build_in_child(project: Project, options: BuildOptions, folder: Path) -> Built:
     """Bring the site in `folder` up to date. Raise UsageError, worded for the user, if that fails in any way."""
     child: ChildProcess[_BuildOrder, Built] = ChildProcess(__name__, own_session=True)
     try:

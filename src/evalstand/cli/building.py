@@ -25,8 +25,8 @@ from evalstand.report import paths
 from evalstand.results.documents import Health
 from evalstand.site.build import build as build_site
 from evalstand.site.builder import Built
-from evalstand.site.choice import Choice, Stage
-from evalstand.site.limits import limit_warnings, megabytes, sizes_of
+from evalstand.site.build import BuildOptions, Stage
+from evalstand.site.publishing import limit_warnings, megabytes, sizes_of
 from evalstand.site.reading import Site
 
 _PATH = click.Path(path_type=Path)
@@ -83,7 +83,7 @@ def _build_report(
     invocation.emit({"out": str(single_file.absolute() if single_file else folder), **asdict(built)})
 
 
-def _empty_report_warnings(invocation: Invocation, catalog: Catalog, options: Choice) -> list[str]:
+def _empty_report_warnings(invocation: Invocation, catalog: Catalog, options: BuildOptions) -> list[str]:
     if catalog.published or options.run_ids:
         return []
     return [f"No Run has completed yet, so the report is empty. Start with: {invocation.command_line('run')}"]
@@ -177,7 +177,7 @@ def _host_in_url(host: str) -> str:
     return f"[{host}]" if ":" in host else host
 
 
-def _first_page(invocation: Invocation, catalog: Catalog, name: str, options: Choice) -> str:
+def _first_page(invocation: Invocation, catalog: Catalog, name: str, options: BuildOptions) -> str:
     """Return the link to a Run or an Attempt, from the site's root."""
     run_id = named_run(catalog, name, options.experiments)
     site = built_site(invocation, catalog, Stage.RUNS, options)

@@ -15,8 +15,8 @@ from evalstand.report import paths
 from evalstand.results.documents import RunList
 from evalstand.site.build import build
 from evalstand.site.builder import read_manifest
-from evalstand.site.choice import Choice
-from evalstand.site.limits import limit_warnings, megabytes, sizes_of
+from evalstand.site.build import BuildOptions
+from evalstand.site.publishing import limit_warnings, megabytes, sizes_of
 from evalstand.site.publishing import PagesBranch
 from evalstand.site.reading import Site
 
@@ -74,28 +74,28 @@ def _build_for_publishing(invocation: Invocation, flags: SiteFlags) -> Path:
     """Build the report, and return its folder."""
     project, catalog = invocation.project, invocation.catalog()
     choice = flags.resolve(invocation, catalog)
-    last = Choice.of_site(project.site)
+    last = BuildOptions.of_site(project.site)
     if not catalog.published and not choice.run_ids:
         raise UsageError(
             f"No Run has completed, so there is nothing to publish. Start with: {invocation.command_line('run')}"
         )
     # Someone who built the report without its texts, or with fewer Runs, must not publish more by leaving out a flag.
-    choice = replace(choice, scores_only=choice.scores_only or last.scores_only) if choice.options() else last
-    folder = project.site if choice.options() == last.options() else choice.working_folder(project)
+    choice = replace(choice, scores_only=choice.scores_only or last.scores_only) if choice.as_json() else last
+    folder = project.site if choice.as_json() == last.as_json() else choice.working_folder(project)
     invocation.warn(build(project, catalog, folder, choice).warnings + catalog.warnings())
     return folder
 
 
 def _notice(invocation: Invocation, site: Path, place: str) -> str:
     """Return the sentences that say what is about to become public."""
-    if not read_manifest(site)[0] or not (site / paths.OVERVIEW).is_file():
+    if not read_manifest(site).targets or not (site / paths.OVERVIEW).is_file():
         raise UsageError(f"{shown(site)} is not a report. Name a folder that `evalstand build` made.")
     sizes = sizes_of(site)
     invocation.warn(limit_warnings(sizes))
     runs = sum(path.startswith("runs/") and path.endswith(".html") for path in sizes)
     history: RunList = Site(site).document(paths.RUNS)
     cancelled = f", {runs - history['count']:,} of them cancelled" if runs > history["count"] else ""
-    if Choice.of_site(site).scores_only:
+    if BuildOptions.of_site(site).scores_only:
         held = "scores, costs, case ids, the names of scorers and checks, descriptions and notes, "
         held += "but no input, output, trace, log or error text"
     else:

@@ -31,7 +31,7 @@ def history(invocation: Invocation, name: str | None, limit: int) -> None:
     from evalstand.report.pages.history import history_page
     from evalstand.report.paths import RUNS
     from evalstand.results.summaries import run_list
-    from evalstand.site.choice import Stage
+    from evalstand.site.build import Stage
     from evalstand.terminal.pages import page_lines
 
     catalog = invocation.catalog()

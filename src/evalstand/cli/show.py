@@ -19,7 +19,7 @@ from evalstand.report.pages.run import run_page
 from evalstand.results.attempts import in_order
 from evalstand.results.documents import PageEntry, SampleSummary, SlicesByKey, attempt_in
 from evalstand.results.facts import MOST_SLICES
-from evalstand.site.choice import Stage
+from evalstand.site.build import Stage
 from evalstand.site.reading import Site, run_of, whole_run
 from evalstand.terminal.attempts import attempt_lines
 from evalstand.terminal.pages import blocks_lines, page_lines

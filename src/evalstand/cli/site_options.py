@@ -11,7 +11,7 @@ from evalstand.base.errors import UsageError
 from evalstand.cli.common import Invocation
 from evalstand.record.catalog import Catalog
 from evalstand.site.build import build
-from evalstand.site.choice import Choice, Stage
+from evalstand.site.build import BuildOptions, Stage
 from evalstand.site.reading import Site, run_of
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
@@ -47,10 +47,10 @@ class SiteFlags:
     templates: Path | None = None
     scores_only: bool = False
 
-    def resolve(self, invocation: Invocation, catalog: Catalog) -> Choice:
+    def resolve(self, invocation: Invocation, catalog: Catalog) -> BuildOptions:
         """Return the build's options: the Runs by their ids, and the paths from the project's root."""
         project = invocation.project
-        return Choice(
+        return BuildOptions(
             run_ids=_named_runs(catalog, self.runs, self.experiments),
             experiments=self.experiments,
             pool=self.pool,
@@ -74,9 +74,9 @@ def named_run(catalog: Catalog, name: str, experiments: Sequence[str]) -> str:
     return run_ids[0]
 
 
-def built_site(invocation: Invocation, catalog: Catalog, last: Stage, options: Choice | None = None) -> Site:
+def built_site(invocation: Invocation, catalog: Catalog, last: Stage, options: BuildOptions | None = None) -> Site:
     """Bring the site's JSON up to date as far as the stage `last`, and return it."""
-    options = options or Choice()
+    options = options or BuildOptions()
     folder = options.working_folder(invocation.project)
     build(invocation.project, catalog, folder, options, last)
     return Site(folder)

@@ -32,7 +32,7 @@ def init(invocation: Invocation, github: bool, source: str | None) -> None:
 
 def _write_starter(invocation: Invocation) -> None:
     """Copy the starter's files into the current folder: all of them, or none if any name is taken."""
-    from evalstand.site.resources import resource_folder
+    from evalstand.site.rendering import resource_folder
 
     templates = [path for path in sorted((resource_folder("templates") / "starter").iterdir()) if path.is_file()]
     # The eval file is kept under another suffix, where `evalstand run` in a checkout does not find it.

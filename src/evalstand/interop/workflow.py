@@ -8,7 +8,7 @@ from pathlib import Path
 
 from evalstand.base.git import Git, work_tree
 from evalstand.base.project import Project
-from evalstand.site.resources import resource_folder
+from evalstand.site.rendering import resource_folder
 
 SOURCE_VARIABLE = "EVALSTAND_SOURCE"
 _PLACEHOLDER = re.compile(r"__([A-Z_]+)__")

@@ -343,14 +343,6 @@ class Page:
     aside: Sequence[Cell] = ()  # a list of links beside it
 
 
-@dataclass(frozen=True)
-class ReportExecution:
-    """All that a renderer is given for one target: finished values, with no reader, path on disk or deferred I/O."""
-
-    documents: Sequence[tuple[str, Any]] = ()
-    pages: Sequence[Page] = ()
-
-
 # A custom page or a note is stored as JSON, so that the browser and the terminal draw the same blocks.
 
 CUSTOM_BLOCKS = (Heading, Text, Markdown, Figures, Table, Chart)  # those that a custom page may hold

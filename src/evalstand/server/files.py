@@ -8,7 +8,7 @@ from livereload.watcher import Watcher
 from tornado.httputil import split_host_and_port
 
 from evalstand.server.guards import Guarded, Refusal, Routes
-from evalstand.site.resources import resource_folder
+from evalstand.site.rendering import resource_folder
 
 _TYPES = {
     ".html": "text/html; charset=utf-8",

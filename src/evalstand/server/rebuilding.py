@@ -11,7 +11,7 @@ from evalstand.base.sources import Source, fingerprint
 from evalstand.record.locks import live_folder
 from evalstand.record.schema import SEAL
 from evalstand.site.builder import MANIFEST, Built
-from evalstand.site.choice import Choice, own_paths
+from evalstand.site.build import BuildOptions, watched_paths
 
 _QUIET_SECONDS = 0.1  # for the rest of a burst of changes to arrive
 
@@ -20,7 +20,7 @@ class Rebuilder:
     """Builds the site after each change, one build at a time. After a failure, the last good site stays in `folder`."""
 
     def __init__(
-        self, project: Project, options: Choice, build: Callable[[Project, Choice, Path], Awaitable[Built]]
+        self, project: Project, options: BuildOptions, build: Callable[[Project, BuildOptions, Path], Awaitable[Built]]
     ) -> None:
         """`build` brings the site in a folder up to date, or raises UsageError."""
         self._project = project
@@ -86,7 +86,7 @@ class Rebuilder:
 
     def _paths_in_settings(self) -> list[str]:
         try:
-            return own_paths(self._project, self._project.settings())
+            return watched_paths(self._project, BuildOptions())
         except (UsageError, OSError):
             return []
 

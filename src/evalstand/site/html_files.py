@@ -3,10 +3,9 @@
 from collections.abc import Container, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from evalstand.report import paths
-from evalstand.report.blocks import CaseRow, Cell, Page, ReportExecution, Sides
+from evalstand.report.blocks import CaseRow, Cell, CsvDownload, Page, ShardScripts, Sides
 from evalstand.report.cases import cases_block, column_titles, row_of, rows_of
 from evalstand.report.pages import compare
 from evalstand.report.pages.compare import comparisons_page, sides_page
@@ -15,25 +14,16 @@ from evalstand.report.pages.overview import about_page, overview_page
 from evalstand.report.pages.run import run_page
 from evalstand.report.rows import csv_cell
 from evalstand.report.side_by_side import CaseGrid, comparison_grid, grid_data, sample_grid, sides_block
-from evalstand.results.documents import PageEntry, RunFile
-from evalstand.site import resources
+from evalstand.results.documents import PageEntry
 from evalstand.site.builder import Files, SiteFile, content_named
 from evalstand.site.json_files import JsonFiles, Predecessors, SampleSource
 from evalstand.site.reading import Site
-from evalstand.site.rendering import Look, render_pages
+from evalstand.site.rendering import Look, assets, render_page
 from evalstand.site.scripts import csv_names, data_script, details_script, rows_script
 
 _FIRST_ROWS = 50  # that a Run's page has before its scripts have loaded
 _MENU = {paths.OVERVIEW: "Overview", paths.COMPARISONS: "Compare", paths.HISTORY: "History"}
 _NOTES_IN_MENU = 3  # About lists them all
-
-
-class ShardScripts(NamedTuple):
-    """The paths of the files that hold one shard of results."""
-
-    rows: str
-    details: str
-    json: str
 
 
 class HtmlFiles:
@@ -45,7 +35,7 @@ class HtmlFiles:
         self._json, self._site, self._scores_only = json, site, scores_only
         self._assets = {
             name: content_named(f"assets/{Path(name).stem}", Path(name).suffix, data)
-            for name, data in resources.assets(templates).items()
+            for name, data in assets(templates).items()
         }
         self._notes = [page for page in own_pages if page["path"].startswith("notes/")]
         custom = [page for page in own_pages if page["path"].startswith("pages/") and not page["section"]]
@@ -68,8 +58,8 @@ class HtmlFiles:
         run = self._site.summary(run_id)
         # With the rest of the last case's repeats, since its rows say how many of them pass.
         first = self._site.shard(run["shards"][0])[: _FIRST_ROWS + run["repeat_n"]] if run["shards"] else []
-        cases = cases_block(run, rows_of(first, run)[:_FIRST_ROWS], self._script_list(run))
-        download = {"name": f"{run_id}.csv", "head": list(map(csv_cell, csv_names(run)))}
+        cases = cases_block(run, rows_of(first, run)[:_FIRST_ROWS], self.scripts[run_id])
+        download = CsvDownload(name=f"{run_id}.csv", head=list(map(csv_cell, csv_names(run))))
         since = {name: self._json.since_previous(predecessors, run_id, name) for name in run["by_eval"]}
         return self._rendered(run_page(run, replace(cases, csv=download), since=since))
 
@@ -94,33 +84,26 @@ class HtmlFiles:
 
     def about(self) -> Files:
         notes = [Cell(note["title"], link=note["path"]) for note in self._notes]
-        return self._rendered(about_page(self._site.document(paths.CURRENT), notes))
+        return self._rendered(about_page(self._site.current(), notes))
 
     def comparisons(self) -> Files:
-        return self._rendered(comparisons_page(self._site.document(paths.CURRENT)))
+        return self._rendered(comparisons_page(self._site.current()))
 
     def history(self) -> Files:
-        return self._rendered(trends_page(self._site.document(paths.RUNS)["runs"]))
+        return self._rendered(trends_page(self._site.history()["runs"]))
 
     def overview(self) -> Files:
-        return self._rendered(overview_page(self._site.document(paths.CURRENT)))
+        return self._rendered(overview_page(self._site.current()))
 
     def _rendered(self, page: Page) -> Files:
-        return map(SiteFile._make, render_pages(ReportExecution(pages=[page]), self.look))
-
-    def _script_list(self, run: RunFile) -> list[dict[str, object]]:
-        """Return where the browser finds each shard of a Run, and the ordinal that it starts at."""
-        return [
-            {"rows": shard.rows, "details": shard.details, "json": shard.json, "start": start}
-            for shard, start in zip(self.scripts[run["id"]], run["shard_starts"], strict=True)
-        ]
+        return [SiteFile(page.path, render_page(page, self.look))]
 
     def _grid_script(self, grid: CaseGrid, page_path: str) -> SiteFile:
         runs = {
             run["id"]: {
                 "page": paths.run_link(run["id"]),
                 "columns": column_titles(run),
-                "scripts": self._script_list(run),
+                "scripts": self.scripts[run["id"]],
             }
             for run in map(self._site.summary, grid.run_ids())
         }

@@ -10,7 +10,7 @@ from evalstand.base.project import Project
 from evalstand.record.reader import Slot
 from evalstand.record.stored import StoredRun
 from evalstand.report import paths
-from evalstand.report.blocks import Page
+from evalstand.report.blocks import Page, to_data
 from evalstand.report.pages.compare import what_changed
 from evalstand.results import summaries
 from evalstand.results.attempts import ErrorCauses, result_of, shards_of
@@ -37,11 +37,10 @@ from evalstand.results.ranks import LabelPair, brief_comparison, reversed_compar
 from evalstand.results.sample import Sample
 from evalstand.results.scrubbing import scrubbed_comparison, scrubbed_result, scrubbed_run, scrubbed_summary
 from evalstand.site.builder import Files, SiteFile, content_named
-from evalstand.site.notes import note_pages
 from evalstand.site.reading import Site
 
 if TYPE_CHECKING:
-    from evalstand.site.report_file import ReportPages
+    from evalstand.site.own_pages import ReportPages
 
 # The key of each Run's comparison with the Run before it, by the Run's id and then by Eval.
 Predecessors: TypeAlias = dict[str, dict[str, str]]
@@ -70,9 +69,7 @@ class JsonFiles:
         self._reader, self._site, self._scores_only = reader, site, scores_only
         # Neighbouring targets mostly use the same ones, and each may be large.
         self.sample: Callable[[SampleSource], Sample] = lru_cache(maxsize=3)(lambda source: source.read())
-        self.read_comparison: Callable[[str], Comparison] = lru_cache(maxsize=4)(
-            lambda key: site.document(paths.comparison_json(key))
-        )
+        self.read_comparison: Callable[[str], Comparison] = lru_cache(maxsize=4)(site.comparison)
 
     def run(self, run: StoredRun) -> Files:
         """Make a Run's shards of results, and then the summary that lists them."""
@@ -153,12 +150,14 @@ class JsonFiles:
         return {**brief_comparison(comparison, key, eval_name), "changed": what_changed(comparison)}
 
     def notes(self, list_path: str, project: Project, files: list[str]) -> Files:
+        from evalstand.site.own_pages import note_pages
+
         return self.pages(list_path, note_pages(project, files))
 
     def run_report_file(self, report: Path, sources: Mapping[str, SampleSource], project: Project) -> "ReportPages":
         """Run the project's report file on the Sample. `sources` is by the Experiment's label."""
         from evalstand.report.custom import CustomSample, Unfilled, attempt_of
-        from evalstand.site.report_file import pages_of
+        from evalstand.site.own_pages import report_pages
 
         attempts, unfilled = [], []
         for label, source in sources.items():
@@ -171,15 +170,13 @@ class JsonFiles:
                     failures = [self._brief_result(slot._replace(attempt=failure)) for failure in slot.retried]
                     retried = [attempt_of(label, failure, link) for failure in failures]
                     attempts.append(attempt_of(label, self._brief_result(slot), link, retried))
-        return pages_of(report, CustomSample(attempts, unfilled), project)
+        return report_pages(report, CustomSample(attempts, unfilled), project)
 
     def _brief_result(self, slot: Slot) -> AttemptResult:
         return result_of(slot, self._reader.slots.attachments(slot.attempt, _IN_A_CUSTOM_ATTEMPT))
 
     def pages(self, list_path: str, pages: list[Page]) -> Files:
         """Make the JSON of some pages, and then the list of them."""
-        from evalstand.report.blocks import to_data
-
         listed: PageList = {"pages": []}
         for page in pages:
             path = f"api/{page.path.removesuffix('.html')}.json"

@@ -1,56 +1,108 @@
-"""A built site to a folder of a Pages branch. Only files that an earlier manifest there lists are ever replaced or
-removed, so other reports, a CNAME and anyone else's pages stay."""
+"""Publish a built site to a folder of a GitHub Pages branch, and warn of one that passes GitHub's limits.
+
+Only files that an earlier manifest there lists are ever replaced or removed, so other reports, a CNAME and anyone
+else's pages stay.
+"""
 
 import os
 import re
+from collections.abc import Iterable
 from contextlib import chdir
+from os.path import getsize
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from evalstand.base.errors import UsageError
 from evalstand.base.git import FOLDER, GitError, RemoteBranch, TreeEntry
-from evalstand.site.builder import MANIFEST, files_of, parse_manifest, read_manifest
+from evalstand.site.builder import MANIFEST, parse_manifest, read_manifest
 
 _PREFIX = re.compile(r"[A-Za-z0-9][\w.-]*(/[A-Za-z0-9][\w.-]*)*", re.ASCII)  # Jekyll drops names with other starts
 _GITHUB = re.compile(r"github\.com[:/]([\w-]+)/([\w.-]+?)(\.git)?/?$")
+_MOST_SITE_BYTES = 10**9
+_MOST_FILE_BYTES = 100 * 2**20
+
+
+def sizes_of(site: Path) -> dict[str, int]:
+    """Return the size of each file that a site's manifest lists, by its path."""
+    return {path: getsize(f"{site}/{path}") for path in read_manifest(site).files()}  # noqa: PTH202 - faster
+
+
+def megabytes(size: int) -> str:
+    return f"{size / 1e6:,.1f} MB" if size >= 1e5 else f"{size / 1e3:.0f} kB"
+
+
+def limit_warnings(sizes: dict[str, int]) -> list[str]:
+    """Return a warning for each of GitHub's limits that files of these sizes pass."""
+    warnings = [
+        f"{path} is {megabytes(size)}, and GitHub refuses a file over 100 MiB."
+        for path, size in sizes.items()
+        if size > _MOST_FILE_BYTES
+    ]
+    if (whole := sum(sizes.values())) > _MOST_SITE_BYTES:
+        warnings.append(f"The report is {megabytes(whole)}, and GitHub Pages takes 1 GB.")
+    return [f"{warning} To publish it, narrow it with --run, -e or --scores-only." for warning in warnings]
+
+
+class Pushed(NamedTuple):
+    """What publishing did to the branch."""
+
+    has_changed: bool
+    tip: str | None  # None if the branch still does not exist
 
 
 class PagesBranch(RemoteBranch):
+    """A remote branch that GitHub Pages serves, with one report in the folder `prefix`."""
+
     def __init__(self, root: Path, remote: str, name: str, prefix: str) -> None:
         super().__init__(root, remote, name)
-        if (prefix := prefix.strip("/")) and not _PREFIX.fullmatch(prefix):
+        prefix = prefix.strip("/")
+        if prefix and not _PREFIX.fullmatch(prefix):
             raise UsageError(f"--prefix {prefix!r} must be folder names of letters, digits, - _ and ., such as pr-12.")
-        self._root, self._prefix = root, f"{prefix}/" if prefix else ""
+        self._root = root
+        self._prefix = f"{prefix}/" if prefix else ""
 
     def address(self) -> str | None:
-        """Where GitHub serves it, unless the repository has a domain of its own."""
-        if not (found := _GITHUB.search(self.git.ask("remote", "get-url", self.remote) or self.remote)):
+        """Return where GitHub serves the report, unless the repository has a domain of its own."""
+        found = _GITHUB.search(self.git.ask("remote", "get-url", self.remote) or self.remote)
+        if not found:
             return None
-        host = f"{found[1].lower()}.github.io"
-        return f"https://{host}/{'' if found[2].lower() == host else f'{found[2]}/'}{self._prefix}"
+        owner, repository = found[1], found[2]
+        host = f"{owner.lower()}.github.io"
+        folder = "" if repository.lower() == host else f"{repository}/"
+        return f"https://{host}/{folder}{self._prefix}"
 
-    def replace(self, site: Path | None) -> tuple[bool, str | None]:
-        """With None, remove the report. Gives whether anything changed, and the tip afterwards."""
-        new, changed = self._imported(site) if site else {}, False
+    def replace(self, site: Path | None) -> Pushed:
+        """Replace the published report with a built site, or with None remove it."""
+        new = self._imported(site) if site else {}
+        has_changed = False
 
         def commit_on(tip: str | None) -> str | None:
-            nonlocal changed
+            nonlocal has_changed
             old = self.git.entries(tip, recursive=True) if tip else {}
             ours = self._published(old)
             kept = {path: entry for path, entry in old.items() if path not in ours}
             self._require_room(new, kept)
+            files = kept | new
             # Without it Jekyll would run. A branch that exists may be relying on that, so only a new one gets it.
-            files = kept | new | ({".nojekyll": self.git.add_text("")} if new and not tip else {})
-            if not (changed := files != old):
+            if new and not tip:
+                files[".nojekyll"] = self.git.add_text("")
+            has_changed = files != old
+            if not has_changed:
                 return None
-            title = f"{'Publish' if site else 'Remove'} the report{f' in {self._prefix}' * bool(self._prefix)}"
+            title = "Publish the report" if site else "Remove the report"
+            if self._prefix:
+                title += f" in {self._prefix}"
             return self.git.commit(self._tree(files), tip, f"{title}\n")
 
         tip = self.advance(self.fetch(), commit_on)
-        return changed, tip
+        return Pushed(has_changed, tip)
 
     def _imported(self, site: Path) -> dict[str, TreeEntry]:
-        """ghp-import commits the folder to a passing branch. On the real one it would delete the others' files."""
+        """Store a site's files in Git, and return them by their paths on the branch.
+
+        ghp-import commits them to a temporary branch, since on the real one it would delete everyone else's files.
+        """
         from ghp_import import ghp_import
 
         scratch, before = f"evalstand-publishing-{os.getpid()}", dict(os.environ)
@@ -65,28 +117,36 @@ class PagesBranch(RemoteBranch):
             os.environ.clear()
             os.environ |= before
             self.git.ask("update-ref", "-d", f"refs/heads/{scratch}")
-        return {f"{self._prefix}{path}": entries[path] for path in (MANIFEST, *files_of(read_manifest(site)[0]))}
+        return {f"{self._prefix}{path}": entries[path] for path in (MANIFEST, *read_manifest(site).files())}
 
     def _published(self, files: dict[str, TreeEntry]) -> set[str]:
-        if (manifest := files.get(f"{self._prefix}{MANIFEST}")) is None:
+        """Return those of the branch's files that belong to the report that is there."""
+        manifest = files.get(f"{self._prefix}{MANIFEST}")
+        if manifest is None:
             return set()
         [data] = self.git.contents([manifest.id])
-        return {f"{self._prefix}{path}" for path in (MANIFEST, *files_of(parse_manifest(data)[0]))}
+        return {f"{self._prefix}{path}" for path in (MANIFEST, *parse_manifest(data).files())}
 
     def _require_room(self, new: dict[str, TreeEntry], kept: dict[str, TreeEntry]) -> None:
-        def folders(paths: dict[str, TreeEntry]) -> set[str]:
-            return {path[: found.start()] for path in paths for found in re.finditer("/", path)}
-
-        if taken := sorted(new.keys() & (kept.keys() | folders(kept)) | (folders(new) & kept.keys())):
+        """Raise UsageError if a new file or folder would take the place of one that is not ours."""
+        files_taken = new.keys() & (kept.keys() | _folders_of(kept))
+        folders_taken = _folders_of(new) & kept.keys()
+        if taken := sorted(files_taken | folders_taken):
             raise UsageError(
                 f"On {self}, {taken[0]} is not part of a report published there, and would be overwritten. "
                 "Choose another folder with --prefix, or another --branch."
             )
 
     def _tree(self, files: dict[str, TreeEntry]) -> TreeEntry:
+        """Store a tree of files, through an index of its own so that the user's is left alone."""
         with TemporaryDirectory() as folder:
             env = os.environ | {"GIT_INDEX_FILE": str(Path(folder, "index"))}
             listed = "".join(f"{entry.kind} {entry.id}\t{path}\0" for path, entry in files.items())
             top = self.git.ask("rev-parse", "--show-toplevel") or "."  # from a sub-folder, Git would add its name
             self.git.run("-C", top, "update-index", "-z", "--index-info", given=os.fsencode(listed), env=env)
             return TreeEntry(FOLDER, self.git.run("-C", top, "write-tree", env=env))
+
+
+def _folders_of(paths: Iterable[str]) -> set[str]:
+    """Return every folder, at any depth, that holds one of these files."""
+    return {path[: slash.start()] for path in paths for slash in re.finditer("/", path)}

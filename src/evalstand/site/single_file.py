@@ -1,4 +1,4 @@
-"""A built site as one HTML file: every page in a template, every script's data inline, and the same code."""
+"""Pack a built site into one HTML file: every page in a template, every script's data inline, and the same code."""
 
 import re
 from base64 import b64encode
@@ -6,23 +6,46 @@ from collections.abc import Iterator
 from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from evalstand.base.errors import UsageError
-from evalstand.base.files import shown
+from evalstand.base.files import shown, write_atomically
 from evalstand.base.project import Project
 from evalstand.record.catalog import Catalog
 from evalstand.report.paths import OVERVIEW, run_link
-from evalstand.site.build import build
-from evalstand.site.builder import files_of, read_manifest
-from evalstand.site.choice import Choice
+from evalstand.site.build import BuildOptions, build
+from evalstand.site.builder import read_manifest
 from evalstand.site.scripts import SCRIPT_END, SCRIPT_START
 
 _BODY = re.compile(rb"<body[^>]*>(.*)</body>", re.DOTALL)
 _TITLE = re.compile(rb"<title>(.*?)</title>", re.DOTALL)
+_HEAD = b"""\
+<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src %(script_hash)s; \
+style-src %(style_hash)s; img-src data:; base-uri 'none'; form-action 'none'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="color-scheme" content="light dark">
+<meta name="referrer" content="no-referrer">
+<meta http-equiv="x-dns-prefetch-control" content="off">
+<title>%(title)s</title>
+<link rel="icon" href="data:image/svg+xml;base64,%(icon)s">
+<style>%(style)s</style>
+</head>
+"""
+
+
+class _PageParts(NamedTuple):
+    """What differs from one page's HTML to the next."""
+
+    title: bytes
+    body: bytes
 
 
 def require_writable(file: Path) -> None:
-    """Only a web page is overwritten, so that a slip of the keyboard cannot cost an eval file."""
+    """Refuse to overwrite anything but a web page, so that a typing mistake cannot cost an eval file."""
     if file.is_dir():
         raise UsageError(f"{shown(file)} is a folder. Give the report a file's name, such as report.html.")
     if file.is_file() and file.stat().st_size and file.suffix.lower() not in (".html", ".htm"):
@@ -30,57 +53,54 @@ def require_writable(file: Path) -> None:
 
 
 def write_runs(project: Project, catalog: Catalog, run_ids: list[str], file: Path) -> None:
-    """The report of some Runs alone, leaving nothing else behind. It opens at the Run, if there is only one."""
+    """Write the report of some Runs alone, leaving nothing else behind. It opens at the Run, if there is only one."""
     with TemporaryDirectory(prefix="evalstand-") as folder:
         site = Path(folder) / "site"
-        build(project, catalog, site, Choice(run_ids), is_shared=False)
+        build(project, catalog, site, BuildOptions(run_ids=run_ids), is_shared=False)
         write_single_file(site, file, run_link(run_ids[0]) if len(run_ids) == 1 else OVERVIEW)
 
 
 def write_single_file(site: Path, file: Path, first: str = OVERVIEW) -> None:
-    """`first` is the page that it opens at, which needs no script."""
+    """Write a site as one file. `first` is the page that it opens at, which needs no script."""
     file.parent.mkdir(parents=True, exist_ok=True)
-    partial = file.with_name(f"{file.name}.partial")
-    try:
-        with partial.open("wb") as stream:
-            stream.writelines(_parts(site, first))
-        partial.replace(file)
-    finally:
-        partial.unlink(missing_ok=True)
+    write_atomically(file, _parts(site, first))
 
 
 def _parts(site: Path, first: str) -> Iterator[bytes]:
-    files = sorted(files_of(read_manifest(site)[0]))
-    assets = {Path(each).suffix: (site / each).read_bytes() for each in files if each.startswith("assets/")}
-    # A browser reads every line ending as \n before it takes the hash.
-    style, script = (b"\n".join(assets[suffix].splitlines()).replace(b"</", rb"<\/") for suffix in (".css", ".js"))
-    hashes = [b"'sha256-%s'" % b64encode(sha256(each).digest()) for each in (script, style)]
-    title, body = _page(site, first)
-    yield b'<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
-    yield (
-        b'<meta http-equiv="Content-Security-Policy" content="default-src \'none\'; script-src %s; style-src %s; '
-        % tuple(hashes)
-    )
-    yield b"img-src data:; base-uri 'none'; form-action 'none'\">\n"
-    yield b'<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-    yield b'<meta name="color-scheme" content="light dark">\n<meta name="referrer" content="no-referrer">\n'
-    yield b'<meta http-equiv="x-dns-prefetch-control" content="off">\n<title>%s</title>\n' % title
-    yield b'<link rel="icon" href="data:image/svg+xml;base64,%s">\n<style>%s</style>\n' % (
-        b64encode(assets[".svg"]),
-        style,
-    )
-    yield b'</head>\n<body data-first="%s">\n<div id="page">%s</div>\n' % (first.encode(), body)
+    """Yield the file piece by piece, so that it is never in memory whole."""
+    files = sorted(read_manifest(site).files())
+    assets = {Path(path).suffix: (site / path).read_bytes() for path in files if path.startswith("assets/")}
+    style, script = _inline(assets[".css"]), _inline(assets[".js"])
+    page = _page_parts(site, first)
+    yield _HEAD % {
+        b"script_hash": _policy_hash(script),
+        b"style_hash": _policy_hash(style),
+        b"title": page.title,
+        b"icon": b64encode(assets[".svg"]),
+        b"style": style,
+    }
+    yield b'<body data-first="%s">\n<div id="page">%s</div>\n' % (first.encode(), page.body)
     for path in files:
         if path.endswith(".html"):
-            title, body = _page(site, path)
-            yield b'<template data-path="%s"><title>%s</title>%s</template>\n' % (path.encode(), title, body)
+            page = _page_parts(site, path)
+            yield b'<template data-path="%s"><title>%s</title>%s</template>\n' % (path.encode(), page.title, page.body)
         elif path.endswith(".js") and not path.startswith("assets/"):
             data = (site / path).read_bytes().removeprefix(SCRIPT_START).removesuffix(SCRIPT_END)
             yield b'<script type="application/json" data-path="%s">%s</script>\n' % (path.encode(), data)
     yield b"<script>%s</script>\n</body>\n</html>\n" % script
 
 
-def _page(site: Path, path: str) -> tuple[bytes, bytes]:
+def _inline(code: bytes) -> bytes:
+    """Return code that cannot close its element, with the line endings that a browser takes its hash with."""
+    return b"\n".join(code.splitlines()).replace(b"</", rb"<\/")
+
+
+def _policy_hash(code: bytes) -> bytes:
+    """Return how a Content-Security-Policy allows one inline script or style sheet."""
+    return b"'sha256-%s'" % b64encode(sha256(code).digest())
+
+
+def _page_parts(site: Path, path: str) -> _PageParts:
     html = (site / path).read_bytes()
     title, body = _TITLE.search(html), _BODY.search(html)
-    return title[1] if title else b"evalstand", body[1] if body else html
+    return _PageParts(title[1] if title else b"evalstand", body[1] if body else html)

@@ -22,6 +22,7 @@ from evalstand.base.project import Project
 from evalstand.base.sources import Source, digest, fingerprint
 from evalstand.record.stored import StoredRun
 from evalstand.report import paths
+from evalstand.report.blocks import ShardScripts
 from evalstand.results.current import CurrentRuns, MatchingRuns
 from evalstand.results.documents import CurrentExperiment, PageEntry, RankedExperiment, RunDetails, narrowed
 from evalstand.results.facts import FactReader
@@ -29,11 +30,9 @@ from evalstand.results.json_data import json_bytes
 from evalstand.results.ranks import LabelPair, pairs_to_compare, ranked, standings
 from evalstand.results.sample import current_sample, run_sample
 from evalstand.results.summaries import run_as_experiment
-from evalstand.site import resources
-from evalstand.site.builder import Builder, Files
-from evalstand.site.digests import Digests
+from evalstand.site import rendering
+from evalstand.site.builder import Builder, Digests, Files
 from evalstand.site.json_files import JsonFiles, Predecessors, SampleSource
-from evalstand.site.notes import note_files
 from evalstand.site.reading import Site
 
 _NOTES_LIST, _REPORT_LIST = "api/pages/notes.json", "api/pages/report.json"
@@ -58,7 +57,7 @@ class Graph:
         self.json = JsonFiles(reader, self.site, scores_only=scores_only)
         self._digests = digests
         self._made: dict[str, str] = {}  # the digest of each file so far, by its path
-        self._common_inputs = {"evalstand": resources.code_digest()} | ({"--scores-only": "on"} if scores_only else {})
+        self._common_inputs = {"evalstand": rendering.code_digest()} | ({"--scores-only": "on"} if scores_only else {})
         self.of_record = cache(self._of_record)
 
     def target(self, name: str, inputs: Mapping[str, str], make: Callable[[], Files]) -> list[str]:
@@ -259,6 +258,8 @@ def custom_stage(
     """Build the JSON of the project's own pages. `notes` are the patterns of its setting."""
     stage, lists = CustomStage(), []
     if notes:
+        from evalstand.site.own_pages import note_files  # most projects have no pages of their own
+
         files, stage.warnings = note_files(project, notes)
         make = partial(graph.json.notes, _NOTES_LIST, project, files)
         graph.target("custom: notes", _of_project_files(project, files), make)
@@ -304,10 +305,10 @@ def _of_project_files(project: Project, files: Iterable[str]) -> dict[str, str]:
 
 def html_stage(graph: Graph, runs: RunsStage, sample: SampleStage, custom: CustomStage, templates: Path | None) -> None:
     """Build every page, and the scripts that hold their tables' rows. `templates` are the project's own."""
-    from evalstand.site.html_files import HtmlFiles, ShardScripts  # most commands stop before this stage
+    from evalstand.site.html_files import HtmlFiles  # most commands stop before this stage
 
     html = HtmlFiles(graph.json, graph.site, custom.pages, templates, scores_only=graph.scores_only)
-    of_templates = {"the templates": resources.templates_digest(templates)}
+    of_templates = {"the templates": rendering.templates_digest(templates)}
     of_assets = {"the assets": _joined(html.look.assets.values())}
     of_look = of_templates | of_assets | {"the menu": digest(json_bytes(html.look.menu))}
 
@@ -315,7 +316,7 @@ def html_stage(graph: Graph, runs: RunsStage, sample: SampleStage, custom: Custo
         graph.target(f"html: {name}", of_look | inputs, make)
 
     def of_scripts(run_ids: Iterable[str]) -> str:
-        return _joined(path for run_id in run_ids for shard in html.scripts[run_id] for path in shard)
+        return digest(json_bytes([html.scripts[run_id] for run_id in run_ids]))
 
     graph.builder.target("html: assets", of_assets, html.assets)
 
@@ -323,12 +324,13 @@ def html_stage(graph: Graph, runs: RunsStage, sample: SampleStage, custom: Custo
         html.scripts[run.id] = []
         origins = [origin for origin in _origins(run) if origin in runs.shards]
         for number, shard in enumerate(runs.shards[run.id], 1):
+            start = 0 if number == 1 else graph.site.summary(run.id)["shard_starts"][number - 1]
             inputs = {"its results": graph.of_file(shard), "its Run": graph.of_file(paths.run_json(run.id))}
             if origins:
                 inputs["the Runs that it refers to"] = _joined(origins)
             make = partial(html.shard_scripts, run.id, number, shard, origins)
             details, rows = graph.target(f"html: {run.id} cases {number}", of_templates | inputs, make)
-            html.scripts[run.id].append(ShardScripts(rows=rows, details=details, json=shard))
+            html.scripts[run.id].append(ShardScripts(rows=rows, details=details, json=shard, start=start))
 
     for key, run_ids in sample.comparisons.items():
         inputs = {"its data": graph.of_files([paths.comparison_json(key)]), "its cases": of_scripts(run_ids)}
