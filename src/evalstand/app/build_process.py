@@ -12,9 +12,8 @@ from evalstand.base.child import ChildExited, ChildProcess, ParentProcess
 from evalstand.base.errors import UsageError
 from evalstand.base.project import Project
 from evalstand.record.catalog import Catalog
-from evalstand.site.build import build
+from evalstand.site.build import BuildOptions, build
 from evalstand.site.builder import Built
-from evalstand.site.build import BuildOptions
 from evalstand.site.publishing import limit_warnings, sizes_of
 
 _OUTPUT_SHOWN = 2000  # characters, of a child that crashed

@@ -23,9 +23,9 @@ from evalstand.record.catalog import Catalog
 from evalstand.report import formatting as fmt
 from evalstand.report import paths
 from evalstand.results.documents import Health
+from evalstand.site.build import BuildOptions, Stage
 from evalstand.site.build import build as build_site
 from evalstand.site.builder import Built
-from evalstand.site.build import BuildOptions, Stage
 from evalstand.site.publishing import limit_warnings, megabytes, sizes_of
 from evalstand.site.reading import Site
 

@@ -13,11 +13,9 @@ from evalstand.cli.site_options import SiteFlags, sample_options, scores_only_op
 from evalstand.report import formatting as fmt
 from evalstand.report import paths
 from evalstand.results.documents import RunList
-from evalstand.site.build import build
+from evalstand.site.build import BuildOptions, build
 from evalstand.site.builder import read_manifest
-from evalstand.site.build import BuildOptions
-from evalstand.site.publishing import limit_warnings, megabytes, sizes_of
-from evalstand.site.publishing import PagesBranch
+from evalstand.site.publishing import PagesBranch, limit_warnings, megabytes, sizes_of
 from evalstand.site.reading import Site
 
 

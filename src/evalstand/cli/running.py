@@ -139,7 +139,7 @@ def _printing_caller(invocation: Invocation, options: RunOptions) -> "PrintingCa
 
 def _browser(invocation: Invocation, shell: "Shell") -> "Browser":
     """Return the views of past Runs that `show` has, for the history and comparison keys of `watch`."""
-    from evalstand.cli.sample import built_site
+    from evalstand.cli.site_options import built_site
     from evalstand.results.compare import compare_runs
     from evalstand.site.build import Stage
     from evalstand.terminal.interactive.browsing import Browser

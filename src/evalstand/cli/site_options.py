@@ -10,8 +10,7 @@ import click
 from evalstand.base.errors import UsageError
 from evalstand.cli.common import Invocation
 from evalstand.record.catalog import Catalog
-from evalstand.site.build import build
-from evalstand.site.build import BuildOptions, Stage
+from evalstand.site.build import BuildOptions, Stage, build
 from evalstand.site.reading import Site, run_of
 
 _Function = TypeVar("_Function", bound=Callable[..., object])

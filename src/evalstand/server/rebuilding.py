@@ -10,8 +10,8 @@ from evalstand.base.project import Project
 from evalstand.base.sources import Source, fingerprint
 from evalstand.record.locks import live_folder
 from evalstand.record.schema import SEAL
-from evalstand.site.builder import MANIFEST, Built
 from evalstand.site.build import BuildOptions, watched_paths
+from evalstand.site.builder import MANIFEST, Built
 
 _QUIET_SECONDS = 0.1  # for the rest of a burst of changes to arrive
 
