@@ -168,7 +168,7 @@ def test_a_run_that_a_budget_stopped_hides_no_result_of_the_full_run_at_its_comm
         from evalstand.tracing import record_call
 
         def task(n):
-            record_call(model="m", cost_usd=0.01)
+            record_call(name="ask", model="m", cost_usd=0.01)
             return -1 if n < int(os.environ.get("WRONG", 0)) else n
 
         evaluate(name="qa", cases=numbered(40), task=task, scorers=[exact])
