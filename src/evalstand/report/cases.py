@@ -11,11 +11,10 @@ from evalstand.report.details import (
     ScoreDetails,
     case_details,
 )
-from evalstand.results.attempts import errors_of
+from evalstand.results.attempts import errors_of, is_failure
 from evalstand.results.documents import (
     AttemptResult,
     ColumnData,
-    ResultShard,
     RunOutline,
     RunSummary,
     SlotResult,
@@ -29,17 +28,6 @@ TEXT_FIELDS: tuple[TextField, ...] = ("input", "expected", "output")
 ROW_TEXT = 600  # characters of a value that a row holds
 CARRIED = "carried"  # the mark of a result that is reused from an earlier Run
 _FAILURE_TEXT = 4000  # characters of a value in a failure's text
-_FAILURES = frozenset({"fail", "error", "unmeasured", "core-invalid"})
-
-
-def in_order(shard: ResultShard) -> list[SlotResult]:
-    """Return all the slots of a shard, with or without a result, in the Run's order."""
-    slots: list[SlotResult] = [*shard["results"], *shard["missing"]]
-    return sorted(slots, key=itemgetter("ordinal"))
-
-
-def is_failure(status: str, broken_scorers: int) -> bool:
-    return status in _FAILURES or broken_scorers > 0
 
 
 def column_titles(run: ShownRun) -> list[str]:
@@ -94,7 +82,7 @@ def row_of(slot: SlotResult, run: ShownRun, titles: Sequence[str]) -> CaseRow:
         eval=fmt.visible(slot["eval"]),
         status=slot["status"],
         marks="",
-        is_failure=slot["status"] in _FAILURES,
+        is_failure=is_failure(slot["status"], broken_scorers=0),
     )
     result = attempt_in(slot)
     if result is None:

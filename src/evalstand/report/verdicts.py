@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from evalstand.base.errors import choices
 from evalstand.report import formatting as fmt
-from evalstand.results.documents import ComparedSide, PairedFigures, EvalComparison, FullFigures, ThresholdCheck
+from evalstand.results.documents import ComparedSide, EvalComparison, FullFigures, PairedFigures, ThresholdCheck
 from evalstand.results.gates import Finding, Reason, Verdict, gated_figure, has_dropped_too_far
 
 
