@@ -17,6 +17,7 @@ from evalstand.base.files import shown
 
 # The mode and type of a tree's entry.
 FILE, FOLDER = "100644 blob", "040000 tree"
+GITHUB_FILE_BYTES = 100 * 2**20  # it refuses a push that holds a larger file
 
 _FALLBACK_IDENTITY = {"NAME": "evalstand", "EMAIL": "evalstand@localhost"}
 _STATUS_TIMEOUT_SECONDS = 10

@@ -11,11 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evalstand.base.errors import UsageError
-from evalstand.base.git import FILE, RemoteBranch, TreeEntry
+from evalstand.base.git import FILE, GITHUB_FILE_BYTES, RemoteBranch, TreeEntry
 from evalstand.base.project import Project
 from evalstand.interop.incoming import is_unfinished_import, receiving
 from evalstand.record import schema
 from evalstand.record.catalog import Catalog
+from evalstand.record.overflow import OVERFLOW
 from evalstand.record.stored import StoredRun
 from evalstand.record.writer import GIT_ATTRIBUTES
 
@@ -79,6 +80,7 @@ class RecordBranch(RemoteBranch):
                 )
             else:
                 runs.append(run)
+                warnings += _size_warnings(run)
         return PushPlan(runs=runs, tip=tip, warnings=warnings)
 
     def push(self, plan: PushPlan) -> RunTransfer:
@@ -182,10 +184,20 @@ def _files_of(run: StoredRun) -> list[Path]:
     return [run.folder / name for name in (schema.HEADER, schema.SEAL, *segments)]
 
 
+def _size_warnings(run: StoredRun) -> list[str]:
+    """Warn of each file that GitHub would refuse. Only a Run that an earlier release wrote can have one."""
+    assert run.seal
+    return [
+        f"{run.id}/{name} is over 100 MiB. If the remote refuses it, move that Run's folder out of the Record."
+        for name, size in run.seal.segments.items()
+        if size > GITHUB_FILE_BYTES
+    ]
+
+
 def _damage_in(run: StoredRun) -> list[str]:
     """Read every frame of a Run, and return a message for each fault."""
     damage: list[str] = []
-    for stream in (schema.CORE, schema.SOURCES, schema.ATTACHMENTS):
+    for stream in (schema.CORE, schema.SOURCES, schema.ATTACHMENTS, OVERFLOW):
         for _ in run.frames(stream, damage):
             pass
     return damage

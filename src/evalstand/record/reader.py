@@ -16,7 +16,9 @@ from typing import Any, BinaryIO, Literal, NamedTuple, Self, TypeAlias
 from evalstand.record import schema
 from evalstand.record.catalog import Catalog
 from evalstand.record.core import Core, Members
+from evalstand.record.overflow import OVERFLOW, pieces_of
 from evalstand.record.payloads import Payloads, StoredScore
+from evalstand.record.repeats import RepeatReader
 from evalstand.record.schema import ATTACHMENT_VERSIONS, Reference, StoredAttempt
 from evalstand.record.segments import HEAD_SIZE, body_at
 from evalstand.record.stored import StoredRun
@@ -58,6 +60,7 @@ class Attachments(NamedTuple):
 
     payloads: Payloads
     damaged: tuple[str, ...] = ()  # the names of those that were written, but cannot be read
+    size: int = 0  # the bytes that the payloads stand for, which may be many times what the Attempt's frames take
 
 
 NO_ATTACHMENTS = Attachments({})
@@ -73,7 +76,7 @@ class SlotReader:
         self.catalog = catalog
         self._cores: dict[StoredRun, Core] = {}  # the one last used comes last
         self._file: BinaryIO | None = None
-        self._file_segment: tuple[str, int] | None = None  # its Run's id and its number
+        self._file_segment: tuple[str, str, int] | None = None  # its Run's id, its stream and its number
         self._file_size = 0  # when it was last looked at
 
     def __enter__(self) -> Self:
@@ -180,40 +183,64 @@ class SlotReader:
         one_by_one = total_size > _ONE_READ_BYTES
         data = b""
         data_offset = offset = attempt.offset
+        whole_size = 0
         for name, size in attempt.attachments.items():
             if name in names:
                 try:
                     if one_by_one or not data:
                         data_offset = offset
-                        data = self._read(attempt, offset, size if one_by_one else total_size)
-                    payloads[name] = _decode_attachment(body_at(data, offset - data_offset, offset), name, attempt.slot)
+                        data = self._read_attachments(attempt, offset, size if one_by_one else total_size)
+                    body = self._body(attempt, data, offset - data_offset, offset)
+                    if name == "trace":
+                        repeats = RepeatReader(body)
+                        payloads[name] = _checked_payload(repeats.unpack(), name, attempt.slot)
+                        whole_size += repeats.size
+                    else:
+                        payloads[name] = _checked_payload(unpack(body), name, attempt.slot)
+                        whole_size += len(body)
                 except (OSError, *MALFORMED):
                     damaged += (name,)
             offset += size
-        return Attachments(payloads, damaged)
+        return Attachments(payloads, damaged, whole_size)
 
     def is_whole(self, attempt: StoredAttempt) -> bool:
         """Return whether each of an Attempt's Attachments passes its CRC. None of them is unpacked."""
         try:
-            data = self._read(attempt, attempt.offset, sum(attempt.attachments.values()))
+            data = self._read_attachments(attempt, attempt.offset, sum(attempt.attachments.values()))
+            start = 0
+            for size in attempt.attachments.values():
+                self._body(attempt, data, start, attempt.offset + start)
+                start += size
         except (OSError, *MALFORMED):
             return False
-        start = 0
-        for size in attempt.attachments.values():
-            if body_at(data, start, attempt.offset + start) is None:
-                return False
-            start += size
         return True
 
-    def _read(self, attempt: StoredAttempt, offset: int, size: int) -> bytes:
-        """Read up to `size` bytes of the segment that holds an Attempt's Attachments."""
-        if self._file is None or self._file_segment != (attempt.run_id, attempt.segment):
-            folder = self.catalog.sealed[attempt.run_id].folder
-            opened = (folder / schema.segment_name(schema.ATTACHMENTS, attempt.segment)).open("rb", buffering=2**16)
+    def _body(self, attempt: StoredAttempt, data: bytes, start: int, offset: int) -> bytes:
+        """Return the body of the Attachment at `start` in `data`, joined if it is in pieces. Raise if it is damaged."""
+        body = body_at(data, start, offset)
+        if body is None:
+            raise ValueError("a frame that fails its CRC")
+        pieces = pieces_of(body)
+        if pieces is None:
+            return body
+        parts = []
+        for segment, piece_offset, size in pieces:
+            frame = self._read(attempt.run_id, OVERFLOW, segment, piece_offset, size)
+            parts.append(unpack(body_at(frame, 0, piece_offset) or b""))
+        return b"".join(parts)
+
+    def _read_attachments(self, attempt: StoredAttempt, offset: int, size: int) -> bytes:
+        return self._read(attempt.run_id, schema.ATTACHMENTS, attempt.segment, offset, size)
+
+    def _read(self, run_id: str, stream: str, segment: int, offset: int, size: int) -> bytes:
+        """Read up to `size` bytes of a segment."""
+        if self._file is None or self._file_segment != (run_id, stream, segment):
+            folder = self.catalog.sealed[run_id].folder
+            opened = (folder / schema.segment_name(stream, segment)).open("rb", buffering=2**16)
             if self._file:
                 self._file.close()
             self._file = opened
-            self._file_segment = (attempt.run_id, attempt.segment)
+            self._file_segment = (run_id, stream, segment)
             self._file_size = 0
         if offset + size > self._file_size:  # a running Run's file grows
             self._file_size = os.fstat(self._file.fileno()).st_size
@@ -234,9 +261,9 @@ def _why_empty(slot: int, unfilled_edges: list[int]) -> SlotState:
     return "not-recorded" if is_in_a_range else "core-invalid"
 
 
-def _decode_attachment(body: bytes | None, name: str, slot: int) -> object:
+def _checked_payload(attachment: Any, name: str, slot: int) -> object:
     """Return an Attachment's payload. Raise one of `MALFORMED` unless it is sound, and the one that was looked for."""
-    stored_name, version, stored_slot, payload = unpack(body or b"")
+    stored_name, version, stored_slot, payload = attachment
     if stored_name != name or stored_slot != slot or version != ATTACHMENT_VERSIONS[name]:
         raise ValueError("another Attachment, or another version of it")
     if not PAYLOAD_CHECKS[name](payload):

@@ -28,6 +28,7 @@ _ADDRESS = re.compile(" at 0x[0-9a-fA-F]+")  # in a repr; it would differ in eve
 
 # The codes of the extension types, as docs/record-format.md gives them.
 _TUPLE, _SET, _FROZENSET, _INTEGER, _TEXT, _DECIMAL, _DATETIME, _DATE, _TIME, _OPAQUE = range(1, 11)
+REPEAT = 11  # only in a trace; see repeats.py
 _COLLECTIONS: dict[type, int] = {tuple: _TUPLE, set: _SET, frozenset: _FROZENSET}
 _MOMENTS: dict[type, int] = {datetime: _DATETIME, date: _DATE, time: _TIME}
 
@@ -221,7 +222,7 @@ def _safe_repr(value: Any) -> str:
 
 def unpack(data: bytes) -> Any:
     """Return the value that `Packer.pack` packed."""
-    return msgpack.unpackb(data, strict_map_key=False, ext_hook=_decode)
+    return msgpack.unpackb(data, strict_map_key=False, ext_hook=decode_extension)
 
 
 def _unpack_nested(data: bytes) -> Any:
@@ -229,7 +230,7 @@ def _unpack_nested(data: bytes) -> Any:
 
     `unpackb` takes 40 KB of the C stack for each such level, which would overflow a thread's. An Unpacker takes none.
     """
-    unpacker = msgpack.Unpacker(strict_map_key=False, ext_hook=_decode, max_buffer_size=len(data))
+    unpacker = msgpack.Unpacker(strict_map_key=False, ext_hook=decode_extension, max_buffer_size=len(data))
     unpacker.feed(data)
     return unpacker.unpack()
 
@@ -254,7 +255,7 @@ _DECODERS: dict[int, Callable[[bytes], Any]] = {
 }
 
 
-def _decode(code: int, data: bytes) -> Any:
+def decode_extension(code: int, data: bytes) -> Any:
     """Return the value of an extension, or a stand-in if it is not one of ours."""
     with suppress(Exception):  # a later release's code, or an ExtType that was itself the value
         return _DECODERS[code](data)

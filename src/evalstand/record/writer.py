@@ -13,6 +13,8 @@ from pathlib import Path
 from evalstand.base.errors import UsageError
 from evalstand.record import schema
 from evalstand.record.locks import RunLock, live_folder
+from evalstand.record.overflow import OVERFLOW, spill
+from evalstand.record.repeats import share_repeats
 from evalstand.record.schema import EarlyStop, FinishedAttempt, Header, Reference, Seal, SealStatus, SourceUse
 from evalstand.record.segments import HEAD_SIZE, SegmentStream, write_whole
 from evalstand.record.stored import StoredRun, UnreadableRun, run_folder
@@ -36,11 +38,12 @@ class RunWriter:
         self._folder = run_folder(record, header.id)
         self._lock = RunLock(record, header.id)
         self._start(record)
+        self._overflow = SegmentStream(self._folder, OVERFLOW)
         self._attachments = SegmentStream(self._folder, schema.ATTACHMENTS)
         self._sources = SegmentStream(self._folder, schema.SOURCES)
         self._core = SegmentStream(self._folder, schema.CORE)
         # They are synced in this order, so that nothing in the Core is durable before what it depends on.
-        self._streams = (self._attachments, self._sources, self._core)
+        self._streams = (self._overflow, self._attachments, self._sources, self._core)
         # What the seal will say.
         self._unfilled: set[int] = set()
         self._origins: set[str] = set()
@@ -95,6 +98,9 @@ class RunWriter:
     def add_finished(self, attempt: FinishedAttempt) -> None:
         """Append an Attempt: its Attachments first, so that its frame in the Core never points at nothing."""
         slot, status, broken_scorers, started_at, latency_ms, reuse, bodies = attempt
+        if "trace" in bodies:
+            bodies = bodies | {"trace": share_repeats(bodies["trace"])}
+        bodies = spill(bodies, self._overflow)
         segment, offset = self._attachments.append(list(bodies.values()))
         sizes = {name: HEAD_SIZE + len(body) for name, body in bodies.items()}
         fields = ["attempt", slot, status, broken_scorers, started_at, latency_ms, reuse, segment, offset, sizes]
