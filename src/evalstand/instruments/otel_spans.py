@@ -27,8 +27,15 @@ _INPUT_TOKENS = ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm
 _OUTPUT_TOKENS = ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion")
 _TOKEN_PARTS = {
     "cache_read_tokens": ("gen_ai.usage.cache_read.input_tokens", "llm.token_count.prompt_details.cache_read"),
-    "cache_write_tokens": ("gen_ai.usage.cache_creation.input_tokens", "llm.token_count.prompt_details.cache_write"),
+    "cache_write_tokens": (
+        "gen_ai.usage.cache_write.input_tokens",
+        "gen_ai.usage.cache_creation.input_tokens",
+        "llm.token_count.prompt_details.cache_write",
+    ),
+    "cache_write_1h_tokens": ("anthropic.usage.cache_creation.ephemeral_1h_input_tokens",),
 }
+_SERVICE_TIER = ("openai.response.service_tier", "gen_ai.openai.response.service_tier")
+_FINISH_REASON = ("gen_ai.response.finish_reasons", "anthropic.message.stop_reason", "llm.finish_reason")
 _COST = ("llm.cost.total", "gen_ai.usage.cost")
 
 _MODEL_OPERATIONS = ("chat", "text_completion", "generate_content", "llm", "embeddings", "embedding")
@@ -91,7 +98,10 @@ class SpanRecorder(SpanProcessor):
         if tokens is not None:
             _mark_as_call(node, attributes, tokens, scope.policy.prices if scope.policy else {})
         if node.kind == "call":
-            _count_call_once(node, list(scope.nodes))
+            node.metadata["tracers"] = [span.instrumentation_scope.name if span.instrumentation_scope else ""]
+            nodes = list(scope.nodes)
+            _count_nested_call_once(node, nodes)
+            _count_sibling_call_once(node, nodes)
 
 
 def _first_of(attributes: _Attributes, names: tuple[str, ...]) -> Any:
@@ -134,7 +144,9 @@ def _tokens_if_model_call(attributes: _Attributes, *, has_failed: bool) -> Token
         if number := as_count(_first_of(attributes, names)):
             parts[part] = number
     stated_cost = as_amount(_first_of(attributes, _COST))
-    return Tokens(input=input_tokens, output=output_tokens, parts=parts, stated_cost_usd=stated_cost)
+    tier = _first_of(attributes, _SERVICE_TIER)
+    context = {"service_tier": str(tier)} if tier else {}
+    return Tokens(input_tokens, output_tokens, parts=parts, stated_cost_usd=stated_cost, price_context=context)
 
 
 def _mark_as_call(node: Trace, attributes: _Attributes, tokens: Tokens, prices: Prices) -> None:
@@ -146,23 +158,64 @@ def _mark_as_call(node: Trace, attributes: _Attributes, tokens: Tokens, prices: 
     node.model = models[0] if models else None
     node.input_tokens = tokens.input
     node.output_tokens = tokens.output
+    if response_id := attributes.get("gen_ai.response.id"):
+        node.metadata["response_id"] = str(response_id)
+    if reasons := _first_of(attributes, _FINISH_REASON):
+        node.metadata["finish_reason"] = str(reasons[0] if isinstance(reasons, tuple | list) else reasons)
     node.cost_usd = stated_or_user_cost(tokens, prefixed_models + models, prices)
     if node.cost_usd is None:
         node.cost_usd = listed_cost(tokens, models, _PRICE_IDS.get(provider, provider) or None)
 
 
-def _count_call_once(ended: Trace, nodes: list[Trace]) -> None:
+def _count_nested_call_once(ended: Trace, nodes: list[Trace]) -> None:
     """Where a call that has just ended lies inside or around another, leave only the inner one as a call.
 
     An agent, a framework and an SDK may each report the same call. Only nodes from OpenTelemetry are changed.
     """
     nodes_by_id = {node.id: node for node in nodes}
-    calls = [node for node in nodes if node.kind == "call"]
+    # A call that was seen in the HTTP traffic is merged with its reports when the Attempt is recorded.
+    calls = [node for node in nodes if node.kind == "call" and node.metadata.get("source") != "http"]
     for inner in calls:
         outer = nodes_by_id.get(inner.parent_id or "")
         while outer:
             if ended in (inner, outer) and outer.kind == "call" and outer.metadata.get("source") == "opentelemetry":
-                outer.kind = "span"
-                outer.model = None
-                outer.input_tokens = outer.output_tokens = outer.cost_usd = None
+                _make_plain_span(outer)
             outer = nodes_by_id.get(outer.parent_id or "")
+
+
+def _count_sibling_call_once(ended: Trace, nodes: list[Trace]) -> None:
+    """Where another tracer has reported the same call beside this one, leave only the one that began later.
+
+    Anthropic's SDK makes a span of its own, and not every instrumentor makes its span the parent of that one.
+    """
+    twin = next((node for node in nodes if _are_one_call(node, ended)), None)
+    if twin is not None:
+        wrapper, inner = sorted((twin, ended), key=_start_ms)
+        inner.metadata["tracers"] += wrapper.metadata["tracers"]  # so that it is not also paired with a like call
+        _make_plain_span(wrapper)
+
+
+def _are_one_call(one: Trace, other: Trace) -> bool:
+    """Whether two calls are one, by different tracers' reports. Not every tracer gives the reply's id."""
+    if not all(node.kind == "call" and "tracers" in node.metadata for node in (one, other)):
+        return False
+    if set(one.metadata["tracers"]) & set(other.metadata["tracers"]):
+        return False
+    first, second = sorted((one, other), key=_start_ms)
+    if _start_ms(second) > _start_ms(first) + first.duration_ms:
+        return False
+    ids = [node.metadata.get("response_id") for node in (one, other)]
+    if all(ids):
+        return ids[0] == ids[1]
+    shorter_name, longer_name = sorted((one.model or "", other.model or ""), key=len)  # one may lack the date
+    return longer_name.startswith(shorter_name) and one.output_tokens == other.output_tokens
+
+
+def _start_ms(node: Trace) -> float:
+    return node.started_at.timestamp() * 1000 if node.started_at else 0
+
+
+def _make_plain_span(node: Trace) -> None:
+    node.kind = "span"
+    node.model = None
+    node.input_tokens = node.output_tokens = node.cost_usd = None
