@@ -19,7 +19,7 @@ from pathlib import Path
 # None that reads the folder or the environment when it is imported, and none whose import a test looks for.
 _OURS = ("runner", "results", "site", "report", "scorers", "authoring")
 _COMMON = ("click", "filelock", "jinja2", *(f"evalstand.{name}.*" for name in _OURS))
-_SDKS = ("openai.resources.chat", "anthropic", "genai_prices.data")  # for a project that has a provider
+_SDKS = ("aiohttp", "openai.resources.chat", "anthropic", "genai_prices.data")  # for a project that has a provider
 _MOST_SECONDS = 120
 
 

@@ -1,4 +1,4 @@
-"""Anthropic's format, through its real SDK. The scripted replies are checked against its types."""
+"""Anthropic's format. The scripted replies are checked against its SDK's types."""
 
 import asyncio
 
@@ -36,7 +36,7 @@ def test_a_conversation_with_images_tools_and_a_schema_is_translated_both_ways(p
     source = {"type": "base64", "media_type": "image/png", "data": "AAAA"}
     assert asked.body == {
         "model": "claude-haiku-4-5",
-        "max_tokens": 4096,
+        "max_tokens": 20_000,
         "system": [{"type": "text", "text": "Be brief."}],
         "messages": [{"role": "user", "content": [{"type": "image", "source": source}]}],
         "stop_sequences": ["END"],

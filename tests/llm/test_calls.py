@@ -1,4 +1,4 @@
-"""`llm` outside a Run, through the real OpenAI SDK."""
+"""`llm` outside a Run."""
 
 import asyncio
 import json
@@ -221,7 +221,7 @@ def test_wrong_arguments_are_named(provider, arguments, params, words):
 def test_importing_llm_loads_no_sdk():
     code = "import sys, json, evalstand.llm; print(json.dumps(list(sys.modules)))"
     loaded = json.loads(subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout)
-    assert not {"openai", "anthropic", "litellm", "genai_prices", "pydantic"} & set(loaded)
+    assert not {"aiohttp", "openai", "anthropic", "litellm", "genai_prices", "pydantic"} & set(loaded)
 
 
 def test_installing_the_instruments_does_not_load_llm():

@@ -111,11 +111,11 @@ def test_a_try_that_may_have_been_billed_leaves_the_cost_incomplete(project, pro
     assert (run["total_cost_usd"], run["unpriced_call_count"]) == (pytest.approx(PRICE), 1)
 
 
-def test_a_call_that_hangs_is_timed_out_but_loading_the_sdk_is_not_counted(project, provider, write_eval):
+def test_a_call_that_hangs_is_timed_out_but_loading_the_client_is_not_counted(project, provider, write_eval):
     write_eval("""
         class SlowImport:
             def find_spec(self, name, path, target=None):
-                time.sleep(2.5 * (name == "openai"))
+                time.sleep(2.5 * (name == "aiohttp"))
         sys.meta_path.insert(0, SlowImport())
         evaluate(name="qa", cases=numbered(2), task=ask, scorers=[said])
     """)

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ _LONGEST_MESSAGE = 1000  # characters
 # Providers share no status for these, so their codes and messages are searched, in lower case.
 _SPENT_QUOTA = re.compile(
     r"insufficient[_ ](quota|credits|balance)|credit balance|billing_(hard_limit|not_active)|usage limits"
+    r"|(key|budget) limit exceeded"
 )
 _WRONG_KEY = re.compile(r"api[_ ]key (not valid|expired)|invalid[_ ]api[_ ]key|api_key_invalid|valid api key")
 _MODERATED = re.compile(r"moderation|flagged")
@@ -50,21 +52,26 @@ class FailedTry(Exception):
     code: str = ""  # the provider's own name for the error
     retry_after: float | None = None  # the seconds that the provider asked us to wait
     never_connected: bool = False
+    # What a stream had reported by the time that it failed. The provider may have gone on to use more.
+    input_tokens: int | None = None
+    output_tokens: int | None = None
 
     @property
     def may_be_billed(self) -> bool:
         """Whether the provider may have done the work: the request was sent, and no whole answer came."""
-        return self.status is None and not self.never_connected
+        return self.input_tokens is not None or (self.status is None and not self.never_connected)
 
     @property
     def is_throttling(self) -> bool:
         """Whether the provider wants fewer requests, so that other calls should wait too."""
-        return self.status in (429, 529) or (self.status == 503 and self.retry_after is not None)
+        return self.status in (429, 529) or (self.status in (402, 503) and self.retry_after is not None)
 
     @property
     def is_transient(self) -> bool:
         """Whether another try may succeed."""
-        return self.status is None or self.status in (408, 409, 429) or (self.status >= 500 and self.status != 501)
+        if self.status is None or self.is_throttling:
+            return True
+        return self.status in (408, 409) or (self.status >= 500 and self.status != 501)
 
     @property
     def is_wrong_key(self) -> bool:
@@ -72,8 +79,12 @@ class FailedTry(Exception):
 
     @property
     def is_spent_quota(self) -> bool:
-        asks_for_long_wait = (self.retry_after or 0) > _LONGEST_RETRY_AFTER_SECONDS
-        return self.status == 402 or self._mentions(_SPENT_QUOTA) or asks_for_long_wait
+        """Whether the money has run out. OpenRouter's 402 with a wait means only that too much is in flight."""
+        if (self.retry_after or 0) > _LONGEST_RETRY_AFTER_SECONDS:
+            return True
+        if self.status == 402:
+            return self.retry_after is None
+        return self._mentions(_SPENT_QUOTA)
 
     @property
     def is_no_such_model(self) -> bool:
@@ -93,9 +104,9 @@ class FailedTry(Exception):
 
 
 def failure_from_exception(error: Exception) -> FailedTry | None:
-    """Describe an SDK's exception, or return None if it is not about the exchange with the provider.
+    """Describe one of litellm's exceptions, or return None if it is not about the exchange with the provider.
 
-    The SDKs' exceptions share their names and their shape. They are known by name, so that no SDK is imported here.
+    They are known by name, so that litellm is not imported here.
     """
     class_names = {base.__name__ for base in type(error).__mro__}
     if class_names & {"APIConnectionError", "TransportError"}:
@@ -108,9 +119,16 @@ def failure_from_exception(error: Exception) -> FailedTry | None:
     if "APIError" not in class_names:
         return None
     status = getattr(error, "status_code", 200)  # an error inside a stream has no status of its own
-    failure = failure_from_body(getattr(error, "body", None) or str(error), status)
-    response = getattr(error, "response", None)
-    failure.retry_after = _retry_after_seconds(getattr(response, "headers", {}))
+    headers = getattr(getattr(error, "response", None), "headers", {})
+    return failure_from_reply(status, headers, getattr(error, "body", None) or str(error))
+
+
+def failure_from_reply(status: int, headers: Mapping[str, str], body: Any) -> FailedTry:
+    """Describe an HTTP error. `headers` must find a name in lower case, and `body` is JSON data or else text."""
+    failure = failure_from_body(body, status)
+    retry_after = _retry_after_seconds(headers)
+    if retry_after is not None:
+        failure.retry_after = retry_after
     return failure
 
 
@@ -126,7 +144,16 @@ def failure_from_body(body: Any, status: int) -> FailedTry:
         is_error_status = isinstance(code, int) and 400 <= code < 600
         status = int(code) if is_error_status else _STATUS_OF_TYPE.get(str(code), status)
     message = str(details.get("message") or body).strip()
-    return FailedTry(message[:_LONGEST_MESSAGE], status=status, code=str(code))
+    return FailedTry(message[:_LONGEST_MESSAGE], status=status, code=str(code), retry_after=_retry_delay(details))
+
+
+def _retry_delay(error: dict[str, Any]) -> float | None:
+    """Return the wait that Gemini asks for in the body of an error, such as `"retryDelay": "34s"`."""
+    with suppress(ValueError, TypeError, AttributeError):
+        for detail in error.get("details") or ():
+            if "retryDelay" in detail:
+                return max(0.0, float(detail["retryDelay"].removesuffix("s")))
+    return None
 
 
 def _retry_after_seconds(headers: Any) -> float | None:

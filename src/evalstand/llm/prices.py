@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from evalstand.base.options import Prices
 from evalstand.llm.request import ModelRequest
-from evalstand.llm.response import Reply
+from evalstand.llm.response import JsonObject, Reply
 
 
 class Tokens(NamedTuple):
@@ -25,6 +25,7 @@ class Tokens(NamedTuple):
     output: int | None = None  # reasoning included
     parts: Mapping[str, int] = {}  # of those two, and other billed units, by the names that genai-prices gives them
     stated_cost_usd: float | None = None  # the provider's own figure, as OpenRouter gives
+    price_context: Mapping[str, str] = {}  # what else chooses the rates, such as the service tier
 
 
 # Where in OpenAI's `usage` each of `Tokens.parts` is found: the inner object, and its key.
@@ -48,6 +49,15 @@ def as_count(value: Any) -> int | None:
     return None if as_amount(value) is None else int(value)
 
 
+def tokens_of(body: Any) -> Tokens:
+    """Read the usage of a reply in OpenAI's chat format, with the service tier or the speed that it was served at."""
+    if not isinstance(body, dict) or not isinstance(body.get("usage"), dict):
+        return Tokens()
+    context = {"service_tier": body.get("service_tier"), "speed": body["usage"].get("speed")}
+    stated = {name: value for name, value in context.items() if isinstance(value, str)}
+    return tokens_in(body["usage"])._replace(price_context=stated)
+
+
 def tokens_in(usage: Any) -> Tokens:
     """Read the `usage` of a reply in OpenAI's format."""
     if not isinstance(usage, dict):
@@ -55,7 +65,7 @@ def tokens_in(usage: Any) -> Tokens:
     input_tokens = as_count(usage.get("prompt_tokens"))
     output_tokens = as_count(usage.get("completion_tokens"))
     total_tokens = as_count(usage.get("total_tokens"))
-    stated_cost = as_amount(usage.get("cost"))
+    stated_cost = _stated_cost(usage)
     if not input_tokens and not output_tokens:  # every request has some tokens, so the server did not count them
         return Tokens(stated_cost_usd=stated_cost)
     if input_tokens is not None and total_tokens is not None and total_tokens - input_tokens > (output_tokens or 0):
@@ -66,6 +76,20 @@ def tokens_in(usage: Any) -> Tokens:
         if isinstance(details, dict) and (number := as_count(details.get(key))):
             parts[name] = number
     return Tokens(input=input_tokens, output=output_tokens, parts=parts, stated_cost_usd=stated_cost)
+
+
+def _stated_cost(usage: JsonObject) -> float | None:
+    """Return the provider's own figure. With the user's own key for the model, OpenRouter's `cost` is only its fee."""
+    cost = as_amount(usage.get("cost"))
+    if cost is None:
+        return None
+    details = usage.get("cost_details")
+    upstream = as_amount(details.get("upstream_inference_cost")) if isinstance(details, dict) else None
+    # Without such a key the upstream figure is part of `cost`, so it cannot be the larger.
+    uses_own_key = usage.get("is_byok", (upstream or 0) > cost)
+    if not uses_own_key:
+        return cost
+    return None if upstream is None else cost + upstream
 
 
 def reply_cost(request: ModelRequest, reply: Reply, tokens: Tokens, prices: Prices) -> float | None:
@@ -79,7 +103,7 @@ def reply_cost(request: ModelRequest, reply: Reply, tokens: Tokens, prices: Pric
 def with_listed_cost(request: ModelRequest, reply: Reply) -> Reply:
     """Add the listed price to a new reply. It is stored with the reply, so that reusing one needs no price list."""
     names = [str(reply.body.get("model")), request.body["model"]]
-    cost = listed_cost(tokens_in(reply.body.get("usage")), names, request.provider.price_id)
+    cost = listed_cost(tokens_of(reply.body), names, request.provider.price_id)
     return reply._replace(listed_cost_usd=cost)
 
 
@@ -95,11 +119,6 @@ def stated_or_user_cost(tokens: Tokens, names: Iterable[str], prices: Prices) ->
     return (input_cost + tokens.output * price["output"]) / 1e6
 
 
-def load_price_list() -> None:
-    """Import genai-prices' list ahead of its first use, since that is slow."""
-    import genai_prices.data  # noqa: F401
-
-
 def listed_cost(tokens: Tokens, names: Iterable[str], provider_id: str | None) -> float | None:
     """Return the cost at the price that genai-prices lists for the first of these names that it knows.
 
@@ -112,7 +131,7 @@ def listed_cost(tokens: Tokens, names: Iterable[str], provider_id: str | None) -
         if not model:
             continue
         with suppress(ValueError):  # the parts exceed their whole
-            rates = model.get_prices(datetime.now(UTC))
+            rates = model.get_prices(datetime.now(UTC), tokens.price_context)
             cost = _cost_at(rates, tokens.input, tokens.output, tokens.parts)
             return cost or None  # a model that is listed without prices comes to 0
     return None

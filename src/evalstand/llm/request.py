@@ -19,9 +19,9 @@ from urllib.parse import parse_qsl, urlsplit
 from evalstand.llm.errors import Fatal
 from evalstand.llm.providers import Provider, provider_of
 from evalstand.llm.response import JsonObject
+from evalstand.llm.schemas import response_format_of
 
 _DEFAULT_TIMEOUT_SECONDS = 600.0
-_LONGEST_CONNECT_SECONDS = 10
 _DEFAULT_RETRIES = 6
 _LONGEST_KEPT_DATA_URL = 200  # characters
 _CREDENTIALS_IN_URL = re.compile(r"(?<=//)[^/]*@")
@@ -43,6 +43,8 @@ class ModelRequest:
     timeout: float  # seconds, for each try
     retries: int
     digest: str  # of all that can change the reply, apart from the address
+    api: str | None = None  # "chat" or "responses", if the caller chose between OpenAI's two
+    response_model: type | None = None  # the pydantic model that `response_format` was made from
 
     @property
     def endpoint(self) -> str:
@@ -53,10 +55,6 @@ class ModelRequest:
     def host(self) -> str:
         """What messages call the server."""
         return urlsplit(self.endpoint).netloc or self.provider.name
-
-    @property
-    def connect_timeout(self) -> float:
-        return min(self.timeout, _LONGEST_CONNECT_SECONDS)
 
     def require_access(self) -> None:
         """Raise `Fatal` unless there is a usable address and key. A stored reply needs neither, so this comes late."""
@@ -124,17 +122,20 @@ def make_request(model: Any, messages: Any, params: dict[str, Any]) -> ModelRequ
     query = dict(params.pop("extra_query", {}))
 
     params.update(params.pop("extra_body", {}))
-    if isinstance(params.get("response_format"), type):
-        params["response_format"] = _response_format_of(params["response_format"])
+    response_model = params["response_format"] if isinstance(params.get("response_format"), type) else None
+    if response_model:
+        params["response_format"] = response_format_of(response_model)
     # Only the top level is sorted, since a model fills a schema's properties in the order given.
     body_json = json.dumps({"model": name, "messages": messages, **dict(sorted(params.items()))}, default=_as_json)
     envelope_json = json.dumps([provider.name, headers, query], sort_keys=True)
     if url_query:
         query = dict(parse_qsl(url_query)) | query
+    body = json.loads(body_json)
+    api = body.pop("api", None)  # it is part of the digest, and is not sent
     return ModelRequest(
         model=model,
         provider=provider,
-        body=json.loads(body_json),
+        body=body,
         headers=headers,
         query=query,
         base_url=base_url,
@@ -144,6 +145,8 @@ def make_request(model: Any, messages: Any, params: dict[str, Any]) -> ModelRequ
         timeout=timeout,
         retries=int(retries),
         digest=sha256((envelope_json + body_json).encode()).hexdigest(),
+        api=api,
+        response_model=response_model,
     )
 
 
@@ -151,13 +154,15 @@ def _check_arguments(model: Any, messages: Any, params: dict[str, Any]) -> None:
     """Raise a `TypeError` that says what to write instead, for the usual mistakes."""
     if not isinstance(model, str) or not model.strip() or model.endswith("/"):
         hint = " ctx.model is None unless an experiment(model=...) selects this eval." if model is None else ""
-        raise TypeError(f"The model must be a name such as 'gpt-4o-mini', not {reprlib.repr(model)}.{hint}")
+        raise TypeError(f"The model must be a name such as 'gpt-6-luna', not {reprlib.repr(model)}.{hint}")
     if not isinstance(messages, list | tuple) or not messages or not all(map(_has_role, messages)):
         raise TypeError(
             f'messages must be a list such as [{{"role": "user", "content": "..."}}], not {reprlib.repr(messages)}.'
         )
     if params.get("stream"):
         raise TypeError("For a stream, call llm.acall_stream(...), and without stream=True.")
+    if params.get("api", "chat") not in ("chat", "responses"):
+        raise TypeError(f'api must be "chat" or "responses", not {reprlib.repr(params["api"])}.')
     if "cache" in params:
         raise TypeError("There is no cache= argument: a Run's calls are cached. To skip that, pass bypass_cache=True.")
 
@@ -217,33 +222,6 @@ def _as_json(value: Any) -> Any:
     raise TypeError(f"A request must be JSON data, and {reprlib.repr(value)} is a {type(value).__name__}.")
 
 
-def _response_format_of(model_class: Any) -> JsonObject:
-    """Return the `response_format` that asks for an instance of a pydantic model."""
-    if not hasattr(model_class, "model_json_schema"):
-        raise TypeError(f"response_format must be a dict or a pydantic model, not {model_class.__name__}.")
-    schema = _strict_schema(model_class.model_json_schema())
-    name = re.sub(r"[^\w-]", "_", model_class.__name__, flags=re.ASCII)
-    return {"type": "json_schema", "json_schema": {"name": name, "strict": True, "schema": schema}}
-
-
-def _strict_schema(schema: Any) -> Any:
-    """Return a JSON schema as strict mode wants it: every property required, no other allowed, and no defaults."""
-    if isinstance(schema, list):
-        return [_strict_schema(item) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    strict: JsonObject = {}
-    for keyword, value in schema.items():
-        if keyword in ("properties", "$defs"):  # their keys are the user's names, and one may be "default"
-            strict[keyword] = {name: _strict_schema(inner) for name, inner in value.items()}
-        elif keyword != "default":
-            strict[keyword] = _strict_schema(value)
-    if "properties" in strict:
-        strict["required"] = list(strict["properties"])
-        strict["additionalProperties"] = False
-    return strict
-
-
 def without_media(data: Any) -> Any:
     """Return a copy of JSON data with each inline image or file cut to its type and size, for a trace or a cassette."""
     return map_strings(data, _summarise_media)
@@ -258,6 +236,11 @@ def _summarise_media(text: str) -> str:
     head, _, encoded = text.partition(";base64,")
     size = len(encoded.rstrip("=")) * 3 // 4
     return f"[{head.removeprefix('data:')}, {size:,} bytes]"
+
+
+def encodable(text: str) -> str:
+    """Return text with U+FFFD for each half of a surrogate pair, which UTF-8 cannot hold and providers refuse."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def map_strings(data: Any, change: Callable[[str], str]) -> Any:

@@ -121,7 +121,6 @@ class CallSession:
                 call_in_background(partial(self._cancel_if_unwanted, pending))
             timeout = wait_seconds if self._stores.keeps_replies else 0
             concurrent.futures.wait([pending.future for pending in in_flight], timeout)
-        self._endpoints.close()
         with self._lock:
             self._stores.close()
 

@@ -1,4 +1,4 @@
-"""One client for each format that providers speak. Each takes a request, and gives a reply, in OpenAI's format.
+"""The clients that send a request: `direct` for the built-in providers, over `http`, and `litellm_api` for others.
 
-Importing a client's module may import its SDK, so `endpoints` does that only for a request that must be sent.
+Each is imported when a call first misses the cache.
 """

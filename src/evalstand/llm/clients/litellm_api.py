@@ -1,16 +1,16 @@
 """The client for every provider that is not built in, through the `litellm` extra."""
 
 import os
-from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
 from evalstand.base.errors import choices
-from evalstand.llm.clients.chunks import join_chunks
-from evalstand.llm.errors import Fatal
+from evalstand.llm.errors import FailedTry, Fatal
+from evalstand.llm.formats import CHAT
 from evalstand.llm.providers import PROVIDERS
-from evalstand.llm.request import ModelRequest
+from evalstand.llm.request import ModelRequest, encodable, map_strings
 from evalstand.llm.response import OnText
+from evalstand.llm.sdks import import_untimed
 
 
 class LiteLLMClient:
@@ -31,21 +31,24 @@ class LiteLLMClient:
     async def send(self, request: ModelRequest, on_text: OnText | None) -> Any:
         """Make one try, and return the reply's body. With `on_text`, stream it."""
         overrides = {"api_base": request.base_url, "api_key": request.api_key, "extra_headers": request.headers}
-        arguments = request.body | {name: value for name, value in overrides.items() if value}
+        arguments = map_strings(request.body, encodable) | {name: value for name, value in overrides.items() if value}
         arguments |= {"model": request.model, "timeout": request.timeout, "num_retries": 0, "max_retries": 0}
         if on_text is None:
             completion = await self._litellm.acompletion(**arguments)
             return completion.model_dump(mode="json")
-        chunks = await self._litellm.acompletion(**arguments, stream=True)
-        body = await join_chunks((chunk.model_dump(mode="json") async for chunk in chunks), on_text)
+        joiner = CHAT.joiner(on_text)
+        async for chunk in await self._litellm.acompletion(**arguments, stream=True):
+            joiner.add_event(chunk.model_dump(mode="json"))
+        if not joiner.is_whole:
+            raise FailedTry("it ended before the reply did")
         # litellm fills in a stream's missing usage with an estimate, which looks like a count. So none is kept.
-        return body | {"usage": None}
+        return joiner.body() | {"usage": None}
 
 
 def _import_litellm() -> Any:
     """Import litellm, which would otherwise fetch a price list and load whatever .env it finds as it starts."""
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
     os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
-    litellm: Any = import_module("litellm")  # by name, so that type checking does not need this large extra
+    litellm = import_untimed("litellm")
     litellm.suppress_debug_info = True
     return litellm

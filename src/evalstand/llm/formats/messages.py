@@ -1,23 +1,27 @@
-"""The client for Anthropic's Messages API, through its SDK, and the translation from and to OpenAI's format.
+"""Anthropic's Messages API: the translation from and to OpenAI's chat format, and joining a stream's events.
 
-Anthropic also serves OpenAI's format itself, but ignores `response_format` there.
+Anthropic also serves the chat format itself, but ignores `response_format` there.
 """
 
 import json
-from collections.abc import AsyncIterable
+from contextlib import suppress
 from typing import Any
 
-import anthropic
-
-from evalstand.llm.errors import FailedTry, LLMError
-from evalstand.llm.request import ModelRequest
+from evalstand.llm.errors import LLMError
+from evalstand.llm.formats.streams import ReplyJoiner
 from evalstand.llm.response import JsonObject, OnText
 
-_PATH = "/v1/messages"
-_DEFAULT_MAX_TOKENS = 4096  # Anthropic requires a limit, and every one of its models accepts this one
+_VERSION = "2026-10-21"
+_LAST_VERSION_WITH_SAMPLING = "2023-06-01"
+_SAMPLING_PARAMS = {"temperature", "top_p", "top_k"}
+# Anthropic requires a limit, and thinking counts toward it. Its SDK expects a reply of this size within ten minutes.
+_DEFAULT_MAX_TOKENS = 20_000
+_TOKENS_AFTER_THINKING = 4096  # the least that the default leaves for the answer
 _STREAMED_FIELDS = {"text", "thinking", "signature", "partial_json"}  # of a content block; they come in pieces
 _TOOL_CHOICES = {"auto": "auto", "required": "any", "none": "none"}
-_FINISH_REASONS = {  # by `stop_reason`. Any other is "stop"
+_FINISH_REASONS = {  # by `stop_reason`. One that has no counterpart, such as "pause_turn", is kept
+    "end_turn": "stop",
+    "stop_sequence": "stop",
     "max_tokens": "length",
     "model_context_window_exceeded": "length",
     "tool_use": "tool_calls",
@@ -25,75 +29,21 @@ _FINISH_REASONS = {  # by `stop_reason`. Any other is "stop"
 }
 
 
-class AnthropicClient:
-    """Sends with the SDK's plain `post`, which takes any params and gives plain JSON."""
-
-    def __init__(self, request: ModelRequest) -> None:
-        base_url = request.base_url.removesuffix(_PATH).removesuffix("/v1")
-        # The SDK insists on a key, also for a server that needs none. Retries are ours.
-        self._sdk = anthropic.AsyncAnthropic(base_url=base_url, api_key=request.api_key or "none", max_retries=0)
-
-    async def send(self, request: ModelRequest, on_text: OnText | None) -> Any:
-        """Make one try, and return the reply's body in OpenAI's format. With `on_text`, stream it."""
-        options: anthropic.RequestOptions = {
-            "timeout": anthropic.Timeout(request.timeout, connect=request.connect_timeout),
-            "headers": request.headers,
-            "params": request.query,
-        }
-        body = _to_anthropic(request.body)
-        if on_text is None:
-            return _from_anthropic(await self._sdk.post(_PATH, cast_to=object, body=body, options=options))
-        events = await self._sdk.post(
-            _PATH,
-            cast_to=object,
-            body=body | {"stream": True},
-            options=options,
-            stream=True,
-            stream_cls=anthropic.AsyncStream[object],
-        )
-        async with events:
-            return _from_anthropic(await _join_events(events, on_text))
-
-
-async def _join_events(events: AsyncIterable[Any], on_text: OnText) -> JsonObject:
-    """Return the message that would have come without streaming, and give `on_text` the text as it comes."""
-    message: JsonObject = {}
-    blocks: dict[int, JsonObject] = {}
-    async for event in events:
-        match event.get("type"):
-            case "message_start":
-                message = event["message"]
-            case "content_block_start":
-                blocks[event["index"]] = event["content_block"]
-            case "content_block_delta":
-                block = blocks[event["index"]]
-                delta = event["delta"]
-                for name in _STREAMED_FIELDS & delta.keys():
-                    block[name] = (block.get(name) or "") + delta[name]
-                on_text(delta.get("text", ""))
-            case "message_delta":
-                new_counts = {name: value for name, value in (event.get("usage") or {}).items() if value is not None}
-                usage = (message.get("usage") or {}) | new_counts
-                message |= event["delta"]
-                message["usage"] = usage
-    if not message.get("stop_reason"):
-        raise FailedTry("it ended before the reply did")
-    was_cut_off = message["stop_reason"] == "max_tokens"  # so a tool call's arguments may not be whole JSON
-    for block in blocks.values():
-        arguments = block.pop("partial_json", "")
-        if arguments and not was_cut_off:
-            block["input"] = json.loads(arguments)
-    return message | {"content": list(blocks.values())}
-
-
 # Requests: from OpenAI's format to Anthropic's.
 
 
-def _to_anthropic(openai_body: JsonObject) -> JsonObject:
+def version_for(body: JsonObject) -> str:
+    """Return the version of the API to ask for. The current one refuses the sampling params, for every model."""
+    return _LAST_VERSION_WITH_SAMPLING if _SAMPLING_PARAMS & body.keys() else _VERSION
+
+
+def from_chat(chat_body: JsonObject) -> JsonObject:
     """Translate a request's body. A param that has no counterpart is passed on as it is."""
-    body = dict(openai_body)
+    body = dict(chat_body)
     system, body["messages"] = _system_and_turns(body["messages"])
-    body["max_tokens"] = body.pop("max_completion_tokens", body.get("max_tokens", _DEFAULT_MAX_TOKENS))
+    thinking_budget = body.get("thinking", {}).get("budget_tokens", 0)
+    default_limit = max(_DEFAULT_MAX_TOKENS, thinking_budget + _TOKENS_AFTER_THINKING)
+    body["max_tokens"] = body.pop("max_completion_tokens", body.get("max_tokens", default_limit))
     if system:
         body["system"] = _content_blocks(body.get("system")) + system
     stop = body.pop("stop", None)
@@ -129,7 +79,7 @@ def _system_and_turns(messages: list[JsonObject]) -> tuple[list[JsonObject], lis
             blocks = [{"type": "tool_result", "tool_use_id": message["tool_call_id"], "content": blocks}]
         thoughts = message.get("thinking_blocks") or ()
         tool_uses = [_tool_use(tool_call) for tool_call in message.get("tool_calls") or ()]
-        content = [*thoughts, *blocks, *tool_uses]
+        content = list(message.get("paused_blocks") or [*thoughts, *blocks, *tool_uses])
         if turns and turns[-1]["role"] == role:  # the results of parallel tool calls must share one turn
             turns[-1]["content"] += content
         else:
@@ -205,16 +155,22 @@ def _output_config(response_format: JsonObject) -> JsonObject:
 # Replies: from Anthropic's format to OpenAI's.
 
 
-def _from_anthropic(reply: Any) -> Any:
-    """Translate a reply. Anything that is not a message is returned as it is, to be reported as a failed try."""
-    if not isinstance(reply, dict) or not isinstance(reply.get("content"), list):
-        return reply
-    finish_reason = _FINISH_REASONS.get(reply.get("stop_reason") or "", "stop")
+def as_chat(reply: JsonObject) -> JsonObject:
+    """Translate a reply."""
+    stop_reason = reply.get("stop_reason") or "end_turn"
+    message = _assistant_message(reply["content"])
+    choice = {"index": 0, "message": message, "finish_reason": _FINISH_REASONS.get(stop_reason, stop_reason)}
+    if reply.get("stop_details"):
+        choice["stop_details"] = reply["stop_details"]
+    if stop_reason == "pause_turn":
+        message["paused_blocks"] = reply["content"]  # the turn goes on when they are sent back as they are
+    if stop_reason == "schema_enforcement_failed" and "tool_calls" in message:
+        choice["discarded_tool_calls"] = message.pop("tool_calls")  # they must not run
     return {
         "id": reply.get("id"),
         "object": "chat.completion",
         "model": reply.get("model"),
-        "choices": [{"index": 0, "message": _assistant_message(reply["content"]), "finish_reason": finish_reason}],
+        "choices": [choice],
         "usage": _usage(reply.get("usage") or {}),
     }
 
@@ -256,4 +212,46 @@ def _usage(usage: JsonObject) -> JsonObject | None:
             "cache_write_1h_tokens": written_for_an_hour,
         },
         "server_tool_use": usage.get("server_tool_use"),
+        "speed": usage.get("speed"),
     }
+
+
+class MessageJoiner(ReplyJoiner):
+    """Joins the events of a message."""
+
+    def __init__(self, on_text: OnText | None = None) -> None:
+        super().__init__(on_text)
+        self._message: JsonObject = {}
+        self._blocks: dict[int, JsonObject] = {}
+
+    def body(self) -> JsonObject:
+        return self._message | {"content": [_with_arguments(block) for block in self._blocks.values()]}
+
+    def _has_ended(self) -> bool:
+        return bool(self._message.get("stop_reason"))
+
+    def _add(self, event: JsonObject) -> None:
+        match event.get("type"):
+            case "message_start":
+                self._message = dict(event["message"])
+            case "content_block_start":
+                self._blocks[event["index"]] = dict(event["content_block"])
+            case "content_block_delta":
+                block = self._blocks[event["index"]]
+                delta = event["delta"]
+                for name in _STREAMED_FIELDS & delta.keys():
+                    block[name] = (block.get(name) or "") + delta[name]
+                self._on_text(delta.get("text", ""))
+            case "message_delta":
+                new_counts = {name: value for name, value in (event.get("usage") or {}).items() if value is not None}
+                usage = (self._message.get("usage") or {}) | new_counts
+                self._message |= event["delta"]
+                self._message["usage"] = usage
+
+
+def _with_arguments(streamed_block: JsonObject) -> JsonObject:
+    """Return a block with a tool call's arguments parsed. Those of a reply that was cut off may not be whole JSON."""
+    block = dict(streamed_block)
+    with suppress(ValueError):
+        block["input"] = json.loads(block.pop("partial_json", ""))
+    return block
