@@ -40,7 +40,18 @@ _WITH_VALUES = (
     "cluster",
     "cluster-env",
 )
-_SWITCHES = ("resume", "dry", "no-store", "no-cache", "offline", "online", "fail-on-error", "allow-dirty")
+_SWITCHES = (
+    "resume",
+    "dry",
+    "no-store",
+    "parallel",
+    "no-parallel",
+    "no-cache",
+    "offline",
+    "online",
+    "fail-on-error",
+    "allow-dirty",
+)
 # Each short spelling, with the option that it stands for unless another plugin has it.
 _SHORT = {"-e": "--evalstand-experiment"} | {f"--{name}": f"--evalstand-{name}" for name in _WITH_VALUES + _SWITCHES}
 _HOLDS_TESTS = re.compile(rb"^(?:(?:async )?def test|class Test)", re.MULTILINE)

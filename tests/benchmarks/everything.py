@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-ALONE = ("calling", "carrying", "history", "scaling", "watching", "sandboxing", "importing", "clustering")
+ALONE = ("calling", "parallel", "carrying", "history", "scaling", "watching", "sandboxing", "importing", "clustering")
 
 
 def installed(folder, package, program):

@@ -34,6 +34,7 @@ class BatchResult:
     run_ids: list[str]
     was_interrupted: bool
     judged: JudgedBatch
+    seconds_parallel_would_save: float = 0
 
     @property
     def exit_code(self) -> int:
@@ -189,7 +190,13 @@ def _conclude(
         judged = judge_batch(reader, finished.run_ids, gates, baselines)
         if options.junit:
             _write_junit(options.junit, reader, judged)
-    result = BatchResult(finished.batch_id, finished.run_ids, finished.was_interrupted, judged)
+    result = BatchResult(
+        batch_id=finished.batch_id,
+        run_ids=finished.run_ids,
+        was_interrupted=finished.was_interrupted,
+        judged=judged,
+        seconds_parallel_would_save=finished.seconds_parallel_would_save,
+    )
     caller.show(result)
     if options.html:  # last, so that a fault in a custom report cannot hide the results
         from evalstand.site.single_file import write_runs

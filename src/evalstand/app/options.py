@@ -188,6 +188,10 @@ class RunOptions:
             rescore=True,
         ),
     ] = None
+    parallel: Annotated[
+        bool | None,
+        Flag("--parallel/--no-parallel", "Run the Experiments at the same time.", kind="switch"),
+    ] = None
 
     # Model calls.
     budget: Annotated[
@@ -338,6 +342,7 @@ class RunOptions:
             limit=self.limit,
             repeat=self.repeat,
             concurrency=self.concurrency,
+            parallel=self.parallel,
             timeout=self.timeout,
             threshold=self.threshold,
             budget=self.budget,

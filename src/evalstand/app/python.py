@@ -38,6 +38,7 @@ def run(
     limit: int | None = None,
     repeat: int | None = None,
     concurrency: int | None = None,
+    parallel: bool | None = None,
     timeout: float | None = None,
     budget: float | None = None,
     resume: bool = False,
@@ -49,7 +50,7 @@ def run(
     The targets are paths (by default, the current folder), or else what `evaluate` and `experiment` returned.
     A failed case or gate raises nothing. What keeps the evals from starting raises ValueError.
     """
-    batch = _prepare(targets, experiment, limit, repeat, concurrency, timeout, budget, resume, cache, quiet)
+    batch = _prepare(targets, experiment, limit, repeat, concurrency, parallel, timeout, budget, resume, cache, quiet)
     if not _has_running_loop():
         return batch.execute()
     future = _in_thread(batch)
@@ -67,6 +68,7 @@ async def arun(
     limit: int | None = None,
     repeat: int | None = None,
     concurrency: int | None = None,
+    parallel: bool | None = None,
     timeout: float | None = None,
     budget: float | None = None,
     resume: bool = False,
@@ -74,7 +76,7 @@ async def arun(
     quiet: bool = False,
 ) -> list[RunSummary]:
     """Do as `run` does, without blocking the caller's event loop. Cancelling it seals the Runs as cancelled."""
-    batch = _prepare(targets, experiment, limit, repeat, concurrency, timeout, budget, resume, cache, quiet)
+    batch = _prepare(targets, experiment, limit, repeat, concurrency, parallel, timeout, budget, resume, cache, quiet)
     future = asyncio.wrap_future(_in_thread(batch))
     try:
         return await asyncio.shield(future)
@@ -90,6 +92,7 @@ def _prepare(
     limit: int | None,
     repeat: int | None,
     concurrency: int | None,
+    parallel: bool | None,
     timeout: float | None,
     budget: float | None,
     resume: bool,
@@ -120,6 +123,7 @@ def _prepare(
         limit=checked("limit", limit),
         repeat=checked("repeat", repeat),
         concurrency=checked("concurrency", concurrency),
+        parallel=None if parallel is None else checks.switch(parallel, "parallel"),
         timeout=checked("timeout", timeout),
         budget=checked("budget", budget),
         resume=checks.switch(resume, "resume"),

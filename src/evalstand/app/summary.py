@@ -20,6 +20,7 @@ from evalstand.terminal.progress import ProgressDisplay
 from evalstand.terminal.text import wrapped
 
 _VERDICT_STYLES = ("pass", "fail", "error")  # by exit code
+_SECONDS_WORTH_SAVING = 5
 
 
 class PrintingCaller(Caller):
@@ -98,6 +99,9 @@ def _finished_lines(result: BatchResult, options: RunOptions, console: Console) 
         yield ""
         yield f"Every case:  {console.command_line('show', run_to_open['id'])}"
         yield f"The report:  {report}"
+    if result.seconds_parallel_would_save >= _SECONDS_WORTH_SAVING and not options.quiet:
+        saving = fmt.duration(round(result.seconds_parallel_would_save) * 1000)
+        yield from wrapped(f"The Experiments ran one after another. --parallel would save about {saving}.", screen)
 
 
 def _interrupted_lines(result: BatchResult, options: RunOptions, console: Console, how_to_resume: str) -> Iterator[str]:

@@ -30,6 +30,7 @@ class Progress:
     started: float = field(default_factory=time.monotonic)
     statuses: Counter[str] = field(default_factory=Counter)
     finished: int = 0
+    is_over: bool = False  # it executes no more, whether or not every case has run
 
 
 class BatchListener(Protocol):
@@ -39,7 +40,7 @@ class BatchListener(Protocol):
         """Note a new Run. Every Run of a Batch is opened before the first one starts."""
 
     def run_started(self, progress: Progress) -> None:
-        """Follow a Run that starts now. The runner keeps `progress` up to date."""
+        """Follow a Run that starts now, perhaps beside others. The runner keeps `progress` up to date."""
 
     def notify(self, message: str) -> None:
         """Show the user a line that cannot wait for the summary."""

@@ -32,6 +32,7 @@ class Settings(TypedDict, total=False):
     concurrency: int
     notes: tuple[str, ...]
     offline: bool
+    parallel: bool
     prices: options.Prices
     repeat: int
     report: str
@@ -48,6 +49,7 @@ _SETTINGS: dict[str, Callable[[Any, str], object]] = {
     "concurrency": options.whole_number,
     "notes": options.texts,
     "offline": options.switch,
+    "parallel": options.switch,
     "prices": options.prices,
     "repeat": options.whole_number,
     "report": options.text,

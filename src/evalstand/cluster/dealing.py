@@ -8,7 +8,8 @@ from math import ceil, exp
 from typing import Any, Literal
 
 from evalstand.cluster.wire import unpacker
-from evalstand.runner.executor import RecordAttempt, SlotQueue
+from evalstand.runner.executor import RecordAttempt
+from evalstand.runner.queue import SlotQueue
 
 _AHEAD_SECONDS = 0.1
 MOST_LOSSES = 3
@@ -40,23 +41,24 @@ class Dealer:
 
     @property
     def has_more(self) -> bool:
-        return bool(self.queue.waiting or self._suspects)
+        return bool(len(self.queue) or self._suspects)
 
     def deal(self, lanes: list[Lane]) -> Iterator[tuple[Lane, list[int]]]:
         """A share is kept for each lane that is still loading."""
-        queue, waiting, plan = self.queue, self.queue.waiting, self.queue.plan
+        queue, plan = self.queue, self.queue.plan
         in_flight = sum(len(lane.held) for lane in lanes)
         most = plan.concurrency if plan.is_concurrency_given else float("inf")
-        share = ceil(min(len(waiting) + in_flight, most) / max(len(lanes), 1))
+        share = ceil(min(len(queue) + in_flight, most) / max(len(lanes), 1))
         for lane in sorted((each for each in lanes if each.state == "ready"), key=lambda each: len(each.held)):
-            source, room = waiting, min(share, plan.concurrency + self._ahead(lane, len(lanes)))
+            room = min(share, plan.concurrency + self._ahead(lane, len(lanes)))
             if any(self._losses[slot] == MOST_LOSSES - 1 for slot in lane.held if self._losses):
                 continue
-            if self._suspects and not waiting:
-                source, room = self._suspects, 1
             slots: list[int] = []
-            while source and len(lane.held) < room and in_flight < most and queue.may_start(in_flight):
-                slots.append(source.popleft())
+            if self._suspects and not len(queue) and not lane.held and in_flight < most:
+                slots.append(self._suspects.popleft())
+                lane.held.add(slots[-1])
+            while len(lane.held) < room and in_flight < most and (slot := queue.take()) is not None:
+                slots.append(slot)
                 lane.held.add(slots[-1])
                 in_flight += 1
             if slots:
@@ -66,12 +68,15 @@ class Dealer:
         """Quick slots are dealt before there is room, to hide the round trip. Under a budget, each must be allowed."""
         now = time.monotonic()
         lane.lately, lane.counted_at = lane.lately * exp((lane.counted_at - now) / _AHEAD_SECONDS), now
-        return 0 if self.queue.plan.budget else min(int(lane.lately), len(self.queue.waiting) // (2 * lanes))
+        return 0 if self.queue.plan.budget else min(int(lane.lately), len(self.queue) // (2 * lanes))
 
     def take_back(self, slots: set[int]) -> None:
         self._losses.update(slots)
         for slot in sorted(slots, reverse=True):
             if self._losses[slot] == MOST_LOSSES:
                 self.given_up.append(slot)
+                self.queue.give_up(slot)
+            elif self._losses[slot] == MOST_LOSSES - 1:
+                self._suspects.appendleft(slot)
             else:
-                (self._suspects if self._losses[slot] == MOST_LOSSES - 1 else self.queue.waiting).appendleft(slot)
+                self.queue.give_back([slot])

@@ -13,8 +13,9 @@ from evalstand.cluster.dealing import MOST_LOSSES, Dealer, Lane
 from evalstand.cluster.hearing import Hearing
 from evalstand.cluster.orders import order_for, variables_for
 from evalstand.cluster.wire import packed
-from evalstand.runner.executor import ExecutionReport, RecordAttempt, SlotQueue
+from evalstand.runner.executor import ExecutionReport, RecordAttempt
 from evalstand.runner.plan import RunPlan
+from evalstand.runner.queue import SlotQueue
 from evalstand.runner.workspace import CALL_GRACE_SECONDS, Workspace
 
 if TYPE_CHECKING:
@@ -82,7 +83,7 @@ class ClusterExecutor:
         self._dealer, self._ended = Dealer(queue, record), ExecutionReport()
         dealer, interrupts = self._dealer, self._workspace.interrupts
         while dealer.has_more or any(lane.held for lane in self._lanes.values()):
-            if interrupts.happened or self._ended.fatal or not queue.may_start(0):
+            if interrupts.happened or self._ended.fatal or queue.is_stopped:
                 break
             if len(dealer.given_up) >= _MOST_GIVEN_UP:
                 break

@@ -18,9 +18,10 @@ from evalstand.cluster.wire import packed, unpacker
 from evalstand.llm.relayed import RelayedSession
 from evalstand.record.masking import Masker
 from evalstand.runner.attempt import AttemptReport
-from evalstand.runner.executor import LocalExecutor, SlotQueue
+from evalstand.runner.executor import LocalExecutor
 from evalstand.runner.loop import RunnerTask, drive
 from evalstand.runner.plan import RunPlan
+from evalstand.runner.queue import SlotQueue
 from evalstand.runner.workspace import Workspace
 
 _NEWS_SECONDS = 0.1

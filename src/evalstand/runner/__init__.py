@@ -12,7 +12,9 @@ The modules, in the order that a case meets them:
     plan        choose the Runs, with their settings and slots
     workspace   hold the loaded project for the length of a Batch
     batch       open each Run, execute it, and seal them all
-    executor    start a Run's Attempts, within its concurrency and budget
+    stages      say which Runs may execute at the same time
+    queue       hand out a Run's slots, as its `budget` allows
+    executor    start a Run's Attempts, within its concurrency
     attempt     set up, perform, score and record one slot
 
 Beside that path are `fixtures` (sandboxes and fixtures), `reuse` (carry and `--dry`) and `rescore` (with `accept`),

@@ -1,9 +1,10 @@
 """Run one Batch, from its plans to its seals. `run`, `watch`, `accept` and `rescore` all come through `run_batch`.
 
-Every Run is opened first. Then each is executed in an asyncio task of its own, one after another. Last, all are sealed
-together, since a Batch counts only as a whole.
+Every Run is opened first. Then each is executed in an asyncio task of its own: one after another, or those of a stage
+at the same time. Last, all are sealed together, since a Batch counts only as a whole.
 """
 
+import asyncio
 import inspect
 import threading
 import time
@@ -17,14 +18,15 @@ from evalstand.base.errors import UsageError
 from evalstand.base.files import shown
 from evalstand.base.progress import BatchListener, OpenedRun, Progress
 from evalstand.record.catalog import Catalog
-from evalstand.record.payloads import UsagePayload
 from evalstand.record.reader import SlotReader
 from evalstand.record.schema import EarlyStop, Header, SourceUse
 from evalstand.record.writer import RunWriter
 from evalstand.runner.attempt import AttemptReport
-from evalstand.runner.executor import ExecutionReport, Executor, LocalExecutor, SlotQueue
+from evalstand.runner.executor import ExecutionReport, Executor, LocalExecutor
 from evalstand.runner.loop import RunnerTask, drive
-from evalstand.runner.plan import Budget, Reused, RunPlan
+from evalstand.runner.plan import Reused, RunPlan
+from evalstand.runner.queue import SlotQueue
+from evalstand.runner.stages import stages_of
 from evalstand.runner.user_code import loading_error, place_of
 from evalstand.runner.workspace import Workspace, headers_for
 
@@ -45,6 +47,7 @@ class FinishedBatch:
     batch_id: str
     run_ids: list[str]
     was_interrupted: bool
+    seconds_parallel_would_save: float = 0  # where nobody has chosen for or against it
 
 
 def run_batch(
@@ -96,6 +99,8 @@ class _Batch:
         self._executor = executor
         self._listener = listener
         self._runs: list[_ActiveRun] = []
+        asked = workspace.request.parallel
+        self._parallel = workspace.settings.get("parallel") if asked is None else asked
 
     def run(self, plans: list[RunPlan]) -> FinishedBatch:
         """Record the Runs, and then let the model calls that are left finish, since they are paid for either way."""
@@ -109,7 +114,12 @@ class _Batch:
                 executor.await_calls()
             workspace.finish_calls()
         header = self._runs[0].header
-        return FinishedBatch(batch_id=header.batch_id, run_ids=header.siblings, was_interrupted=was_interrupted)
+        return FinishedBatch(
+            batch_id=header.batch_id,
+            run_ids=header.siblings,
+            was_interrupted=was_interrupted,
+            seconds_parallel_would_save=self._seconds_parallel_would_save(),
+        )
 
     def _record_runs(self, plans: list[RunPlan]) -> bool:
         """Open, execute and seal the Runs. Return whether the Batch was interrupted."""
@@ -118,8 +128,9 @@ class _Batch:
             with workspace.observer.paused():
                 self._open(plans)
                 self._carry()
+                stages = self._stages()
             with _syncing([run.writer for run in self._runs]):
-                drive(workspace.loop, RunnerTask(self._execute(), workspace.loop))
+                drive(workspace.loop, RunnerTask(self._execute(stages), workspace.loop))
             was_interrupted = workspace.interrupts.happened  # read once, so that every seal says the same
             with workspace.observer.paused():
                 workspace.observer.finish()
@@ -165,14 +176,43 @@ class _Batch:
                 for index, eval_plan in enumerate(run.plan.evals):
                     run.reuse(index, EarlierRuns(self._workspace, reader, run.header, eval_plan).carry().reused)
 
-    async def _execute(self) -> None:
-        for run in self._runs:
-            await RunnerTask(self._execute_run(run), self._workspace.loop)
+    def _stages(self) -> list[list["_ActiveRun"]]:
+        """Return the Runs in the groups that execute together, and tell the user why any are kept apart."""
+        if not self._parallel:
+            return [[run] for run in self._runs]
+        stages = stages_of([run.plan for run in self._runs])
+        for reason in stages.reasons:
+            self._listener.notify(reason)
+        return [[self._runs[position] for position in group] for group in stages.groups]
 
-    async def _execute_run(self, run: "_ActiveRun") -> None:
-        if not self._workspace.interrupts.happened:
+    async def _execute(self, stages: list[list["_ActiveRun"]]) -> None:
+        for stage in stages:
+            if not self._workspace.interrupts.happened:
+                await self._execute_stage(stage)
+
+    async def _execute_stage(self, runs: list["_ActiveRun"]) -> None:
+        """Execute some Runs at the same time. A fault of ours in one, such as a full disk, stops them all."""
+        workspace = self._workspace
+        for run in runs:
+            run.queue.sharing_budget = [other.queue for other in runs if other.plan.budget is run.plan.budget]
+            run.queue.add(run.slots_to_execute())
             self._listener.run_started(run.progress)
-            await run.execute(self._executor)
+        tasks = [RunnerTask(run.execute(self._executor), workspace.loop) for run in runs]
+        _, unfinished = await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
+        if unfinished:
+            workspace.interrupts.request()
+        for outcome in await asyncio.gather(*tasks, return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome
+
+    def _seconds_parallel_would_save(self) -> float:
+        """Estimate it, taking it that Runs can wait at the same time but not compute at the same time."""
+        if self._parallel is not None or len(self._runs) < 2:
+            return 0
+        with self._workspace.observer.paused():
+            groups = stages_of([run.plan for run in self._runs]).groups
+        waits = [[self._runs[position].idle_seconds for position in group] for group in groups]
+        return sum(sum(seconds) - max(seconds) for seconds in waits)
 
     def _seal(self, *, is_cancelled: bool) -> None:
         with self._workspace.observer.paused():
@@ -189,9 +229,10 @@ class _ActiveRun:
         self.progress = Progress(
             name=header.name, to_execute=sum(each.expected for each in header.evals), waiting=workspace.policy.waiting
         )
+        self.queue = SlotQueue(plan)
+        self.idle_seconds = 0.0  # of its execution, in which this process was not computing
         self._workspace = workspace
         self._attribution = workspace.attribution(plan)
-        self._queue = SlotQueue(plan)
         self._reused_slots: set[int] = set()
         self._stopped: EarlyStop | None = None
         self._warnings: list[str] = []
@@ -224,32 +265,39 @@ class _ActiveRun:
         self.progress.carried += len(origins)
         self.progress.to_execute -= len(origins)
 
-    async def execute(self, executor: Executor) -> None:
-        """Execute the slots that nothing fills yet. If none may start, not even the Experiment's setup runs."""
-        if self.plan.budget:
-            self.plan.budget.begin_run()
-        self.progress.started = time.monotonic()
+    def slots_to_execute(self) -> list[int]:
+        """Return the selected slots that nothing fills yet."""
+        slots = []
         for index, eval_plan in enumerate(self.plan.evals):
             first = self.plan.layout.slots_of(index).start
-            self._queue.add([first + slot for slot in eval_plan.slots if first + slot not in self._reused_slots])
-        if await self._queue.has_more():
-            self._report = await executor.execute(self._queue, self._record)
-            if self._report.warning:
-                self._warnings.append(self._report.warning)
-            if self._report.fatal:
-                self._stopped = EarlyStop("fatal", self._report.fatal)
+            slots += [first + slot for slot in eval_plan.slots if first + slot not in self._reused_slots]
+        return slots
+
+    async def execute(self, executor: Executor) -> None:
+        """Execute the slots of the queue. If none may start, not even the Experiment's setup runs."""
+        self.progress.started, cpu_before = time.monotonic(), time.process_time()
+        try:
+            if await self.queue.next_slot() is not None and not self._workspace.interrupts.happened:
+                self._report = await executor.execute(self.queue, self._record)
+        finally:  # other Runs may be waiting for what this one holds of the budget
+            self.queue.give_back(self.queue.in_flight)
+        if self._report.warning:
+            self._warnings.append(self._report.warning)
+        if self._report.fatal:
+            self._stopped = EarlyStop("fatal", self._report.fatal)
         self._collect_from_calls()
         self._finished_at = time.time()
+        self.idle_seconds = max(time.monotonic() - self.progress.started - (time.process_time() - cpu_before), 0)
+        self.progress.is_over = True
 
     def _record(self, report: AttemptReport) -> None:
         """Charge an Attempt to the budget and write it, after the sources that it may have used."""
         attempt = report.attempt
         self._collect_from_calls()
-        if self.plan.budget:
-            self._charge(self.plan.budget, report.usage)
+        self._charge(report)
         if report.fatal:
             self._stopped = self._stopped or EarlyStop("fatal", report.fatal)
-            self._queue.close()
+            self.queue.close()
             if attempt.status == "error" and not report.usage:
                 return  # the fault is the Run's and not this case's, and nothing was paid for
         if self._attribution.has_new:
@@ -258,10 +306,11 @@ class _ActiveRun:
         self.progress.statuses[attempt.status] += 1
         self.progress.finished += 1
 
-    def _charge(self, budget: Budget, usage: UsagePayload) -> None:
-        had_unpriced = budget.unpriced_calls > 0
-        budget.add(usage)
-        if budget.unpriced_calls and not had_unpriced:
+    def _charge(self, report: AttemptReport) -> None:
+        budget = self.plan.budget
+        had_unpriced = budget and budget.unpriced_calls
+        self.queue.finish(report.attempt.slot, report.usage)
+        if budget and budget.unpriced_calls and not had_unpriced:
             self._warn_now(
                 "Some model calls cannot be priced, so the budget does not count them. Set [tool.evalstand.prices]."
             )

@@ -1,4 +1,4 @@
-"""Start a Run's Attempts, inside its Experiment's setup and within its concurrency and budget.
+"""Start a Run's Attempts, inside its Experiment's setup and within its concurrency.
 
 `Executor` is all that a Batch knows of where its cases run. `LocalExecutor` runs them in this process, and each worker
 of a cluster uses one too.
@@ -6,8 +6,7 @@ of a cluster uses one too.
 
 import asyncio
 import contextvars
-from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeAlias
@@ -16,53 +15,13 @@ from evalstand.authoring.fixtures import enter, is_context_manager
 from evalstand.base.threads import ThreadPool
 from evalstand.runner.attempt import AttemptReport, PreparedEval, RunningAttempt
 from evalstand.runner.loop import interruptible
-from evalstand.runner.plan import RunPlan
+from evalstand.runner.queue import SlotQueue
 from evalstand.runner.user_code import failure_of
 from evalstand.runner.workspace import Workspace
 
 _CLOSING_SECONDS = 60  # for cancelled Attempts to close their sandboxes and fixtures
 
 RecordAttempt: TypeAlias = Callable[[AttemptReport], None]
-
-
-class SlotQueue:
-    """The slots of one Run that have yet to start, by their numbers in the Run."""
-
-    def __init__(self, plan: RunPlan, *, expects_more: bool = False) -> None:
-        """With `expects_more`, as on a cluster's worker, an empty queue is waited on until it is closed."""
-        self.plan = plan
-        self.waiting: deque[int] = deque()  # the executor takes each slot that it starts
-        self._expects_more = expects_more
-        self._is_closed = False
-        self._changed = asyncio.Event()
-
-    def add(self, slots: Iterable[int]) -> None:
-        self.waiting.extend(slots)
-        self.wake()
-
-    def close(self) -> None:
-        """Let no more slots start. Those in flight go on."""
-        self._is_closed = True
-        self.wake()
-
-    def may_start(self, in_flight: int) -> bool:
-        """Return whether the Run may start one more slot, beside so many that are in flight anywhere."""
-        budget = self.plan.budget
-        return not self._is_closed and (budget is None or budget.allows(in_flight))
-
-    async def has_more(self) -> bool:
-        """Return whether a slot waits and may start, given that none is in flight."""
-        while self._expects_more and not self.waiting and not self._is_closed:
-            await self.wait()
-        return bool(self.waiting) and self.may_start(0)
-
-    async def wait(self) -> None:
-        """Wait for the next call of `add`, `close` or `wake`."""
-        self._changed.clear()
-        await self._changed.wait()
-
-    def wake(self) -> None:
-        self._changed.set()
 
 
 class ExecutionReport(NamedTuple):
@@ -78,7 +37,10 @@ class Executor(Protocol):
     """Executes the Runs of one Batch, and stops when the Workspace is interrupted."""
 
     async def execute(self, queue: SlotQueue, record: RecordAttempt) -> ExecutionReport:
-        """Execute slots until none is in flight and no more may start. Pass each Attempt to `record` as it ends."""
+        """Take and execute slots until the queue is done. Pass each Attempt to `record` as it ends, on the loop.
+
+        It may be called for several Runs at once, so it must not block the loop.
+        """
 
     @property
     def has_calls_in_flight(self) -> bool:
@@ -97,12 +59,13 @@ class LocalExecutor:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._threads = ThreadPool()
+        self._schedulers: set[_Scheduler] = set()  # of the Runs that are executing
 
     async def execute(self, queue: SlotQueue, record: RecordAttempt) -> ExecutionReport:
         """Enter the Experiment's setup, if it has one, and execute the slots inside it."""
         workspace, experiment = self._workspace, queue.plan.experiment
         if experiment.setup is None:
-            return await _Scheduler(workspace, queue, record, self._threads, contextvars.copy_context()).run()
+            return await self._schedule(queue, record, contextvars.copy_context())
 
         workspace.import_path.enter(queue.plan.file.parent)
         setup = _ExperimentSetup(experiment.setup, workspace.loop)
@@ -111,7 +74,7 @@ class LocalExecutor:
         report = ExecutionReport()
         try:
             if is_entered:
-                report = await _Scheduler(workspace, queue, record, self._threads, setup.variables).run()
+                report = await self._schedule(queue, record, setup.variables)
         finally:
             await setup.leave()
         if setup.error is None or workspace.interrupts.happened:
@@ -120,6 +83,21 @@ class LocalExecutor:
         if is_entered:
             return report._replace(warning=f"Leaving the setup of {experiment.name} raised {raised}.")
         return ExecutionReport(fatal=f"its setup raised {raised}.")
+
+    async def _schedule(
+        self, queue: SlotQueue, record: RecordAttempt, variables: contextvars.Context
+    ) -> ExecutionReport:
+        scheduler = _Scheduler(self._workspace, queue, record, self._threads, variables)
+        self._schedulers.add(scheduler)
+        self._workspace.interrupts.stop = self._stop_all
+        try:
+            return await scheduler.run()
+        finally:
+            self._schedulers.remove(scheduler)
+
+    def _stop_all(self) -> None:
+        for scheduler in self._schedulers:
+            scheduler.stop()
 
     @property
     def has_calls_in_flight(self) -> bool:
@@ -159,9 +137,8 @@ class _Scheduler:
     async def run(self) -> ExecutionReport:
         """Execute the slots folder by folder, since a task may import a module beside it while it runs."""
         interrupts, queue = self._workspace.interrupts, self._queue
-        interrupts.stop = self._stop
-        while not interrupts.happened and await queue.has_more():
-            self._folder = self._folders[self._plan.layout.locate(queue.waiting[0]).eval_index]
+        while not interrupts.happened and (slot := await queue.next_slot()) is not None:
+            self._folder = self._folders[self._plan.layout.locate(slot).eval_index]
             self._workspace.import_path.enter(Path(self._folder))
             try:
                 await self._execute_folder()
@@ -185,12 +162,13 @@ class _Scheduler:
     def _start_more(self) -> None:
         """Start waiting slots of the current folder, for as long as there is room and money."""
         queue, plan, running = self._queue, self._plan, self._running
-        while queue.waiting and len(running) < plan.concurrency and queue.may_start(len(running)):
-            position = plan.layout.locate(queue.waiting[0])
+        while len(running) < plan.concurrency and (slot := queue.peek()) is not None:
+            position = plan.layout.locate(slot)
             if self._folders[position.eval_index] != self._folder:
                 return
+            queue.take()
             prepared = self._evals[position.eval_index]
-            attempt = RunningAttempt(prepared, queue.waiting.popleft(), position, self._on_finished)
+            attempt = RunningAttempt(prepared, slot, position, self._on_finished)
             running.add(attempt)
             attempt.task = self._workspace.loop.create_task(self._run_attempt(attempt), context=self._variables.copy())
             if prepared.needs_resources:
@@ -216,9 +194,9 @@ class _Scheduler:
 
     def _fail(self, fault: Exception) -> None:
         self._fault = fault
-        self._stop()
+        self.stop()
 
-    def _stop(self) -> None:
+    def stop(self) -> None:
         """Start nothing more, and cancel what is in flight without waiting for it."""
         self._queue.close()
         for attempt in self._running:

@@ -17,8 +17,8 @@ from evalstand.base.options import Thresholds
 from evalstand.base.project import Settings
 from evalstand.base.sources import Source
 from evalstand.models import Case
-from evalstand.record.payloads import UsagePayload
 from evalstand.record.schema import Header, Reference, RunKind, SlotLayout
+from evalstand.runner.budget import Budget
 from evalstand.runner.load import Declarations, FoundFiles, is_eval_file
 from evalstand.runner.request import BatchRequest, Shard, parse_keywords
 from evalstand.runner.user_code import Failure, place_of
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from evalstand.runner.fixtures import CaseFiles
 
 DEFAULT_CONCURRENCY = 8
-_ROUNDING_DOLLARS = 1e-12  # so that a sum of floats that should equal the budget counts as reaching it
 
 Pairs: TypeAlias = dict[Experiment, list[Eval]]  # each Experiment with the Evals that it runs
 _Value = TypeVar("_Value")
@@ -93,39 +92,6 @@ class EvalPlan:
     def case_of(self, slot: int) -> Case:
         """Return the case that one of this Eval's slots is a repeat of."""
         return self.cases.items[slot // self.repeat]
-
-
-class Budget:
-    """A limit in dollars: no case starts once the spend, with an estimate for those in flight, has reached it."""
-
-    def __init__(self, limit: float) -> None:
-        self.limit = limit
-        self.spent = 0.0
-        self.unpriced_calls = 0
-        self.begin_run()
-
-    def begin_run(self) -> None:
-        """Start the estimate afresh, since the next Run may use a dearer model."""
-        self._finished_count = 0
-        self._priced_count = 0
-        self._priced_total = 0.0
-
-    def add(self, usage: UsagePayload) -> None:
-        """Count a finished Attempt. The estimate takes its price with nothing cached, as the next may miss."""
-        self._finished_count += 1
-        self.spent += usage.get("cost_usd") or 0
-        self.unpriced_calls += usage.get("unpriced_calls", 0) + usage.get("untraced_calls", 0)
-        price = usage.get("uncached_cost_usd")
-        if price:
-            self._priced_count += 1
-            self._priced_total += price
-
-    def allows(self, in_flight: int) -> bool:
-        """Return whether one more Attempt may start beside those in flight."""
-        if not self._priced_count and in_flight > self._finished_count:
-            return False  # until a price is known, the number in flight grows from one
-        estimate = self._priced_total / self._priced_count if self._priced_count else 0
-        return self.spent + in_flight * estimate < self.limit - _ROUNDING_DOLLARS
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,7 @@ class BatchRequest:
     timeout: float | None = None
     threshold: Thresholds | None = None
     budget: float | None = None
+    parallel: bool | None = None  # whether Runs execute at the same time
 
     # Which recorded results to reuse.
     resume: bool = False

@@ -1,9 +1,9 @@
-"""Report work that is under way: a Run's progress on standard error, and each cycle of a `watch` in a pipe."""
+"""Report work that is under way: each Run's progress on standard error, and each cycle of a `watch` in a pipe."""
 
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from types import TracebackType
 from typing import TYPE_CHECKING, Self, TextIO
@@ -23,12 +23,14 @@ if TYPE_CHECKING:
 _REDRAW_SECONDS = 0.1
 _PIPE_SECONDS = 5.0
 _CLEAR_LINE = "\r\x1b[K"
+_CLEAR_LINE_ABOVE = "\x1b[A\x1b[K"
 _SHORTEST_BAR, _LONGEST_BAR = 5, 30
+_USUAL_ROWS = 24  # of a terminal that does not say
 _MOST_FLIPS_NAMED = 10
 
 
 class ProgressDisplay:
-    """Show a Batch's progress: a bar that is redrawn on a terminal, or an occasional plain line in a pipe.
+    """Show a Batch's progress: for each Run under way, a bar on a terminal or an occasional plain line in a pipe.
 
     It draws from a thread of its own, so that it keeps moving while a task blocks the event loop.
     """
@@ -37,7 +39,9 @@ class ProgressDisplay:
         self._stream = stream
         self._quiet = quiet
         self._redraws = may_redraw and not quiet and stream.isatty() and os.environ.get("TERM") != "dumb"
-        self._progress: Progress | None = None
+        self._runs: list[Progress] = []  # those that have started; it is replaced and never changed
+        self._first_shown = 0  # the Runs before it ended before the others began
+        self._bars_drawn = 0
         self._stopped = threading.Event()
         self._writing = threading.Lock()
         self._thread = threading.Thread(target=self._keep_drawing, name="evalstand-progress", daemon=True)
@@ -49,56 +53,86 @@ class ProgressDisplay:
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
         self._stopped.set()
         self._thread.join()
-        if self._redraws:
-            self._write(_CLEAR_LINE)
+        self._write("")
 
     def run_opened(self, run: OpenedRun) -> None:
         """Do nothing: there is no progress to show until the Run starts."""
 
     def run_started(self, progress: Progress) -> None:
         """Follow this Run from now on."""
-        self._progress = progress
+        if all(run.is_over for run in self._runs):
+            self._first_shown = len(self._runs)
+        self._runs = [*self._runs, progress]
         if not self._redraws and not self._quiet:
             carried = f", {progress.carried:,} carried" if progress.carried else ""
             self._write(f"{line(progress.name)}: {progress.to_execute:,} to run{carried}\n")
 
     def notify(self, message: str) -> None:
         """Print a line that stays, even when quiet."""
-        clear = _CLEAR_LINE if self._redraws else ""
-        self._write(f"{clear}{line(message)}\n")
+        self._write(f"{line(message)}\n")
 
     def _keep_drawing(self) -> None:
-        """Draw until stopped. A pipe gets a line every few seconds, and at once when calls start waiting to retry."""
+        """Draw until stopped. A pipe gets lines every few seconds, and at once when calls start waiting to retry."""
         written_at = time.monotonic()
         was_waiting = False
         while not self._stopped.wait(_REDRAW_SECONDS):
-            progress = self._progress
-            if progress is None:
+            runs = self._runs[self._first_shown :]
+            if not runs:
                 continue
-            while progress.warnings:
-                self.notify(f"Warning: {progress.warnings.pop(0)}")
-            starts_waiting = bool(progress.waiting) and not was_waiting
+            self._show_warnings()
+            starts_waiting = bool(runs[0].waiting) and not was_waiting
             if self._redraws:
-                self._write(_CLEAR_LINE + _bar_line(progress, Screen.of(self._stream)))
+                self._write("", bars=_bar_lines(runs, self._stream))
             elif not self._quiet and (starts_waiting or time.monotonic() - written_at >= _PIPE_SECONDS):
-                self._write(f"{line(progress.name)}: {_progress_text(progress)}\n")
+                self._write("".join(f"{line(run.name)}: {_progress_text(run)}\n" for run in runs if not run.is_over))
                 written_at = time.monotonic()
-                was_waiting = bool(progress.waiting)
+                was_waiting = bool(runs[0].waiting)
 
-    def _write(self, text: str) -> None:
+    def _show_warnings(self) -> None:
+        for run in self._runs:
+            while run.warnings:
+                self.notify(f"Warning: {run.warnings.pop(0)}")
+
+    def _write(self, text: str, bars: Sequence[str] = ()) -> None:
+        """Replace the bars that are on the screen with some text that stays, and new bars beneath it."""
         with self._writing, suppress(OSError):  # a closed pipe must not stop the Run
-            self._stream.write(text)
+            clear = _CLEAR_LINE + _CLEAR_LINE_ABOVE * (self._bars_drawn - 1) if self._redraws else ""
+            self._stream.write(clear + text + "\n".join(bars))
             self._stream.flush()
+            self._bars_drawn = len(bars)
 
 
-def _bar_line(progress: Progress, screen: Screen) -> str:
-    """Return the Run's name, a bar if there is room, and its counts. The last cell stays free, or it would wrap."""
-    name, state = cut(line(progress.name), screen.columns // 4), _progress_text(progress)
-    length = min(screen.columns - width(name) - width(state) - 3, _LONGEST_BAR)
-    if length < _SHORTEST_BAR:
-        return cut(f"{name} {state}", screen.columns - 1)
-    filled = length * progress.finished // max(progress.to_execute, 1)
-    return f"{name} {screen.styled('━' * filled, 'scored')}{screen.styled('─' * (length - filled), 'dim')} {state}"
+def _bar_lines(runs: list[Progress], terminal: TextIO) -> list[str]:
+    """Return a line for each Run. A line that has scrolled away cannot be redrawn, so those with no room share one."""
+    screen = Screen.of(terminal)
+    room = max((os.get_terminal_size(terminal.fileno()).lines or _USUAL_ROWS) - 1, 2)
+    if len(runs) > room:
+        runs = sorted(runs, key=lambda run: run.is_over)
+        rest = runs[room - 1 :]
+        together = Progress(
+            name=f"{len(rest)} more",
+            to_execute=sum(run.to_execute for run in rest),
+            waiting={},
+            started=rest[0].started,
+            finished=sum(run.finished for run in rest),
+            is_over=rest[0].is_over,
+        )
+        runs = [*runs[: room - 1], together]
+    names = [cut(line(run.name), screen.columns // 4) for run in runs]
+    states = [_progress_text(run) for run in runs]
+    name_width = max(map(width, names))
+    # The last cell of a line stays free, or it would wrap.
+    length = min(screen.columns - name_width - max(map(width, states)) - 3, _LONGEST_BAR)
+    bars = []
+    for run, name, state in zip(runs, names, states, strict=True):
+        label = name + " " * (name_width - width(name))
+        if length < _SHORTEST_BAR:
+            bars.append(cut(f"{label} {state}", screen.columns - 1))
+            continue
+        filled = length * run.finished // max(run.to_execute, 1)
+        done, left = screen.styled("━" * filled, "scored"), screen.styled("─" * (length - filled), "dim")
+        bars.append(f"{label} {done}{left} {state}")
+    return bars
 
 
 def _progress_text(progress: Progress) -> str:
@@ -108,7 +142,9 @@ def _progress_text(progress: Progress) -> str:
     counts = fmt.counts_text({name: progress.statuses[name] for name in STATUS_NAMES})
     reasons = list(progress.waiting.copy().values())  # the runner's thread may change it meanwhile
     outlook = ""
-    if reasons:
+    if progress.is_over:
+        outlook = "stopped" if left else "done"
+    elif reasons:
         outlook = f"{len(reasons):,} waiting to retry ({line(reasons[-1])})"
     elif finished and left:
         seconds = round(max((time.monotonic() - progress.started) / finished * left, 1))
