@@ -147,13 +147,26 @@ def test_a_row_is_read_up_to_the_limit_and_refused_past_it(tmp_path, monkeypatch
 
 
 def test_rows_and_depth_are_read_up_to_their_limits(tmp_path, monkeypatch):
-    monkeypatch.setattr(formats, "MOST_ROWS", 3)
+    monkeypatch.setattr(limits, "MOST_ROWS", 3)
     row = '{"input": ' + "[" * (limits.DEEPEST - 1) + "]" * (limits.DEEPEST - 1) + "}\n"
     (path := tmp_path / "t.jsonl").write_text(row * 3)
     assert len(list(dataset(path))) == 3
     path.write_text(row * 4)
     with pytest.raises(UsageError, match="has more than 3 rows"):
         list(dataset(path))
+
+
+@pytest.mark.parametrize(
+    ("name", "head", "row"),
+    [("t.csv", "A title\n\ninput,expected\n", '"a\nb",c\n\n , \n'), ("t.jsonl", "\n", '{"input": 1}\n \n')],
+)
+def test_too_many_rows_are_refused_before_the_first_is_read(tmp_path, monkeypatch, name, head, row):
+    monkeypatch.setattr(limits, "MOST_ROWS", 3)
+    (path := tmp_path / name).write_text(head + row * 3)
+    assert len(list(formats.read_rows(path, columns=["input", "expected"]))) == 3
+    path.write_text(head + row * 4)
+    with pytest.raises(UsageError, match="has more than 3 rows"):
+        next(formats.read_rows(path, columns=["input", "expected"]))
 
 
 def _with(index, at, value):

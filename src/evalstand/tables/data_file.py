@@ -81,15 +81,22 @@ class DataFile:
             continuation = finished[0] if finished else rest
             if unfinished_length + len(continuation) > limits.LONGEST_ROW:
                 raise limits.too_long(f"{self.name} line {number}")
-            for line in finished:
-                yield "".join([*unfinished, line, "\n"])
+            if finished:
+                finished[0] = "".join([*unfinished, finished[0]])
                 unfinished.clear()
                 unfinished_length = 0
+                yield from [f"{line}\n" for line in finished]
             number += len(finished)
             unfinished.append(rest)
             unfinished_length += len(rest)
         if last := "".join(unfinished):
             yield last
+
+    def may_have_too_many_rows(self) -> bool:
+        """Tell, at the speed of the disk, whether there are enough lines to make it worth counting the rows."""
+        if not self._is_gzip and self.path.stat().st_size <= limits.MOST_ROWS:
+            return False
+        return sum(piece.count("\n") for piece in self.pieces()) >= limits.MOST_ROWS
 
     def pieces(self) -> Iterator[str]:
         """Yield the text as it is read, in pieces that may end anywhere, with every line end as a line feed.

@@ -6,14 +6,18 @@ The extension says only which separator is likeliest: in much of the world, Exce
 import csv
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from evalstand.base.errors import UsageError
 from evalstand.tables.data_file import DataFile
 from evalstand.tables.grids import SheetLine, filled_lines, find_header, grid_rows, take_head
-from evalstand.tables.limits import LONGEST_ROW, too_long
+from evalstand.tables.limits import LONGEST_ROW, require_few_rows, too_long
 from evalstand.tables.rows import Row, excerpt
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 # A first line such as `sep=;`, which tells Excel the separator.
 _SEPARATOR_LINE = r"""(?ix)
@@ -44,12 +48,14 @@ def _read_delimited(file: DataFile, separators: str) -> Iterator[Row]:
     }
     fits = {separator: _fit(head, file.columns) for separator, head in heads.items() if head}
     best = max(fits, key=fits.__getitem__, default=next(iter(heads)))
-    lines = text.split(
-        best,
-        strict=True,
-        is_spaced=_is_spaced(heads[best], file.columns),
-        quotes_are_data=best == "\t" and _quotes_are_data(text),
-    )
+    is_spaced = _is_spaced(heads[best], file.columns)
+    quotes_are_data = best == "\t" and _quotes_are_data(text)
+    if heads[best] and file.may_have_too_many_rows():
+        cells = text.reader(best, strict=True, is_spaced=is_spaced, quotes_are_data=quotes_are_data)
+        filled = filter(str.strip, map("".join, cells))
+        with suppress(csv.Error):  # reading the rows meets it again, and explains it
+            require_few_rows(file.name, islice(filled, find_header(heads[best], file.columns) + 1, None))
+    lines = text.split(best, strict=True, is_spaced=is_spaced, quotes_are_data=quotes_are_data)
     return grid_rows(filled_lines(lines), file.columns, f"{text.name} line")
 
 
@@ -68,17 +74,21 @@ class _DelimitedText:
             return chain(["\n"], islice(self._file.lines(), 1, None))
         return self._file.lines()
 
-    def split(
+    def reader(
         self, separator: str, *, strict: bool = False, is_spaced: bool = False, quotes_are_data: bool = False
-    ) -> Iterator[tuple[int, list[str]]]:
-        """Yield the number of the line that each row starts on, and its cells. `strict` refuses a stray quote."""
-        reader = csv.reader(
+    ) -> "Reader":
+        """Return the csv module's reader of each row's cells. `strict` refuses a stray quote."""
+        return csv.reader(
             self.lines(),
             delimiter=separator,
             strict=strict,
             skipinitialspace=is_spaced,
             quoting=csv.QUOTE_NONE if quotes_are_data else csv.QUOTE_MINIMAL,
         )
+
+    def split(self, separator: str, **rules: bool) -> Iterator[tuple[int, list[str]]]:
+        """Yield the number of the line that each row starts on, and its cells. The rules are those of `reader`."""
+        reader = self.reader(separator, **rules)
         first_line = 1
         try:
             for cells in reader:

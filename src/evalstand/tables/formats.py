@@ -5,10 +5,10 @@ from itertools import islice
 from pathlib import Path
 
 from evalstand.base.errors import UsageError, choices
+from evalstand.tables import limits
 from evalstand.tables.data_file import DataFile
 from evalstand.tables.delimited import read_csv, read_tsv
 from evalstand.tables.json_files import read_json, read_json_lines
-from evalstand.tables.limits import MOST_ROWS
 from evalstand.tables.rows import Row, column_key
 from evalstand.tables.yaml_files import read_yaml
 
@@ -64,9 +64,9 @@ def read_rows(
     if first is None:
         raise UsageError(f"{file.name} is empty. Add at least one row, or export it again.")
     yield first
-    yield from islice(rows, MOST_ROWS - 1)
+    yield from islice(rows, limits.MOST_ROWS - 1)
     if next(rows, None) is not None:
-        raise UsageError(f"{file.name} has more than {MOST_ROWS:,} rows. Split it into several files.")
+        raise limits.too_many_rows(file.name)
 
 
 def require_file(file: DataFile) -> None:

@@ -96,6 +96,8 @@ def _read_lines(file: DataFile) -> Iterator[Row]:
     if file.records is not None:
         given = file.option("records", file.records)
         raise UsageError(f"{name} has one row on each line, so {given} names nothing. Leave it out.")
+    if file.may_have_too_many_rows():
+        limits.require_few_rows(name, filter(None, map(str.strip, file.lines())))
     for number, line in enumerate(file.lines(), 1):
         # Joining files leaves the byte-order mark of each later one at the start of a line.
         text = line.removeprefix("\ufeff").rstrip()

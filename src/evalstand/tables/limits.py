@@ -5,6 +5,7 @@ docs/limits.md lists these limits. Each is far above real use.
 
 from collections.abc import Iterable
 from copy import copy
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from evalstand.base.errors import UsageError
@@ -82,6 +83,17 @@ def require_shallow(place: str, values: Iterable[Any]) -> None:
             next_level.extend(container.values() if type(container) is dict else container)
         values = next_level
     raise too_deep(place)
+
+
+def too_many_rows(name: str) -> UsageError:
+    """Return the error for a file with more rows than MOST_ROWS."""
+    return UsageError(f"{name} has more than {MOST_ROWS:,} rows. Split it into several files.")
+
+
+def require_few_rows(name: str, rows: Iterable[object]) -> None:
+    """Refuse a file before any of it is kept, given something cheap for each row. Reading that many takes minutes."""
+    if list(islice(rows, MOST_ROWS, MOST_ROWS + 1)):
+        raise too_many_rows(name)
 
 
 def too_long(place: str) -> UsageError:
