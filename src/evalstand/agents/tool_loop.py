@@ -28,8 +28,8 @@ from typing import (
 
 from evalstand.authoring.blocking import answer_of
 from evalstand.authoring.conversation import Conversation, Turn
+from evalstand.authoring.copying import snapshot
 from evalstand.authoring.identity import BuiltIn
-from evalstand.authoring.scope import snapshot
 from evalstand.authoring.scoring import name_of
 from evalstand.authoring.spans import trace
 from evalstand.authoring.tool_calls import ToolCall, parse_arguments

@@ -13,8 +13,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
 from evalstand.authoring.blocking import answer_of
+from evalstand.authoring.copying import snapshot
 from evalstand.authoring.evidence import Exchange
-from evalstand.authoring.scope import Scope, reports_usage, snapshot
+from evalstand.authoring.scope import Scope, reports_usage
 from evalstand.authoring.spans import milliseconds_since, record_call, trace
 from evalstand.authoring.tool_calls import ToolCall, as_tool_call
 from evalstand.authoring.unseen import UNSEEN, unseen_answer

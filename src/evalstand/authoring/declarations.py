@@ -15,8 +15,8 @@ from pathlib import Path
 from traceback import walk_stack
 from typing import Any, NamedTuple
 
+from evalstand.authoring.copying import snapshot
 from evalstand.authoring.fixtures import Fixtures, fixtures_of
-from evalstand.authoring.scope import snapshot
 from evalstand.authoring.scoring import BoundScorer, Scorer, bind_scorer, name_of
 from evalstand.base import options
 from evalstand.base.errors import UsageError, choices

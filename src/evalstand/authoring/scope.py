@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import FrameType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from evalstand.authoring.calls import CallPolicy
 from evalstand.models import Score, Trace
@@ -123,35 +123,3 @@ def unobserved() -> Iterator[None]:
         yield
     finally:
         observing.is_paused = was_paused
-
-
-def snapshot(value: Any) -> Any:
-    """Copy nested lists, dicts and sets, which user code may go on to change. Other objects are shared.
-
-    `copy.deepcopy` would be slower, and would copy clients and connections too.
-    """
-    if type(value) not in (list, dict, set):
-        return value
-    try:
-        return _copy(value, {})
-    except RecursionError:
-        return value
-
-
-def _copy(value: Any, copies: dict[int, Any]) -> Any:
-    """Copy one value. `copies` holds each container copied so far, by id, since one may contain itself."""
-    kind = type(value)
-    if kind is set:
-        return set(value)
-    if kind is not list and kind is not dict:
-        return value
-    identity = id(value)
-    if identity in copies:
-        return copies[identity]
-    copy: Any = kind()
-    copies[identity] = copy
-    if kind is list:
-        copy.extend([_copy(item, copies) for item in value])
-    else:
-        copy.update({key: _copy(item, copies) for key, item in value.items()})
-    return copy

@@ -34,6 +34,10 @@ class BoundScorer:
     defaults: tuple[Any, ...] = ()  # of positional-only parameters, which cannot be skipped to reach a later one
 
     @property
+    def takes_case(self) -> bool:
+        return _CASE in self.positional or ("case", _CASE) in self.keywords
+
+    @property
     def takes_ctx(self) -> bool:
         return _CTX in self.positional or ("ctx", _CTX) in self.keywords
 

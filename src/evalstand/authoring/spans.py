@@ -14,7 +14,8 @@ from functools import wraps
 from types import TracebackType
 from typing import Any, NamedTuple, TypeVar, cast
 
-from evalstand.authoring.scope import current_scope, snapshot
+from evalstand.authoring.copying import snapshot
+from evalstand.authoring.scope import current_scope
 from evalstand.models import Trace, describe_error
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])

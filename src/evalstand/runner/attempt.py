@@ -9,18 +9,20 @@ import inspect
 import sys
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from traceback import walk_stack
 from types import FrameType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from evalstand.authoring.blocking import is_async
 from evalstand.authoring.context import Context
-from evalstand.authoring.scope import Scope, current_scope, snapshot
+from evalstand.authoring.copying import own_copy
+from evalstand.authoring.scope import Scope, current_scope
 from evalstand.authoring.scoring import as_score, is_built_in
 from evalstand.base.threads import ThreadCall, ThreadPool
-from evalstand.models import Result, Score, status_of
+from evalstand.models import Case, Result, Score, status_of
 from evalstand.record.payloads import (
     AttachmentEncoder,
     CasePayload,
@@ -45,6 +47,8 @@ _NEEDS_MAIN_THREAD = ("can only be used in that same thread", "only works in mai
 _GRACE_SECONDS = 1.0  # for a cancelled task to stop its commands, before its sandbox is taken away
 _SHORTEST_TIMER_SECONDS = 0.01
 
+_Offered: TypeAlias = tuple[Any, Any, Case, Context | None]  # to a scorer: the output, the expected value, case and ctx
+
 
 class AttemptReport(NamedTuple):
     """A finished Attempt, with what its Run must know in order to go on."""
@@ -63,11 +67,14 @@ class PreparedEval:
         self.declared = declared
         self.experiment = run.experiment
         self.timeout = run.timeout
+        self.scorer_timeout = None
         self.project = workspace.project
         self.packer = workspace.packer
         self.threads = threads
         self.task_is_async = is_async(declared.task)
         self.needs_context = plan.uses_context
+        # Whether the user's code is given the Case itself, and so could change what other Attempts get.
+        self.shows_case = plan.uses_context or bool(declared.columns) or any(s.takes_case for s in declared.scorers)
         has_sandbox = self.needs_context and run.experiment.sandbox is not None
         self.needs_resources = plan.replay is None and (has_sandbox or bool(declared.fixtures.managers))
         # The positions of the scorers that need no thread. Any other might be slow, and add to other tasks' latency.
@@ -129,12 +136,14 @@ class RunningAttempt:
         self._position = position
         self._on_finished = on_finished
         self._case = prepared.plan.cases.items[position.case_position]
+        if prepared.shows_case:
+            self._case = own_copy(self._case)
         self._scope = Scope(position.repeat)
         self._attachments = AttachmentEncoder(prepared.packer, slot)
         self._context: Context | None = None
         self._replay: Replay | None = None
         self._resources: AttemptResources | None = None
-        self._thread_call: ThreadCall[Any] | None = None  # while a sync task runs
+        self._thread_call: ThreadCall[Any] | None = None  # while a sync task or scorer runs
         self._timer: asyncio.TimerHandle | None = None
         self._is_abandoned = False  # it timed out or was cancelled, so what the user's code still gives is dropped
         self._is_cancelled = False
@@ -190,7 +199,7 @@ class RunningAttempt:
         experiment = self._eval.experiment
         return Context(
             model=experiment.model,
-            params=snapshot(experiment.params),
+            params=own_copy(experiment.params),
             case=self._case,
             repeat=self._position.repeat,
             _on_model_read=self._eval.note_model_used,
@@ -230,7 +239,7 @@ class RunningAttempt:
     async def _perform_and_score(self) -> bool:
         """Run the user's task and scorers. Return False if the Attempt was abandoned meanwhile."""
         self._attach_case()
-        self._started_at = time.time()
+        self._started_at, self._began = time.time(), time.perf_counter()
         if self._replay is not None:
             self._take_replayed(self._replay)
         elif self._failure is None:  # or else its resources did not open
@@ -245,7 +254,7 @@ class RunningAttempt:
         """Call the task within its timeout, and keep its latency, and its output or else how it failed."""
         prepared, timeout = self._eval, self._eval.timeout
         keywords = {"ctx": self._context} if prepared.declared.task_takes_ctx else {}
-        given = snapshot(self._case.input)  # so that a task that appends to its messages spoils no other repeat
+        given = own_copy(self._case.input)  # so that a task that appends to its messages spoils no other repeat
         failure, ended_at = None, None
         self._began = time.perf_counter()
         if timeout:
@@ -274,7 +283,7 @@ class RunningAttempt:
         if failure is None:
             self._attach_output()
             if timeout and self._latency_ms > timeout * 1000:  # it kept the loop from firing the timer
-                self._failure = Failure(_timeout_message(timeout), [])
+                self._failure = Failure(_timeout_message("task", timeout), [])
 
     def _take_replayed(self, replay: Replay) -> None:
         self._output, self._failure, self._latency_ms = replay.output, replay.failure, replay.latency_ms
@@ -299,21 +308,22 @@ class RunningAttempt:
             self._timer = asyncio.get_running_loop().call_later(delay, self._on_timer, timeout)
             return
         self._is_abandoned = True
-        self._failure = Failure(_timeout_message(timeout), user_frames(self._task_stack(), self._eval.project))
+        frames = user_frames(self._stack_of(self.task), self._eval.project)
+        self._failure = Failure(_timeout_message("task", timeout), frames)
         if self._resources is None:
             self._record()
         else:
             self._ended.set()  # `run` records it, once the resources are closed
         self.task.cancel()
 
-    def _task_stack(self) -> Iterator[tuple[FrameType, int]]:
-        """Yield where the task is now, outermost frame first: in its thread, or else at its `await`."""
+    def _stack_of(self, task: asyncio.Task[Any]) -> Iterator[tuple[FrameType, int]]:
+        """Yield where the user's code is now, outermost frame first: in its thread, or else at its `await`."""
         thread_id = self._thread_call.thread_id if self._thread_call else None
         innermost = sys._current_frames().get(thread_id) if thread_id else None
         if innermost:
             yield from reversed(list(walk_stack(innermost)))
             return
-        coroutine: Any = self.task.get_coro()
+        coroutine: Any = task.get_coro()
         while frame := getattr(coroutine, "cr_frame", None):
             yield frame, frame.f_lineno
             coroutine = coroutine.cr_await
@@ -327,7 +337,7 @@ class RunningAttempt:
             names = distinct_names([scorer.name for scorer in prepared.declared.scorers])
             self._scores = [*(Score(name, error=replay.unscorable) for name in names), *scope.checks]
             return
-        offered = (self._output, snapshot(self._case.expected), self._case, self._context)
+        offered = (self._output, own_copy(self._case.expected), self._case, self._context)
         # A Score that rests on a guess about unreported tool calls is unmeasured. Some of the task's taint them all.
         if scope.guesses:
             scope.guesses = tuple(guess for guess in scope.guesses if guess.is_lasting)
@@ -335,18 +345,10 @@ class RunningAttempt:
         scores = []
         for position, scorer in enumerate(prepared.declared.scorers):
             scope.scorer = scorer.name
-            try:
-                if position in prepared.scorers_on_loop:
-                    answer = scorer(offered)
-                else:
-                    answer = await self._score_in_thread(position, partial(scorer, offered))
-                while type(answer) is not Score and inspect.isawaitable(answer):
-                    answer = await answer
-                score = as_score(scorer.name, answer)
-            except BaseException as error:
-                failure = failure_of(error, prepared.project)
-                metadata = {"frames": failure.frames} if failure.frames else {}
-                score = Score(scorer.name, error=failure.message, metadata=metadata)
+            if prepared.scorer_timeout:
+                score = await self._call_scorer_within(prepared.scorer_timeout, position, offered)
+            else:
+                score = await self._call_scorer(position, offered)
             if scope.guesses:
                 score = Score(score.scorer_name, error=scope.guesses[0].reason)
                 scope.guesses = guesses_of_task
@@ -358,10 +360,46 @@ class RunningAttempt:
         scores += scope.checks
         self._scores = scores if len(scores) < 2 else _with_distinct_names(scores)
 
+    @interruptible
+    async def _call_scorer(self, position: int, offered: _Offered) -> Score:
+        """Return one scorer's Score, which has an error if the scorer raised."""
+        scorer = self._eval.declared.scorers[position]
+        try:
+            if position in self._eval.scorers_on_loop:
+                answer = scorer(offered)
+            else:
+                answer = await self._score_in_thread(position, partial(scorer, offered))
+            while type(answer) is not Score and inspect.isawaitable(answer):
+                answer = await answer
+            return as_score(scorer.name, answer)
+        except BaseException as error:
+            return _broken_score(scorer.name, failure_of(error, self._eval.project))
+
+    async def _call_scorer_within(self, timeout: float, position: int, offered: _Offered) -> Score:
+        """Call a scorer in an asyncio task of its own, so that the next can go on even if this one never stops."""
+        scoring = asyncio.create_task(self._call_scorer(position, offered))
+        began = self._elapsed_ms(time.perf_counter())
+
+        def seconds_left() -> float:
+            return timeout - (self._elapsed_ms(time.perf_counter()) - began) / 1000
+
+        try:
+            while not scoring.done() and seconds_left() > 0 and not self._is_abandoned:
+                with suppress(asyncio.CancelledError):  # clean-up code of the user's may cancel every task
+                    await asyncio.wait([scoring], timeout=max(seconds_left(), _SHORTEST_TIMER_SECONDS))
+            if scoring.done() and not scoring.cancelled():
+                return scoring.result()
+            frames = user_frames(self._stack_of(scoring), self._eval.project)
+            return _broken_score(self._scope.scorer or "", Failure(_timeout_message("scorer", timeout), frames))
+        finally:
+            self._thread_call = None
+            scoring.cancel()
+
     async def _score_in_thread(self, position: int, call_scorer: Callable[[], Any]) -> Any:
         """Return a sync scorer's answer. One that turns out to need the main thread is called there from then on."""
-        call = self._eval.threads.start(call_scorer)
+        call = self._thread_call = self._eval.threads.start(call_scorer)
         await call.done
+        self._thread_call = None
         if call.error is None:
             return call.value
         if not any(words in str(call.error) for words in _NEEDS_MAIN_THREAD):
@@ -477,8 +515,12 @@ class RunningAttempt:
         self._attachments.add_columns(cells)
 
 
-def _timeout_message(timeout: float) -> str:
-    return f"TimeoutError: the task did not finish within {timeout:g} s"
+def _timeout_message(what: str, timeout: float) -> str:
+    return f"TimeoutError: the {what} did not finish within {timeout:g} s"
+
+
+def _broken_score(name: str, failure: Failure) -> Score:
+    return Score(name, error=failure.message, metadata={"frames": failure.frames} if failure.frames else {})
 
 
 def _with_distinct_names(scores: list[Score]) -> list[Score]:

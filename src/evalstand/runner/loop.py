@@ -6,16 +6,19 @@ The runner's tasks share the loop with the user's, which may block it, call `sys
 import asyncio
 import os
 import signal
+import sys
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from traceback import walk_stack
 from types import CodeType, FrameType
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from evalstand.runner.user_code import is_user_path
 
 EXIT_INTERRUPTED = 130
+_EXIT_UNMEASURED = 2
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 _Value = TypeVar("_Value")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -63,6 +66,43 @@ def cancel_leftovers(loop: asyncio.AbstractEventLoop, seconds: float) -> None:
         task.cancel()
     with suppress(SystemExit):
         drive(loop, asyncio.wait(leftovers, timeout=seconds))
+    for task in asyncio.all_tasks(loop):
+        _never_finalise(task)
+
+
+def _never_finalise(task: asyncio.Task[Any]) -> None:
+    """Keep a task that ignores cancellation from ever being collected, even while Python exits.
+
+    Collecting it raises into its coroutine once more. A retry loop with a bare `except:` catches that too, finds no
+    event loop to wait on, and spins for ever.
+    """
+    import ctypes
+
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(task))
+
+
+@contextmanager
+def no_silent_exit() -> Iterator[None]:
+    """Make `os._exit(0)` end this process with code 2 during the block, since 0 says that the gates were met."""
+    real_exit, process_id = os._exit, os.getpid()
+
+    def exit_unmeasured(status: int) -> NoReturn:
+        if status % 256 == 0 and os.getpid() == process_id and os._exit is exit_unmeasured:
+            caller = sys._getframe(1)
+            message = (
+                f"Error: {caller.f_code.co_filename}:{caller.f_lineno} called os._exit({status}) before the evals had "
+                "finished, so no gate was applied. Remove that call; --resume keeps what had finished.\n"
+            )
+            with suppress(OSError):
+                os.write(2, os.fsencode(message))
+            status = _EXIT_UNMEASURED
+        real_exit(status)
+
+    os._exit = exit_unmeasured
+    try:
+        yield
+    finally:
+        os._exit = real_exit
 
 
 # Whether Ctrl-C may raise into the user's code beneath each marked function. The innermost mark decides.
@@ -88,17 +128,18 @@ class Interrupts:
         self.happened = False
         self.stop: Callable[[], None] = lambda: None  # whatever is in progress puts its own way to stop here
         self._loop = loop
+        self._previous: dict[int, Any] = {}  # the handler that each signal had before
 
     @contextmanager
     def handled(self) -> Iterator[None]:
         """Take over the signals during the block. Outside the main thread Python allows that to nobody."""
         is_main = threading.current_thread() is threading.main_thread()
-        numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
-        previous = {number: signal.signal(number, self._on_signal) for number in numbers}
+        if is_main:
+            self._previous = {number: signal.signal(number, self._on_signal) for number in _SIGNALS}
         try:
             yield
         finally:
-            for number, handler in previous.items():
+            for number, handler in self._previous.items():
                 signal.signal(number, handler)
 
     def request(self) -> None:
@@ -119,6 +160,31 @@ class Interrupts:
 
     def _stop_current(self) -> None:
         self.stop()  # looked up only now, since the Batch may have moved on since the signal
+
+
+class _Forking(threading.local):
+    """Gives a forked child, such as a `multiprocessing` worker, the signal handlers that it would have without us.
+
+    With ours it would outlive `terminate()`. The signals are held back during the fork, or an early one would be lost.
+    """
+
+    def before(self) -> None:
+        self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
+
+    def after(self) -> None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
+
+    def after_in_child(self) -> None:
+        for number in _SIGNALS:
+            owner = getattr(signal.getsignal(number), "__self__", None)
+            if isinstance(owner, Interrupts):
+                signal.signal(number, owner._previous[number])
+        self.after()
+
+
+if hasattr(os, "register_at_fork"):
+    _forking = _Forking()
+    os.register_at_fork(before=_forking.before, after_in_parent=_forking.after, after_in_child=_forking.after_in_child)
 
 
 def _is_in_user_code(innermost: FrameType | None) -> bool:

@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, NoReturn
 
 from evalstand.authoring.context import Context
+from evalstand.authoring.copying import own_copy
 from evalstand.authoring.declarations import Experiment
-from evalstand.authoring.scope import Scope, snapshot
+from evalstand.authoring.scope import Scope
 from evalstand.base.errors import UsageError, choices
 from evalstand.base.project import Project
 from evalstand.base.sources import ABSENT
@@ -273,7 +274,7 @@ class _EndedContext(Context):
     __slots__ = ("refusal",)
 
     def __init__(self, experiment: Experiment, case: Case, scope: Scope) -> None:
-        super().__init__(experiment.model, snapshot(experiment.params), case, scope.repeat, _scope=scope)
+        super().__init__(experiment.model, own_copy(experiment.params), case, scope.repeat, _scope=scope)
         self.refusal: str | None = None
 
     @property

@@ -35,7 +35,7 @@ from evalstand.runner.load import (
     is_eval_file,
     load_cases,
 )
-from evalstand.runner.loop import Interrupts, cancel_leftovers
+from evalstand.runner.loop import Interrupts, cancel_leftovers, no_silent_exit
 from evalstand.runner.plan import EvalPlan, LoadedCases, Pairs, Planner, RunPlan, distinct_names, pair_up
 from evalstand.runner.request import BatchRequest
 from evalstand.runner.sources import Attribution, Observer
@@ -108,7 +108,7 @@ class Workspace:
         CallPolicy.active = self.policy
         folder = Path.cwd()
         try:
-            with _capturing(echo=not self.request.capture), self.observer.watching():
+            with _capturing(echo=not self.request.capture), self.observer.watching(), no_silent_exit():
                 yield
         finally:
             os.chdir(folder)  # a task may have left it
