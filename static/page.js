@@ -34,6 +34,9 @@
       const target = new URL(link.getAttribute("href"), `file:///${template.dataset.path}`);
       link.setAttribute("href", evalstand.link(target.pathname.slice(1), target.hash.slice(1)));
     }
+    for (const image of page.querySelectorAll("img, image, source")) {
+      for (const each of image.attributes) each.value = each.value.replace(/evalstand-image-\d+/g, (id) => document.getElementById(id).textContent);
+    }
     document.getElementById("page").replaceChildren(page);
     scrollTo(0, 0);
     start();

@@ -82,3 +82,11 @@ def test_a_lost_race_is_tried_again_from_a_project_in_a_sub_folder(origin, autho
     author.cli("-C", "sub", "publish", "--yes", "--prefix", "second", "--site", author.site, code=0)
     assert not hook.exists()
     assert {"first/index.html", "second/index.html"} <= published(origin)
+
+
+def test_it_warns_before_texts_replace_a_report_of_scores_only(author):
+    author.cli("publish", "--yes", "--scores-only", code=0)
+    assert "widens" not in author.cli("publish", "--yes", "--prefix", "other", code=0).text
+    assert "widens what is public" in author.cli("publish", code=2).err
+    assert "widens what is public" in author.cli("publish", "--yes", code=0).err
+    assert "widens" not in author.cli("publish", "--yes", code=0).text

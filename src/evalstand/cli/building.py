@@ -74,7 +74,7 @@ def _build_report(
         lines += [f"{name}: {reason}" for name, reason in built.reasons.items()]
         lines += [f"removed {path}" for path in built.removed]
     if single_file:
-        write_single_file(folder, single_file)
+        invocation.warn(write_single_file(project, folder, single_file))
         lines.append(f"Wrote {shown(single_file)}, {megabytes(single_file.stat().st_size)}.")
     else:
         lines.append(_work_done(built, folder))

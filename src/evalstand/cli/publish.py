@@ -12,9 +12,9 @@ from evalstand.cli.common import Invocation, command
 from evalstand.cli.site_options import SiteFlags, sample_options, scores_only_option, templates_option
 from evalstand.report import formatting as fmt
 from evalstand.report import paths
-from evalstand.results.documents import RunList
 from evalstand.site.build import BuildOptions, build
 from evalstand.site.builder import read_manifest
+from evalstand.site.images import SiteImages, images_of
 from evalstand.site.publishing import PagesBranch, limit_warnings, megabytes, sizes_of
 from evalstand.site.reading import Site
 
@@ -55,12 +55,22 @@ def publish(
     if remove:
         notice = f"The report will be removed from {place}. The branch's history still has it."
         invocation.agree(notice, "Remove", yes=yes)
-        changed, commit = pages.replace(None)
+        changed, commit = pages.replace(None, {})
         invocation.say([f"Removed the report from {place}." if changed else f"There is no report in {place}."])
     else:
         folder = site.resolve() if site else _build_for_publishing(invocation, site_flags)
-        invocation.agree(_notice(invocation, folder, place), "Publish", yes=yes)
-        changed, commit = pages.replace(folder)
+        if not read_manifest(folder).targets or not (folder / paths.OVERVIEW).is_file():
+            raise UsageError(f"{shown(folder)} is not a report. Name a folder that `evalstand build` made.")
+        images = images_of(folder, invocation.project.site)
+        invocation.warn(images.warnings)
+        if not BuildOptions.of_site(folder).scores_only and pages.holds_scores_only():
+            widening = (
+                f"The report in {place} holds scores only. This one widens what is public to every input and output. "
+                "To keep them out, publish with --scores-only."
+            )
+            invocation.warn([widening])
+        invocation.agree(_notice(invocation, folder, images, place), "Publish", yes=yes)
+        changed, commit = pages.replace(folder, images.added)
         invocation.say([f"Published to {place}." if changed else f"That report is already in {place}."])
         address = pages.address()
         if address:
@@ -84,21 +94,20 @@ def _build_for_publishing(invocation: Invocation, flags: SiteFlags) -> Path:
     return folder
 
 
-def _notice(invocation: Invocation, site: Path, place: str) -> str:
+def _notice(invocation: Invocation, site: Path, images: SiteImages, place: str) -> str:
     """Return the sentences that say what is about to become public."""
-    if not read_manifest(site).targets or not (site / paths.OVERVIEW).is_file():
-        raise UsageError(f"{shown(site)} is not a report. Name a folder that `evalstand build` made.")
     sizes = sizes_of(site)
     invocation.warn(limit_warnings(sizes))
     runs = sum(path.startswith("runs/") and path.endswith(".html") for path in sizes)
-    history: RunList = Site(site).document(paths.RUNS)
+    history = Site(site).history()
     cancelled = f", {runs - history['count']:,} of them cancelled" if runs > history["count"] else ""
     if BuildOptions.of_site(site).scores_only:
         held = "scores, costs, case ids, the names of scorers and checks, descriptions and notes, "
         held += "but no input, output, trace, log or error text"
     else:
         held = "every prompt, input, expected value, output, trace, log and error"
+    listed = f"So will {fmt.plural(len(images.files), 'image')}: {', '.join(images.files)}. " if images.files else ""
     return (
         f"{fmt.plural(runs, 'Run')} ({megabytes(sum(sizes.values()))}{cancelled}) will go to {place}, with {held}. "
-        "GitHub Pages makes that public, even for most private repositories."
+        f"{listed}GitHub Pages makes that public, even for most private repositories."
     )

@@ -8,6 +8,7 @@ from livereload.watcher import Watcher
 from tornado.httputil import split_host_and_port
 
 from evalstand.server.guards import Guarded, Refusal, Routes
+from evalstand.site.images import IMAGE_TYPES
 from evalstand.site.rendering import resource_folder
 
 _TYPES = {
@@ -15,7 +16,7 @@ _TYPES = {
     ".css": "text/css; charset=utf-8",
     ".js": "text/javascript; charset=utf-8",
     ".json": "application/json",
-    ".svg": "image/svg+xml",
+    **IMAGE_TYPES,
 }
 _POLICY = b"default-src 'none';"
 _NOT_FOUND_PAGE = (
@@ -67,7 +68,7 @@ class _SiteFileRoute(Guarded):
         if file.suffix == ".html":
             self._send_page(data)
         else:
-            self.set_header("Content-Type", _TYPES.get(file.suffix, "application/octet-stream"))
+            self.set_header("Content-Type", _TYPES.get(file.suffix.lower(), "application/octet-stream"))
             self.finish(data)
 
     head = get

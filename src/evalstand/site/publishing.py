@@ -4,23 +4,24 @@ Only files that an earlier manifest there lists are ever replaced or removed, so
 else's pages stay.
 """
 
+import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import chdir
+from functools import cached_property
 from os.path import getsize
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from evalstand.base.errors import UsageError
-from evalstand.base.git import FOLDER, GitError, RemoteBranch, TreeEntry
-from evalstand.site.builder import MANIFEST, parse_manifest, read_manifest
+from evalstand.base.git import FOLDER, GITHUB_FILE_BYTES, GitError, RemoteBranch, TreeEntry
+from evalstand.site.builder import MANIFEST, Manifest, parse_manifest, read_manifest
 
 _PREFIX = re.compile(r"[A-Za-z0-9][\w.-]*(/[A-Za-z0-9][\w.-]*)*", re.ASCII)  # Jekyll drops names with other starts
 _GITHUB = re.compile(r"github\.com[:/]([\w-]+)/([\w.-]+?)(\.git)?/?$")
 _MOST_SITE_BYTES = 10**9
-_MOST_FILE_BYTES = 100 * 2**20
 
 
 def sizes_of(site: Path) -> dict[str, int]:
@@ -37,7 +38,7 @@ def limit_warnings(sizes: dict[str, int]) -> list[str]:
     warnings = [
         f"{path} is {megabytes(size)}, and GitHub refuses a file over 100 MiB."
         for path, size in sizes.items()
-        if size > _MOST_FILE_BYTES
+        if size > GITHUB_FILE_BYTES
     ]
     if (whole := sum(sizes.values())) > _MOST_SITE_BYTES:
         warnings.append(f"The report is {megabytes(whole)}, and GitHub Pages takes 1 GB.")
@@ -72,9 +73,20 @@ class PagesBranch(RemoteBranch):
         folder = "" if repository.lower() == host else f"{repository}/"
         return f"https://{host}/{folder}{self._prefix}"
 
-    def replace(self, site: Path | None) -> Pushed:
-        """Replace the published report with a built site, or with None remove it."""
-        new = self._imported(site) if site else {}
+    @cached_property
+    def _first_tip(self) -> str | None:
+        return self.fetch()
+
+    def holds_scores_only(self) -> bool:
+        """Return whether the report that is published now was built with `--scores-only`."""
+        files = self.git.entries(self._first_tip, recursive=True) if self._first_tip else {}
+        manifest = self._published_manifest(files)
+        return manifest is not None and bool(manifest.options.get("scores_only"))
+
+    def replace(self, site: Path | None, added: Mapping[str, Path]) -> Pushed:
+        """Replace the published report with a built site and the images `added` to it, or with None remove it."""
+        built = self._imported(site) if site else {}
+        stored = self.git.add_files(list(added.values())) if added else {}
         has_changed = False
 
         def commit_on(tip: str | None) -> str | None:
@@ -82,6 +94,11 @@ class PagesBranch(RemoteBranch):
             old = self.git.entries(tip, recursive=True) if tip else {}
             ours = self._published(old)
             kept = {path: entry for path, entry in old.items() if path not in ours}
+            # An image that someone has committed there themselves stays theirs.
+            images = {
+                path: stored[file] for path, file in added.items() if kept.get(self._prefix + path) != stored[file]
+            }
+            new = built | self._with_manifest(site, images) if site and images else built
             self._require_room(new, kept)
             files = kept | new
             # Without it Jekyll would run. A branch that exists may be relying on that, so only a new one gets it.
@@ -95,7 +112,7 @@ class PagesBranch(RemoteBranch):
                 title += f" in {self._prefix}"
             return self.git.commit(self._tree(files), tip, f"{title}\n")
 
-        tip = self.advance(self.fetch(), commit_on)
+        tip = self.advance(self._first_tip, commit_on)
         return Pushed(has_changed, tip)
 
     def _imported(self, site: Path) -> dict[str, TreeEntry]:
@@ -119,13 +136,26 @@ class PagesBranch(RemoteBranch):
             self.git.ask("update-ref", "-d", f"refs/heads/{scratch}")
         return {f"{self._prefix}{path}": entries[path] for path in (MANIFEST, *read_manifest(site).files())}
 
+    def _with_manifest(self, site: Path, images: dict[str, TreeEntry]) -> dict[str, TreeEntry]:
+        """Return added images by their paths on the branch, with a manifest by which a later report replaces them."""
+        manifest = json.loads((site / MANIFEST).read_bytes())
+        manifest["targets"]["added images"] = {"inputs": {}, "outputs": {path: images[path].id for path in images}}
+        files = images | {MANIFEST: self.git.add_text(json.dumps(manifest))}
+        return {f"{self._prefix}{path}": entry for path, entry in files.items()}
+
+    def _published_manifest(self, files: dict[str, TreeEntry]) -> Manifest | None:
+        entry = files.get(f"{self._prefix}{MANIFEST}")
+        if entry is None:
+            return None
+        [data] = self.git.contents([entry.id])
+        return parse_manifest(data)
+
     def _published(self, files: dict[str, TreeEntry]) -> set[str]:
         """Return those of the branch's files that belong to the report that is there."""
-        manifest = files.get(f"{self._prefix}{MANIFEST}")
+        manifest = self._published_manifest(files)
         if manifest is None:
             return set()
-        [data] = self.git.contents([manifest.id])
-        return {f"{self._prefix}{path}" for path in (MANIFEST, *parse_manifest(data).files())}
+        return {f"{self._prefix}{path}" for path in (MANIFEST, *manifest.files())}
 
     def _require_room(self, new: dict[str, TreeEntry], kept: dict[str, TreeEntry]) -> None:
         """Raise UsageError if a new file or folder would take the place of one that is not ours."""

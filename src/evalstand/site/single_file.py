@@ -2,7 +2,7 @@
 
 import re
 from base64 import b64encode
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,6 +15,7 @@ from evalstand.record.catalog import Catalog
 from evalstand.report.paths import OVERVIEW, run_link
 from evalstand.site.build import BuildOptions, build
 from evalstand.site.builder import read_manifest
+from evalstand.site.images import IMAGE_TYPES, OUR_ASSET, images_of, replace_images
 from evalstand.site.scripts import SCRIPT_END, SCRIPT_START
 
 _BODY = re.compile(rb"<body[^>]*>(.*)</body>", re.DOTALL)
@@ -57,32 +58,44 @@ def write_runs(project: Project, catalog: Catalog, run_ids: list[str], file: Pat
     with TemporaryDirectory(prefix="evalstand-") as folder:
         site = Path(folder) / "site"
         build(project, catalog, site, BuildOptions(run_ids=run_ids), is_shared=False)
-        write_single_file(site, file, run_link(run_ids[0]) if len(run_ids) == 1 else OVERVIEW)
+        write_single_file(project, site, file, run_link(run_ids[0]) if len(run_ids) == 1 else OVERVIEW)
 
 
-def write_single_file(site: Path, file: Path, first: str = OVERVIEW) -> None:
-    """Write a site as one file. `first` is the page that it opens at, which needs no script."""
+def write_single_file(project: Project, site: Path, file: Path, first: str = OVERVIEW) -> list[str]:
+    """Write a site as one file, and return warnings of what it lacks. It opens at `first`, which needs no script."""
+    images = images_of(site, project.site)
+    addresses = {path: _data_address(source) for path, source in images.files.items()}
     file.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(file, _parts(site, first))
+    write_atomically(file, _parts(site, first, addresses))
+    return images.warnings
 
 
-def _parts(site: Path, first: str) -> Iterator[bytes]:
-    """Yield the file piece by piece, so that it is never in memory whole."""
+def _data_address(image: Path) -> str:
+    return f"data:{IMAGE_TYPES[image.suffix.lower()]};base64,{b64encode(image.read_bytes()).decode()}"
+
+
+def _parts(site: Path, first: str, images: Mapping[str, str]) -> Iterator[bytes]:
+    """Yield the file piece by piece, so that it is never in memory whole. `images` are `data:` addresses, by path."""
     files = sorted(read_manifest(site).files())
-    assets = {Path(path).suffix: (site / path).read_bytes() for path in files if path.startswith("assets/")}
-    style, script = _inline(assets[".css"]), _inline(assets[".js"])
-    page = _page_parts(site, first)
+    assets = {Path(path).suffix: path for path in files if OUR_ASSET.fullmatch(path)}
+    style = _inline(_with_images(site, assets[".css"], images))
+    script = _inline((site / assets[".js"]).read_bytes())
+    page = _page_parts(_with_images(site, first, images))
     yield _HEAD % {
         b"script_hash": _policy_hash(script),
         b"style_hash": _policy_hash(style),
         b"title": page.title,
-        b"icon": b64encode(assets[".svg"]),
+        b"icon": b64encode((site / assets[".svg"]).read_bytes()),
         b"style": style,
     }
     yield b'<body data-first="%s">\n<div id="page">%s</div>\n' % (first.encode(), page.body)
+    # A logo is on every page. So the templates only name each image, and static/page.js puts it in.
+    names = {path: f"evalstand-image-{number}" for number, path in enumerate(images)}
+    for path, name in names.items():
+        yield f'<script type="text/plain" id="{name}">{images[path]}</script>\n'.encode()
     for path in files:
         if path.endswith(".html"):
-            page = _page_parts(site, path)
+            page = _page_parts(_with_images(site, path, names))
             yield b'<template data-path="%s"><title>%s</title>%s</template>\n' % (path.encode(), page.title, page.body)
         elif path.endswith(".js") and not path.startswith("assets/"):
             data = (site / path).read_bytes().removeprefix(SCRIPT_START).removesuffix(SCRIPT_END)
@@ -100,7 +113,12 @@ def _policy_hash(code: bytes) -> bytes:
     return b"'sha256-%s'" % b64encode(sha256(code).digest())
 
 
-def _page_parts(site: Path, path: str) -> _PageParts:
-    html = (site / path).read_bytes()
+def _with_images(site: Path, path: str, addresses: Mapping[str, str]) -> bytes:
+    """Return a page or a style sheet, with new addresses for its images."""
+    data = (site / path).read_bytes()
+    return replace_images(data.decode(), path, addresses.get).encode() if addresses else data
+
+
+def _page_parts(html: bytes) -> _PageParts:
     title, body = _TITLE.search(html), _BODY.search(html)
     return _PageParts(title[1] if title else b"evalstand", body[1] if body else html)
