@@ -23,13 +23,15 @@ BUILT_INS = [
     ("last_number", scorers.last_number, 7),
     ("multiple_choice", scorers.multiple_choice, "B"),
     ("json_fields", scorers.json_fields(), {"n": 1}),
+    ("contains", scorers.any_of(scorers.contains), ["x", "y"]),
+    ("mrr", scorers.mrr, ["x"]),
     ("json_schema", scorers.json_schema({"uniqueItems": True, "maxProperties": 1}), None),
 ]
 each_built_in = pytest.mark.parametrize(("name", "function", "expected"), BUILT_INS, ids=[row[0] for row in BUILT_INS])
 
 
 def awkward_outputs(size):
-    for unit in ["1", "1,", "a", " ", ".", "```", "[", "Answer: A or ", "\u0301\u0316"]:
+    for unit in ["1", "1,", "a", " ", ".", "```", "[", "Answer: A or ", "\u0301\u0316", "<think>", "\\frac{"]:
         yield "x" + unit * (size // len(unit)) + "x"
     yield "1" * size
     yield [{"n": n} for n in range(size // 10)]

@@ -101,7 +101,51 @@ def test_an_expected_value_without_a_number_is_a_fault_of_the_dataset(compare, e
         ("1,2,3", 3),
         ("-1,2,3", 3),
         ("1.5,2.5", 2.5),
-        ("1,2345", 2345),
+        ("It is 5/8.", 0.625),
+        ("10 / 16", "5/8"),
+        ("1/3", 1 / 3),
+        ("1/3", Fraction(2, 6)),
+        (r"\boxed{-\dfrac{3}{4}}", -0.75),
+        (r"\frac12", 0.5),
+        (r"2\frac{1}{2}", 2.5),
+        ("2 1/2 cups", 2.5),
+        ("2½", 2.5),
+        ("¾", 0.75),
+        (r"60 \frac{\text{km}}{\text{h}}", 60),
+        ("$5/day", 5),
+        (r"2 \times 10^{6}", 2_000_000),
+        ("2.5 x 10^-3", 0.0025),
+        ("2·10⁶", 2_000_000),
+        ("2^10", 1024),
+        ("2**-1", 0.5),
+        (r"90^\circ", 90),
+        (r"90^{\circ}", 90),
+        ("90 000", 90_000),
+        ("1\u00a0234\u00a0567.5", 1_234_567.5),
+        (r"90\,000", 90_000),
+        ("90'000", 90_000),
+        ("1,00,000", 100_000),
+        ("in 2020 100 came", 100),
+        ("$2.5 million", 2_500_000),
+        (r"3 \text{ Billion}", 3 * 10**9),
+        ("2 hundred thousand", 200_000),
+        ("2 million 500 thousand", 2_500_000),
+        ("5 millionaires", 5),
+        ("7 dozen", 7),
+        ("$5M", 5_000_000),
+        ("40k", 40_000),
+        ("5m", 5),
+        ("答案是3万5000元", 35_000),
+        ("1億2000万", 120_000_000),
+        ("5千克", 5),
+        ("3 млн", 3_000_000),
+        ("٣٫٥", 3.5),
+        ("١٬٢٠٠", 1200),
+        ("１，２００．５", 1200.5),
+        ("‑5", -5),
+        ("答案是负5", -5),
+        ("It is negative 5.", -5),
+        ("8 minus 5", 5),
         ("12kg", 12),
         ("1,000kg", 1000),
         ("about .5", 0.5),
@@ -113,6 +157,70 @@ def test_an_expected_value_without_a_number_is_a_fault_of_the_dataset(compare, e
 )
 def test_last_number_reads_what_chat_models_write(output, number):
     assert last_number(output, number).passed is True
+
+
+@pytest.mark.parametrize("compare", [close_to(), last_number])
+@pytest.mark.parametrize(
+    ("output", "expected"),
+    [
+        ("1/8", "5/8"),
+        (r"\frac{3}{4}", r"\frac{1}{4}"),
+        (r"2 \times 10^{6}", r"9 \times 10^{6}"),
+        ("90 000", "4 000"),
+        ("2 million", 2),
+        ("3万", 3),
+        ("10²", 10),
+        ("2½", 2),
+        ("‐5", 5),
+    ],
+)
+def test_part_of_a_number_is_not_taken_for_the_whole(compare, output, expected):
+    assert compare(output, expected).passed is False
+
+
+UNCERTAIN = [
+    "7,5",
+    "7{,}5",
+    "1,2345",
+    "1.234,56",
+    "1 234,567",
+    "1.2.3",
+    "3:30",
+    "2024-05-01",
+    "1/2/2024",
+    "5/0",
+    "300K",
+]
+UNCERTAIN += [
+    "2π",
+    "2 pi",
+    "pi/2",
+    "x/2",
+    "(a+b)/2",
+    "√2",
+    "sqrt(2)",
+    "2^n",
+    "2^0.5",
+    "101_2",
+    "3分之2",
+    "2 and a half",
+]
+UNCERTAIN += [
+    r"2\pi",
+    r"2\sqrt{3}",
+    r"\sqrt[3]{2}",
+    r"\frac{\pi}{2}",
+    r"\frac{\sqrt{3}}{2}",
+    r"0.\overline{3}",
+    r"\log_2 8",
+]
+
+
+@pytest.mark.parametrize("compare", [close_to(abs_tol=10**9), last_number])
+def test_a_number_that_is_not_certain_fails_as_an_output_and_is_an_error_as_expected(compare):
+    for text in UNCERTAIN:
+        assert "with certainty" in compare(f"So it is {text}.", 2).metadata["reason"], text
+        assert "Give the case" in compare("2", text).error, text
 
 
 def test_last_number_reads_the_expected_side_in_the_same_way():
@@ -131,7 +239,7 @@ def test_any_amount_is_read_back_from_a_sentence(units, cents):
     assert last_number(f"After 3 days: ${units:,}.{cents:02}.", f"{units}.{cents:02}").passed is True
 
 
-@given(st.text(alphabet="019٤,.-−+eEx$^{}\\_ "))
+@given(st.text(alphabet="019٤,.-−+eEx$^{}\\_ /*万k²½"))
 def test_any_text_with_a_number_equals_itself(text):
     assert last_number(text, text).passed is not False
     assert close_to()(text, text).passed is not False

@@ -9,6 +9,8 @@ from evalstand.base.errors import UsageError
 
 NEED_A_MODEL = {"judge", "factuality"}
 FACTORIES = {"regex_match", "close_to", "json_fields"}
+# Right answers that 1.0.2 fails.
+PASS_HERE = [("normalised_exact", "it’s"), ("normalised_exact", "東京。"), ("close_to", "1 000"), ("close_to", "1/2")]
 
 
 def rows_of(path):
@@ -33,6 +35,9 @@ def test_right_answers_of_1_0_2_are_matched(samples):
     rows = [row for row in samples if "wrong_in_1_0_2" not in row]
     assert len(rows) > 100
     for row in rows:
+        if (row["scorer"], row["output"]) in PASS_HERE:
+            assert (row["passed"], score(row).passed) == (False, True)
+            continue
         if row.get("raises_at_construction"):
             with pytest.raises(UsageError):
                 score(row)

@@ -1,4 +1,4 @@
-"""The built-in scorers: for text, numbers, multiple choice and JSON, and judges that ask a model.
+"""The built-in scorers: for text, numbers, multiple choice, JSON and retrieval, and judges that ask a model.
 
 Code in this package keeps to four rules:
 
@@ -12,16 +12,19 @@ Code in this package keeps to four rules:
 """
 
 from evalstand.authoring.scoring import Scorer, scorer
+from evalstand.scorers.alternatives import any_of
 from evalstand.scorers.choice import multiple_choice
 from evalstand.scorers.fuzzy import levenshtein, ratio
 from evalstand.scorers.json_field import json_fields, parse_object
 from evalstand.scorers.llm import factuality, judge
 from evalstand.scorers.numeric import close_to, last_number, parse_number
+from evalstand.scorers.retrieval import mrr, ndcg_at, precision_at, recall_at
 from evalstand.scorers.schema import json_schema
 from evalstand.scorers.text import contains, exact, normalised_exact, regex_match
 
 __all__ = [
     "Scorer",
+    "any_of",
     "close_to",
     "contains",
     "exact",
@@ -31,11 +34,15 @@ __all__ = [
     "judge",
     "last_number",
     "levenshtein",
+    "mrr",
     "multiple_choice",
+    "ndcg_at",
     "normalised_exact",
     "parse_number",
     "parse_object",
+    "precision_at",
     "ratio",
+    "recall_at",
     "regex_match",
     "scorer",
 ]

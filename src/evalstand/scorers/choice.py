@@ -16,6 +16,7 @@ from itertools import pairwise
 from typing import Any
 
 from evalstand.models import Score
+from evalstand.scorers.reasoning import split_reply
 from evalstand.scorers.reasons import failure, listed, unusable_expected
 from evalstand.scorers.text import text_of
 
@@ -141,8 +142,7 @@ def _lone_letter(text: str) -> str | None:
 
 def _plain_reply(text: str) -> str:
     """Return the reply without its thinking, its Markdown and LaTeX, or the middle of a very long one."""
-    after_thinking = text.rpartition("</think>")[2]
-    text = after_thinking.partition("<think>")[0].strip()  # a block that was never closed is thinking too
+    text = split_reply(text).answer.strip()
     if len(text) > 2 * _READ_AT_EACH_END:
         # Cut at spaces, or what is left of a word could pass for a letter.
         start = text[:_READ_AT_EACH_END].rpartition(" ")[0]

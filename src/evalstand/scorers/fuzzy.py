@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from evalstand.models import Score
-from evalstand.scorers.reasons import unusable_expected
+from evalstand.scorers.reasoning import answer_of
+from evalstand.scorers.reasons import list_hint, unusable_expected
 from evalstand.scorers.text import normal_forms
 
 __all__ = ["levenshtein", "ratio"]
@@ -19,11 +20,12 @@ def levenshtein(output: Any, expected: Any) -> Score:
 
     if expected is None:
         return unusable_expected("levenshtein", expected, "some text to compare with")
-    given, wanted = normal_forms(output, expected)
+    given, wanted = normal_forms(answer_of(output, expected), expected)
     edits = _bounded_distance(Levenshtein.distance, given, wanted)
     if edits is None:
         return _too_long("levenshtein", given, wanted)
-    return Score("levenshtein", 1 - edits / max(len(given), len(wanted), 1), metadata={"distance": edits})
+    metadata = {"distance": edits, **list_hint("levenshtein", output, expected)}
+    return Score("levenshtein", 1 - edits / max(len(given), len(wanted), 1), metadata=metadata)
 
 
 def ratio(output: Any, expected: Any) -> Score:
@@ -32,12 +34,12 @@ def ratio(output: Any, expected: Any) -> Score:
 
     if expected is None:
         return unusable_expected("ratio", expected, "some text to compare with")
-    given, wanted = normal_forms(output, expected)
+    given, wanted = normal_forms(answer_of(output, expected), expected)
     unshared = _bounded_distance(Indel.distance, given, wanted)
     if unshared is None:
         return _too_long("ratio", given, wanted)
     total = len(given) + len(wanted)
-    return Score("ratio", (total - unshared) / total if total else 1.0)
+    return Score("ratio", (total - unshared) / total if total else 1.0, metadata=list_hint("ratio", output, expected))
 
 
 def _bounded_distance(distance: Callable[..., int], given: str, wanted: str) -> int | None:

@@ -5,14 +5,16 @@ The JSON may be bare text, a fenced Markdown block, or an object that stands for
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import fields, is_dataclass
+import sys
+from collections.abc import Callable, Iterator
 from decimal import Decimal
-from enum import Enum
+from itertools import repeat
 from typing import Any
 
 from evalstand.authoring.scoring import Scorer
 from evalstand.models import Score
+from evalstand.scorers.model_objects import SPELLINGS, Spelling, as_python, is_parsed_from, unwrapped
+from evalstand.scorers.reasoning import answer_of
 from evalstand.scorers.reasons import listed, shortened, unusable_expected
 from evalstand.scorers.text import normal_forms, text_of
 
@@ -43,21 +45,35 @@ def json_fields(*, require_all: bool = False) -> Scorer:
 
 
 def _score_fields(output: Any, expected: Any, require_all: bool) -> Score:
-    """Do the work of the scorer that `json_fields` makes."""
-    expected_object = parse_object(expected)
+    """Do the work of the scorer that `json_fields` makes. Models are read in the spelling that matches best."""
+    best = _score_as_spelled(output, expected, require_all, as_python)
+    may_hold_model = "pydantic" in sys.modules and not (isinstance(output, str) and isinstance(expected, str))
+    for spelling in SPELLINGS[1:] if may_hold_model else ():
+        if best.value in (None, 1):
+            break
+        score = _score_as_spelled(output, expected, require_all, spelling)
+        # Another spelling of an expected model may leave fields out, which must not raise the share.
+        is_whole = score.error is None and score.metadata["field_count"] >= best.metadata["field_count"]
+        if is_whole and (score.value or 0) > (best.value or 0):
+            best = score
+    return best
+
+
+def _score_as_spelled(output: Any, expected: Any, require_all: bool, spelling: Spelling) -> Score:
+    expected_object = _object_in(expected, spelling)
     if not expected_object:
         return unusable_expected("json_fields", expected, "an object with at least one field")
-    wanted = dict(_leaves(expected_object))
-    output_object = parse_object(output)
+    wanted = dict(_leaves(expected_object, spelling))
+    output_object = _object_in(output, spelling)
     # Past the longest expected path nothing can match, and a huge key would be copied for each leaf below it.
     longest = max(_LONG_PATH, *map(len, wanted))
-    given = dict(_leaves(output_object or {}, longest=longest))
+    given = dict(_leaves(output_object or {}, spelling, longest=longest))
 
     matched, wrong, missing = [], [], []
     for path in sorted(wanted):
         if path not in given:
             missing.append(path)
-        elif _are_same(given[path], wanted[path]):
+        elif _are_same(given[path], wanted[path], spelling):
             matched.append(path)
         else:
             wrong.append(path)
@@ -88,7 +104,11 @@ def _describe_faults(wrong: list[str], missing: list[str]) -> str:
 
 
 def _leaves(
-    parent: dict[Any, Any], prefix: str = "", ancestors: tuple[Any, ...] = (), longest: int | None = None
+    parent: dict[Any, Any],
+    spelling: Spelling,
+    prefix: str = "",
+    ancestors: tuple[Any, ...] = (),
+    longest: int | None = None,
 ) -> Iterator[tuple[str, Any]]:
     """Yield the dotted path and the value of each leaf.
 
@@ -97,25 +117,27 @@ def _leaves(
     ancestors = (*ancestors, parent)
     for key, value in parent.items():
         path = f"{prefix}{key}"
-        child = unwrapped(value)
+        child = unwrapped(value, spelling)
         has_fields = isinstance(child, dict) and child and not any(child is ancestor for ancestor in ancestors)
         if has_fields and (longest is None or len(path) < longest):
-            yield from _leaves(child, f"{path}.", ancestors, longest)
+            yield from _leaves(child, spelling, f"{path}.", ancestors, longest)
         else:
             yield path, child
 
 
-def _are_same(given: Any, wanted: Any) -> bool:
+def _are_same(given: Any, wanted: Any, spelling: Spelling) -> bool:
     """Tell whether two values match: lists in order, objects by the same keys, and null only with null."""
-    given, wanted = unwrapped(given), unwrapped(wanted)
+    given, wanted = unwrapped(given, spelling), unwrapped(wanted, spelling)
     if isinstance(given, dict) and isinstance(wanted, dict):
         given = {str(key): value for key, value in given.items()}
         wanted = {str(key): value for key, value in wanted.items()}
-        return given.keys() == wanted.keys() and all(_are_same(given[key], wanted[key]) for key in wanted)
+        return given.keys() == wanted.keys() and all(_are_same(given[key], wanted[key], spelling) for key in wanted)
     if isinstance(given, list) and isinstance(wanted, list):
-        return len(given) == len(wanted) and all(map(_are_same, given, wanted))
+        return len(given) == len(wanted) and all(map(_are_same, given, wanted, repeat(spelling)))
     if given is None or wanted is None:
         return given is wanted
+    if is_parsed_from(given, wanted) or is_parsed_from(wanted, given):
+        return True
     if isinstance(given, dict | list) or isinstance(wanted, dict | list):
         return False
     return _are_same_scalars(given, wanted)
@@ -146,7 +168,11 @@ _REST_OF_FENCE = r"""(?x)
 
 def parse_object(value: Any) -> dict[str, Any] | None:
     """Return the object that a value is, or holds as JSON text or fenced JSON; else None."""
-    offered = json_values(text_of(value)) if isinstance(value, str | bytes) else [unwrapped(value)]
+    return _object_in(value, as_python)
+
+
+def _object_in(value: Any, spelling: Spelling) -> dict[str, Any] | None:
+    offered = json_values(answer_of(text_of(value))) if isinstance(value, str | bytes) else [unwrapped(value, spelling)]
     for candidate in offered:
         if isinstance(candidate, dict):
             return candidate
@@ -172,23 +198,3 @@ def json_candidates(text: str) -> Iterator[str]:
         blocks.insert(0, _FENCE.join(parts[1:-1]))
     for block in blocks:
         yield re.sub(_REST_OF_FENCE, "", block, count=1).strip()
-
-
-def unwrapped(value: Any) -> Any:
-    """Return the plain data in a mapping, tuple, enum, dataclass, pydantic model or array, one level deep.
-
-    Any other value is returned as it is. So is a class, which has its instances' attributes but no data.
-    """
-    if value is None or type(value) in (str, int, float, bool, list, dict) or isinstance(value, type):
-        return value
-    if isinstance(value, Mapping):
-        return dict(value)
-    if isinstance(value, tuple):
-        return list(value)
-    if isinstance(value, Enum):
-        return value.value
-    if is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in fields(value)}
-    if hasattr(value, "model_dump"):
-        return value.model_dump()
-    return value.tolist() if hasattr(value, "tolist") else value

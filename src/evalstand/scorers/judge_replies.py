@@ -9,6 +9,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from evalstand.scorers.reasoning import split_reply
+
 # What a judge may call its verdict, in JSON or before a colon.
 _VERDICT_WORDS = ("verdict", "label", "answer", "grade", "choice")
 # Markdown, quotes and punctuation around a label.
@@ -39,14 +41,13 @@ class JudgeDecision(NamedTuple):
 def read_decision(reply: str, labels: Sequence[str]) -> JudgeDecision:
     """Return the one label that the judge chose, if any, and the reasoning that it gave.
 
-    A `<think>` block is never searched for the label. It serves as the reasoning when the reply gives no other.
+    A block such as `<think>` is never searched for the label. It serves as the reasoning when the reply gives no other.
     """
-    thinking, _, answer = reply.rpartition("</think>")
-    thinking = thinking.replace("<think>", "").strip()
+    thinking, answer = split_reply(reply)
     answer = answer.strip()
     # A line of nothing but decoration is dropped, unless it is a label, as `!` may be.
     lines = [line for line in answer.splitlines() if line.strip(_DECORATION) or line.strip() in labels]
-    if not lines or "<think>" in answer:
+    if not lines:
         return JudgeDecision(label=None, reasoning=thinking)
 
     from_json = _decision_in_json(answer, labels)

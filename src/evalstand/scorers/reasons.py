@@ -16,7 +16,20 @@ def failure(name: str, reason: str, **metadata: Any) -> Score:
 def unusable_expected(name: str, expected: Any, needed: str) -> Score:
     """Return an errored score for a fault in the dataset, which must not count against the model."""
     fault = NO_EXPECTED if expected is None else f"The expected value {reprlib.repr(expected)} cannot be used."
-    return Score(name, error=f"{fault} Give the case {needed}, or use another scorer than {name}.")
+    remedy = f"Give the case {needed}, or use another scorer than {name}."
+    return Score(name, error=" ".join([fault, remedy, *list_hint(name, None, expected).values()]))
+
+
+def is_several(value: Any) -> bool:
+    """Tell whether a value is a collection with something in it, as a list of accepted answers is."""
+    return isinstance(value, list | tuple | set | frozenset) and len(value) > 0
+
+
+def list_hint(name: str, output: Any, expected: Any) -> dict[str, str]:
+    """Return metadata that points to `any_of`, if one output was compared with a whole list. Otherwise it is empty."""
+    if not is_several(expected) or isinstance(output, list | tuple | set | frozenset):
+        return {}
+    return {"reason": f"The expected value is a list. To accept any of its items, wrap the scorer: any_of({name})."}
 
 
 def shortened(text: str, width: int = 200) -> str:

@@ -5,12 +5,16 @@ This module turns the schema and each output into plain JSON values. `schema_val
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
 from typing import Any, NoReturn
 
 from evalstand.authoring.scoring import Scorer
 from evalstand.base.errors import UsageError
 from evalstand.models import Score
-from evalstand.scorers.json_field import json_candidates, json_values, unwrapped
+from evalstand.scorers.json_field import json_candidates, json_values
+from evalstand.scorers.model_objects import Spelling, as_aliased_json, as_json, as_read, is_model, unwrapped
+from evalstand.scorers.reasoning import answer_of
 from evalstand.scorers.reasons import failure, shortened
 from evalstand.scorers.text import text_of
 
@@ -37,11 +41,18 @@ def json_schema(schema: Mapping[str, Any] | bool) -> Scorer:
     wants_text = _describes_text(plain_schema)
 
     def json_schema(output: Any, expected: Any = None) -> Score:
+        is_text = isinstance(output, str | bytes)
         try:
-            instance = _parse(text_of(output), wants_text) if isinstance(output, str | bytes) else _as_json(output)
+            instance = _parse(answer_of(text_of(output)), wants_text) if is_text else _as_json(output)
         except (ValueError, TypeError, RecursionError) as error:
             return failure("json_schema", f"The output is not JSON: {shortened(str(error))}.")
-        return checked.score(instance)
+        score = checked.score(instance)
+        for spelling in (as_aliased_json, as_read) if score.passed is False and not is_text else ():
+            with suppress(ValueError, TypeError, RecursionError):
+                respelled = _as_json(output, spelling)
+                if respelled != instance and (other := checked.score(respelled)).passed:
+                    return other
+        return score
 
     return json_schema
 
@@ -74,15 +85,17 @@ def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON number")
 
 
-def _as_json(value: Any) -> Any:
+def _as_json(value: Any, spelling: Spelling = as_json) -> Any:
     """Return a copy as JSON would carry it, so that a tuple is an array and a dataclass an object."""
-    return json.loads(json.dumps(value, default=_as_plain_data), parse_constant=_refuse_constant)
+    return json.loads(json.dumps(value, default=partial(_as_plain_data, spelling)), parse_constant=_refuse_constant)
 
 
-def _as_plain_data(value: Any) -> Any:
+def _as_plain_data(spelling: Spelling, value: Any) -> Any:
     """Convert a value that `json.dumps` does not know."""
-    if hasattr(value, "model_dump_json"):  # pydantic knows how to write its dates and decimals
-        return json.loads(value.model_dump_json())
+    if hasattr(type(value), "__pydantic_serializer__"):  # pydantic knows how to write its dates and decimals
+        from pydantic_core import to_json
+
+        return json.loads(to_json(spelling(value) if is_model(value) else value, inf_nan_mode="null"))
     plain = unwrapped(value)
     if plain is value:
         raise TypeError(f"it holds a value of type {type(value).__name__}")

@@ -6,12 +6,14 @@ The normal form is also defined here. It is text without its case, its spacing, 
 import re
 import reprlib
 from typing import Any, overload
-from unicodedata import normalize
+from unicodedata import category, normalize
 
 from evalstand.authoring.scoring import Scorer
 from evalstand.base.errors import UsageError
 from evalstand.models import Score
-from evalstand.scorers.reasons import NO_EXPECTED, failure, shortened, unusable_expected
+from evalstand.scorers.model_objects import SPELLINGS, is_model, unwrapped
+from evalstand.scorers.reasoning import answer_of
+from evalstand.scorers.reasons import NO_EXPECTED, failure, list_hint, shortened, unusable_expected
 
 __all__ = ["contains", "exact", "normalised_exact", "regex_match"]
 
@@ -24,14 +26,14 @@ _WORD = rf"""(?x)
       (?: (?<![\w.]) -? \.? (?=\d) )?                  # a number's sign and leading point: -42, .5
       (?: [^\W{_UNSPACED_SCRIPTS}]                     # a letter or a digit
         | [\u0300-\u036f\u0900-\u0963\u0966-\u0dff]    # combining accents and Indic vowel signs, which \w leaves out
-        | (?<=\d) [.,] (?=\d)                          # a separator inside a number: 42.5, 1,420
+        | (?<=\d) [.,/^] (?=\d)                        # a separator inside a number: 42.5, 1,420, 5/8
       )++
     | \S                                               # any other character is a word by itself
 """
 
 
 def exact(output: Any, expected: Any) -> Score:
-    """Pass when `output == expected`. An array is compared as the list of its items.
+    """Pass when `output == expected`. An array is compared as the list of its items, and a model as its JSON.
 
     With no expected value, an output fails, and no output is an errored score, since None would equal None.
     """
@@ -45,7 +47,19 @@ def exact(output: Any, expected: Any) -> Score:
         same = _without_arrays(output) == _without_arrays(expected)
     if type(same) is not bool and getattr(same, "shape", None):  # `==` compared an array item by item
         same = _without_arrays(output) == _without_arrays(expected)
-    return Score("exact", 1.0, passed=True) if same else Score("exact", 0.0, passed=False)
+    if same or _is_same_inside(output, expected):
+        return Score("exact", 1.0, passed=True)
+    return Score("exact", 0.0, passed=False, metadata=list_hint("exact", output, expected))
+
+
+def _is_same_inside(output: Any, expected: Any) -> bool:
+    """Tell whether the answer after some reasoning, or the data of a pydantic model, equals the other side."""
+    if isinstance(output, str) and isinstance(expected, str):
+        return bool(answer_of(output, expected) == expected)
+    for model, data in ((output, expected), (expected, output)):
+        if isinstance(data, dict | list) and is_model(model):
+            return any(_without_arrays(unwrapped(model, spelling)) == _without_arrays(data) for spelling in SPELLINGS)
+    return False
 
 
 def _without_arrays(value: Any) -> Any:
@@ -61,11 +75,14 @@ def _without_arrays(value: Any) -> Any:
 
 def normalised_exact(output: Any, expected: Any) -> Score:
     """Pass when the two are equal apart from case, spacing and the punctuation around words."""
-    given, wanted = normal_forms(output, expected)
+    given, wanted = normal_forms(answer_of(output, expected), expected)
     if not wanted:
         return unusable_expected("normalised_exact", expected, "some text to compare with")
     same = given == wanted
-    return Score("normalised_exact", float(same), passed=same, metadata={"normalised_output": shortened(given)})
+    metadata = {"normalised_output": shortened(given)}
+    if not same:
+        metadata |= list_hint("normalised_exact", output, expected)
+    return Score("normalised_exact", float(same), passed=same, metadata=metadata)
 
 
 @overload
@@ -98,9 +115,12 @@ def _score_containment(output: Any, expected: Any, words: bool) -> Score:
     wanted = normal_form(expected)
     if not wanted:
         return failure("contains", NO_EXPECTED if expected is None else "The expected value has no words to look for.")
-    given = normal_form(output)
+    answer = answer_of(output, expected)
+    given = normal_form(answer)
     if wanted not in given:
-        return Score("contains", 0.0, passed=False)
+        if answer is not output and wanted in normal_form(output):
+            return failure("contains", f"{shortened(wanted, 60)!r} appears only in the reasoning.")
+        return Score("contains", 0.0, passed=False, metadata=list_hint("contains", output, expected))
     if words and _spaced_words(wanted) not in _spaced_words(given):
         return failure("contains", f"{shortened(wanted, 60)!r} appears only inside a longer word or number.")
     return Score("contains", 1.0, passed=True)
@@ -123,11 +143,12 @@ def regex_match(pattern: str | re.Pattern[str], *, full: bool = False) -> Scorer
             f"regex_match cannot use the pattern {pattern!r}: {error}. Mend it, or pass plain text through re.escape()."
         ) from None
     find = compiled.fullmatch if full else compiled.search
+    unescaped = re.sub(r"[\\?]", "", source)  # a pattern that names a mark of reasoning is shown the whole output
 
     def regex_match(output: Any, expected: Any = None) -> Score:
         if output is None:
             return failure("regex_match", "The task returned nothing.", pattern=compiled.pattern, full=full)
-        found = find(text_of(output)) is not None
+        found = find(answer_of(text_of(output), unescaped)) is not None
         return Score("regex_match", float(found), passed=found, metadata={"pattern": compiled.pattern, "full": full})
 
     return regex_match
@@ -135,7 +156,15 @@ def regex_match(pattern: str | re.Pattern[str], *, full: bool = False) -> Scorer
 
 # The normal form
 
-_EDGE_PUNCTUATION = "!\"'(),.:;<>?[]`{}«»–—‘’“”"
+# In ASCII, the rest of Unicode's punctuation is Markdown, a sign or part of a name: `**`, `-5`, `50%`, `C#`.
+_ASCII_PUNCTUATION = "!\"'(),.:;<>?[]`{}"
+_SIGNS_AMONG_PUNCTUATION = "‰‱٪′‵§¶٫"
+# Characters that are typed for one another, and those that cannot be seen.
+_TWINS = str.maketrans(
+    "‘’‚‛ʼ´“”„‟‐‑‒−⁄∕—―",
+    "''''''" + '""""' + "----//  ",
+    "\u00ad\u200b\u200e\u200f\u2060\ufeff",
+)
 _LONG_TEXT = 10_000
 # 256 characters and then the rest of the word, so that a letter is not cut from its accents.
 _PIECE = r"(?s).{1,256}\S{0,256}"
@@ -152,8 +181,27 @@ def text_of(value: Any) -> str:
 
 def normal_form(value: Any) -> str:
     """Return a value's words, case-folded and trimmed of punctuation, with one space between them."""
-    words = (word if word.isalnum() else _trimmed(word) for word in _folded_words(value))
-    return " ".join(filter(None, words))
+    text, punctuation = _folded(value), _ASCII_PUNCTUATION
+    if not text.isascii():
+        punctuation += "".join(filter(_is_other_punctuation, set(text)))
+        # In a script without spaces, punctuation is what parts the words.
+        marks = rf"[^\w\s{_UNSPACED_SCRIPTS}]|・"
+        text = re.sub(
+            rf"(?<=[{_UNSPACED_SCRIPTS}])(?:{marks})|(?:{marks})(?=[{_UNSPACED_SCRIPTS}])",
+            lambda mark: _set_apart(mark) if mark[0] in punctuation else mark[0],
+            text,
+        )
+    words = (word if word.isalnum() else _trimmed(word, punctuation) for word in text.split())
+    return " ".join(filter(None, words)).replace("–", "-")
+
+
+def _is_other_punctuation(character: str) -> bool:
+    return not character.isascii() and category(character)[0] == "P" and character not in _SIGNS_AMONG_PUNCTUATION
+
+
+def _set_apart(mark: re.Match[str]) -> str:
+    """Put a space after a mark, or before one that may belong to the number after it, as in `.5` and `<5`."""
+    return f" {mark[0]}" if mark.string[mark.end() : mark.end() + 1].isdigit() else f"{mark[0]} "
 
 
 def normal_forms(output: Any, expected: Any) -> tuple[str, str]:
@@ -164,26 +212,34 @@ def normal_forms(output: Any, expected: Any) -> tuple[str, str]:
     wanted = normal_form(expected)
     if wanted:
         return normal_form(output), wanted
-    return " ".join(_folded_words(output)), " ".join(_folded_words(expected))
+    return " ".join(_folded(output).split()), " ".join(_folded(expected).split())
 
 
-def _folded_words(value: Any) -> list[str]:
-    """Split a value's text at white space, in Unicode NFKC and case-folded, with `-` for the minus sign."""
+def with_plain_numbers(text: str) -> str:
+    """Write `10²` as `10^2` and `2½` as `2 1⁄2`. Unicode's own folding would make 102 and 21⁄2 of them."""
+    text = re.sub(r"(?<=\d)[⁺⁻]?[⁰¹²³⁴-⁹]++", lambda power: "^" + normalize("NFKC", power[0]), text)
+    text = re.sub(r"(?<=\d)(?=[¼-¾⅐-⅞])", " ", text)
+    return re.sub(r"[¼-¾⅐-⅞]", lambda fraction: normalize("NFKC", fraction[0]), text)
+
+
+def _folded(value: Any) -> str:
+    """Return a value's text in Unicode NFKC and case-folded, with one spelling for each set of twins."""
     text = text_of(value)
     if not text.isascii():
+        text = with_plain_numbers(text).translate(_TWINS)
         # normalize() is quadratic in a run of combining marks, so long text goes through it in pieces.
         pieces = re.findall(_PIECE, text) if len(text) > _LONG_TEXT else [text]
-        text = "".join(normalize("NFKC", piece) for piece in pieces).replace("−", "-")
-    return text.casefold().split()
+        text = "".join(normalize("NFKC", piece) for piece in pieces).translate(_TWINS)
+    return text.casefold()
 
 
-def _trimmed(word: str) -> str:
+def _trimmed(word: str, punctuation: str) -> str:
     """Strip the punctuation around a word, except what changes its meaning: `.5`, `–5`, `<5`, `!=`."""
-    core = word.strip(_EDGE_PUNCTUATION)
+    core = word.strip(punctuation)
     if len(core) == len(word):
         return word
     if not core:
-        return _comparison_signs(word)
+        return word if word == "–" else _comparison_signs(word)  # a lone dash is the twin of a hyphen
     before, _, after = word.partition(core)
 
     if core[0].isdigit() and before.endswith(".") and not before.endswith(".."):  # a decimal point, not an ellipsis
