@@ -83,6 +83,23 @@ def test_an_inspect_json_log_needs_no_inspect_and_keeps_messages_tools_and_costs
     assert (atlantis["status"], atlantis["error"]) == ("error", "LookupError('no such country')")
 
 
+def test_an_old_inspect_log_has_its_tokens(project, imported):
+    log = sample("inspect.json")
+    plain, with_transcript = log["samples"] = log["samples"][:2]
+    usage = {"input_tokens": 70, "output_tokens": 5}
+    for each in log["samples"]:
+        del each["events"], each["model_usage"]
+        each["output"]["usage"] = usage
+    call = {"event": "model", "timestamp": "2024-08-01T10:00:00", "model": "m", "output": plain["output"]}
+    call["input"] = [{"role": "user", "content": "tc://a1"}]
+    with_transcript["transcript"] = {"events": [call, call], "content": {"a1": "A long question"}}
+
+    [run] = imported(project.write("log.json", json.dumps(log)))
+
+    assert (run["model_calls"], run["input_tokens"], run["output_tokens"]) == (3, 210, 15)
+    assert "A long question" in str([result["traces"] for result in project.results(run)])
+
+
 def test_an_inspect_archive_is_the_same_run_as_its_json_form(project, imported, refused):
     from inspect_ai.log import read_eval_log, write_eval_log
 

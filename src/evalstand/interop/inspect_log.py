@@ -38,7 +38,7 @@ _NOT_PARAMS = ("max_connections", "max_retries", "timeout", "extra_headers")
 
 _MESSAGE_KEYS = ("role", "content", "tool_calls", "tool_call_id")
 _INPUT_TOKENS = ("input_tokens", "input_tokens_cache_read", "input_tokens_cache_write")  # Inspect counts them apart
-_ATTACHMENT = "attachment://"
+_ATTACHMENT = ("attachment://", "tc://")  # the second is in old logs
 _MESSAGE_SIZE = 200  # about what an empty message takes in memory
 
 
@@ -214,7 +214,9 @@ class _SampleEvents:
         self._sample = sample
         self._started_at = started_at
         self._expanded_size = 0  # in characters
-        self._events: list[JsonObject] = sample.get("events") or []
+        transcript = sample.get("transcript") or {}  # where old logs keep the next two
+        self._events: list[JsonObject] = sample.get("events") or transcript.get("events") or []
+        self._attachments: JsonObject = sample.get("attachments") or transcript.get("content") or {}
         self._spans = {event["id"]: event for event in self._events if event["event"] == "span_begin"}
         self._scorer_by_span: dict[str | None, str | None] = {}  # the scorer that each span is, or is inside
         for span_id, span in self._spans.items():
@@ -240,12 +242,17 @@ class _SampleEvents:
         events = [event for event in self._events if event["event"] in ("model", "tool")]
         nodes = [self._node(str(position), event) for position, event in enumerate(events)]
         if not any(node.kind == "call" for node in nodes):
-            # A log may be stripped of its events. It still has the totals of each model.
-            for model, usage in (self._sample.get("model_usage") or {}).items():
+            for model, usage in self._usage_by_model().items():
                 node = Trace(id=model, name="model call", started_at=self._started_at, duration_ms=UNTIMED, model=model)
                 _set_usage(node, usage)
                 nodes.append(node)
         return nodes
+
+    def _usage_by_model(self) -> JsonObject:
+        """Return the totals that a log without events still has. The oldest have only the last reply's usage."""
+        output = self._sample.get("output") or {}
+        of_last_reply = {output.get("model") or "unknown": output["usage"]} if output.get("usage") else {}
+        return self._sample.get("model_usage") or of_last_reply
 
     def _node(self, node_id: str, event: JsonObject) -> Trace:
         """Convert a `model` or a `tool` event."""
@@ -300,7 +307,7 @@ class _SampleEvents:
         if isinstance(value, list):
             return [self._expand(item) for item in value]
         if isinstance(value, str) and value.startswith(_ATTACHMENT):
-            value = (self._sample.get("attachments") or {}).get(value.removeprefix(_ATTACHMENT), value)
+            value = self._attachments.get(value.partition("://")[2], value)
         if isinstance(value, str):
             self._count_expansion(len(value))
         return value
