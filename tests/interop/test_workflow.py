@@ -43,10 +43,15 @@ def play(origin, branch=None, action="opened", head="team/app"):
     env = expanded(workflow["env"], context)
     context |= {f"env.{name}": value for name, value in env.items()} | {"steps.evals.outcome": "skipped"}
     env |= {"GITHUB_BASE_REF": "main" if branch else "", "GITHUB_STEP_SUMMARY": str(summary)}
-    env["PATH"] = f"{Path(COMMAND).parent}{os.pathsep}{os.environ['PATH']}"
+    gh = clone.root.with_suffix(".bin") / "gh"  # it notes what GitHub would be asked
+    gh.parent.mkdir()
+    gh.write_text('#!/bin/sh\necho "gh $*" >> "$GITHUB_STEP_SUMMARY"\n')
+    gh.chmod(0o755)
+    env["GITHUB_REPOSITORY"] = "team/app"
+    env["PATH"] = os.pathsep.join([str(gh.parent), str(Path(COMMAND).parent), os.environ["PATH"]])
     codes = {}
     for step in workflow["jobs"]["evals"]["steps"]:
-        if not step.get("run", "").startswith("evalstand"):
+        if not step.get("run", "").startswith(("evalstand", "gh ")):
             continue
         condition = step["if"].removeprefix("${{").removesuffix("}}").strip()
         if not value_of(condition, context) or (any(codes.values()) and "cancelled()" not in condition):
@@ -67,20 +72,21 @@ def test_main_keeps_history_and_a_pull_request_is_gated_against_it(origin):
     for branch, wrong in (("better", 0), ("worse", 10)):
         author.write_eval(EVAL.format(wrong=wrong), "app/qa_eval.py")
         author.commit_and_push(branch)
-    pulled = {"Pull the history": 0}
+    pulled, deployed = {"Pull the history": 0}, {"Deploy to Pages": 0}
 
     codes, summary = play(origin)
-    assert codes == pulled | {"Run the evals": 1, "Push the history": 0, "Publish the report": 0}
+    assert codes == pulled | {"Run the evals": 1, "Push the history": 0, "Publish the report": 0} | deployed
+    assert "gh api --method POST repos/team/app/pages/builds" in summary
     assert "11 pass, 1 fail" in summary
     [recorded] = origin.run_ids()
 
     codes, summary = play(origin, "worse")
-    assert codes == pulled | {"Run the evals": 1, "Publish a preview": 0}
+    assert codes == pulled | {"Run the evals": 1, "Publish a preview": 0} | deployed
     assert "worse" in summary and origin.git("rev-parse", "main")[0][:7] in summary
     assert origin.git("ls-tree", "gh-pages", "index.html", "pr-7/index.html").count("blob") == 2
 
     assert play(origin, "better", head="a/fork")[0] == pulled | {"Run the evals": 0}
-    assert play(origin, "worse", "closed")[0] == {"Remove the preview": 0}
+    assert play(origin, "worse", "closed")[0] == {"Remove the preview": 0} | deployed
     assert not origin.git("ls-tree", "gh-pages", "pr-7")
     assert origin.run_ids() == [recorded]
 

@@ -14,6 +14,7 @@ on:
 
 permissions:
   contents: write
+  pages: write
 
 concurrency:
   group: evalstand-${{ github.event.pull_request.number || github.ref }}
@@ -71,13 +72,25 @@ jobs:
         run: evalstand push --yes
 
       - name: Publish the report
+        id: report
         if: ${{ !cancelled() && steps.evals.outcome != 'skipped' && github.event_name == 'push' }}
         run: evalstand publish --yes
 
       - name: Publish a preview
+        id: preview
         if: ${{ !cancelled() && steps.evals.outcome != 'skipped' && env.MAY_PREVIEW == 'true' }}
         run: evalstand publish --prefix "$PREVIEW" --yes | tee -a "$GITHUB_STEP_SUMMARY"
 
       - name: Remove the preview
+        id: removal
         if: github.event.action == 'closed' && env.MAY_PREVIEW == 'true'
         run: evalstand publish --prefix "$PREVIEW" --remove --yes
+
+      # A push with the workflow's own token starts no Pages build, so this asks for one.
+      - name: Deploy to Pages
+        if: ${{ !cancelled() && (steps.report.outcome == 'success' || steps.preview.outcome == 'success' || steps.removal.outcome == 'success') }}
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          gh api --method POST "repos/$GITHUB_REPOSITORY/pages/builds" ||
+            echo "::warning::GitHub Pages was not deployed. In Settings > Pages, have it deploy from the branch gh-pages."
