@@ -175,6 +175,34 @@ def test_why_claude_stopped_is_kept(provider):
     assert (choice.finish_reason, choice.message.tool_calls) == ("schema_enforcement_failed", None)
 
 
+def test_chat_goes_on_with_a_paused_turn_and_runs_no_tool_of_a_discarded_reply(project, provider):
+    project.write_eval(f"""
+        from evalstand import agents
+
+        def weather(city: str):
+            Path("ran").touch()
+
+        async def task(n, ctx):
+            return (await ctx.send(str(n))).text
+        evaluate(name="qa", cases=numbered(2), task=task)
+        experiment(name="claude", model="{CLAUDE}", agent=agents.chat(tools=[weather]))
+    """)
+    paused = [{"type": "text", "text": "Looking. "}, USE | {"type": "server_tool_use", "name": "web_search"}]
+
+    def answer(seen):
+        if seen.said == paused:
+            return Answer(message({"type": "text", "text": "Rain."}))
+        if seen.said[0]["text"] == "0":
+            return Answer(message(*paused, stop="pause_turn"))
+        return Answer(message(USE, stop="schema_enforcement_failed"))
+
+    provider.answer = answer
+    resumed, discarded = project.results(project.run())
+    assert resumed["output"] == "Looking. Rain."
+    assert "schema_enforcement_failed" in discarded["error"]
+    assert (discarded["input_tokens"], (project.root / "ran").exists()) == (10, False)
+
+
 # Schemas
 
 

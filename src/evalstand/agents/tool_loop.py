@@ -91,7 +91,7 @@ class Chat(BuiltIn):
         return [self.system, tools, self.max_steps, params]
 
     def unmet_requirement(self, *, has_model: bool, has_sandbox: bool) -> str | None:
-        return None if has_model else 'chat() needs a model. Add one, as in model="gpt-4o-mini".'
+        return None if has_model else 'chat() needs a model. Add one, as in model="gpt-6-luna".'
 
     async def __call__(self, message: Any, conversation: Conversation) -> Turn:
         """Ask the model until it answers without calling a tool. Only a Turn that ends so is added to the history."""
@@ -108,23 +108,31 @@ class Chat(BuiltIn):
 
         replies: list[LLMResponse] = []
         calls: list[ToolCall] = []
+        paused_text = ""  # the start of the answer, if the provider has paused in it
         conversation._follow_tool_calls(calls)
         for _ in range(self.max_steps):
             reply = await acall(model, history, **params)
             replies.append(reply)
-            answer = reply.raw.choices[0].message
+            answer, finish_reason = reply.raw.choices[0].message, reply.raw.choices[0].finish_reason
+            if finish_reason == "schema_enforcement_failed":
+                raise RuntimeError(f"The model's reply did not fit its schema ({finish_reason}), so it was discarded.")
             history.append({"role": "assistant", "content": reply.text} | answer.model_dump(exclude_none=True))
+            if finish_reason == "pause_turn" and not answer.tool_calls:  # sending the reply back resumes it
+                paused_text += reply.text
+                continue
             if not answer.tool_calls:
                 history[-1].pop("tool_calls", None)  # some servers send an empty list, which others refuse
                 conversation.state[history_key] = history
-                return Turn(reply.text, tool_calls=calls, usage=_total_usage(replies))
+                return Turn(paused_text + reply.text, tool_calls=calls, usage=_total_usage(replies))
+            paused_text = ""
             for request in answer.tool_calls:
                 call = ToolCall(str(request.function.name), error="The tool had not returned when the Attempt ended.")
                 calls.append(call)
                 content = await self._run_tool(call, request.function.arguments, conversation)
                 history.append({"role": "tool", "tool_call_id": request.id, "content": content})
+        last_call = f", last of all {calls[-1].name!r}" if calls else ""
         raise RuntimeError(
-            f"The model was still calling tools after {self.max_steps} steps, last of all {calls[-1].name!r}. "
+            f"The model was still calling tools after {self.max_steps} steps{last_call}. "
             "If it needs more, raise chat(max_steps=)."
         )
 
