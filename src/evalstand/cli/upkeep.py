@@ -32,6 +32,7 @@ def init(invocation: Invocation, github: bool, source: str | None) -> None:
 
 def _write_starter(invocation: Invocation) -> None:
     """Copy the starter's files into the current folder: all of them, or none if any name is taken."""
+    from evalstand.app.first_settings import write_first_settings
     from evalstand.site.rendering import resource_folder
 
     templates = [path for path in sorted((resource_folder("templates") / "starter").iterdir()) if path.is_file()]
@@ -40,9 +41,16 @@ def _write_starter(invocation: Invocation) -> None:
     taken = [name for name, data in contents.items() if _is_taken(Path(name), data)]
     if taken:
         raise UsageError(f"This folder has its own {' and '.join(taken)}, so nothing was written. Use an empty folder.")
+    settings = write_first_settings(invocation.project)  # first, since the starter is an eval file
     for name, data in contents.items():
         Path(name).write_bytes(data)
-    invocation.say([f"Wrote {' and '.join(contents)}.", "", f"Run it:  {invocation.command_line('run')}"])
+    invocation.say([f"Wrote {' and '.join(contents)}."])
+    names, file = " and ".join(settings.names), shown(invocation.project.root / "pyproject.toml")
+    if settings.were_written:
+        invocation.say([f"Turned on {names} in {file}."])
+    elif names:
+        invocation.say([f"{file} was left as it is. To turn on {names}, add that to its tool.evalstand table."])
+    invocation.say(["", f"Run it:  {invocation.command_line('run')}"])
     invocation.emit({"written": list(contents)})
 
 

@@ -71,6 +71,10 @@ def is_eval_file(name: str) -> bool:
     return name.endswith("_eval.py")
 
 
+def has_eval_file(root: Path) -> bool:
+    return any(is_eval_file(file.name) for file in _python_files(root, into_projects=False))
+
+
 def _is_experiment_file(name: str) -> bool:
     return name == "experiments.py" or name.endswith("_experiment.py")
 
