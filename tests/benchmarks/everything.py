@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-ALONE = ("calling", "parallel", "carrying", "history", "scaling", "watching", "sandboxing", "importing", "clustering")
+ALONE = ("parallel", "carrying", "history", "scaling", "watching", "sandboxing", "importing", "clustering")
 
 
 def installed(folder, package, program):
@@ -17,10 +17,17 @@ def installed(folder, package, program):
     return pip.with_name(program)
 
 
+def installed_promptfoo(folder):
+    """It needs npm, and Node 24 on PATH."""
+    subprocess.run(["npm", "install", "--prefix", folder, "--no-audit", "--no-fund", "promptfoo@0.121.20"], check=True)
+    return folder / "node_modules/.bin/promptfoo"
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         peers = {
             "running": [installed(Path(scratch), "pydantic-evals", "python")],
+            "calling": [installed_promptfoo(Path(scratch, "promptfoo"))],
             "building": [installed(Path(scratch), "inspect-ai", "inspect")],
         }
         failed = False
