@@ -85,6 +85,11 @@ class ChildProcess(Generic[Order_contra, Report]):
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
+    @property
+    def has_report(self) -> bool:
+        """Whether `receive` would return or raise without waiting."""
+        return not self._frames.empty()
+
     def send(self, order: Order_contra) -> None:
         """Send an order. If the child has ended, the next `receive` says so."""
         assert self._process.stdin
@@ -106,10 +111,10 @@ class ChildProcess(Generic[Order_contra, Report]):
                     await arrived.wait()
             arrived.clear()
             if not self.is_alive:
-                self._send_kill()  # a process that it forked may still hold the pipe open
+                self.send_kill()  # a process that it forked may still hold the pipe open
         frame = self._frames.get()
         if frame is None:
-            self._send_kill()  # in case it only closed the pipe, when waiting for its exit would block the loop
+            self.send_kill()  # in case it only closed the pipe, when waiting for its exit would block the loop
         return self._unpack(frame)
 
     def interrupt(self) -> None:
@@ -134,8 +139,16 @@ class ChildProcess(Generic[Order_contra, Report]):
         """End the child at once. It does no harm if the child has ended already."""
         import asyncio
 
-        self._send_kill()
+        self.send_kill()
         await asyncio.to_thread(self.wait)
+
+    def send_kill(self) -> None:
+        """Kill the child, without waiting for its end."""
+        with suppress(ProcessLookupError, PermissionError):
+            if self._own_session:
+                os.killpg(self.pid, signal.SIGKILL)
+            else:
+                self._process.kill()
 
     def _unpack(self, frame: bytes | None) -> Report:
         if frame is None:
@@ -146,13 +159,6 @@ class ChildProcess(Generic[Order_contra, Report]):
         if isinstance(message, Exception):
             raise message
         return message
-
-    def _send_kill(self) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            if self._own_session:
-                os.killpg(self.pid, signal.SIGKILL)
-            else:
-                self._process.kill()
 
     def _join(self) -> None:
         self._process.wait()
@@ -253,13 +259,13 @@ def _frames(read: Callable[[int], bytes]) -> Iterator[bytes]:
 
 
 def _read_exactly(read: Callable[[int], bytes], size: int) -> bytes:
-    data = b""
+    data = bytearray()
     while len(data) < size:
         more = read(size - len(data))
         if not more:
             raise EOFError
         data += more
-    return data
+    return bytes(data)
 
 
 def _write(descriptor: int, data: bytes) -> None:
