@@ -108,3 +108,20 @@ async def task(n):
 evaluate(name="qa", cases=numbered(2), task=task)
 """)
     assert project.run("--timeout", 0.05, code=1, afresh=True)["counts"]["error"] == 2
+
+
+def test_a_huge_repeat_is_refused_before_any_memory_goes_to_it(project):
+    project.write_eval('evaluate(name="qa", cases=numbered(1), task=str)')
+    assert "100,000,000 Attempts. A Run makes at most" in project.cli("run", "--repeat", 10**8, code=2).err
+
+
+def test_clean_says_first_what_resume_would_keep_of_a_killed_batch(project):
+    project.write_eval("""
+evaluate(name="qa", cases=numbered(2), task=lambda n, ctx: os.kill(os.getpid(), 9) if ctx.params else n)
+for name, params in [("a", {}), ("b", {}), ("c", {"kills": True})]:
+    experiment(name=name, params=params)
+""")
+    project.cli("run", code=-9)
+    done = project.cli("clean", "--yes", code=0)
+    assert "4 finished Attempts, which `evalstand run --resume` would keep" in done.err
+    assert done.out.count("Removed run-") == 3

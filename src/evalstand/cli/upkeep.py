@@ -123,17 +123,18 @@ def clean(invocation: Invocation, crashed: bool, cache: bool, site: bool, yes: b
 
 
 def _remove_crashed_runs(invocation: Invocation, *, yes: bool) -> list[str]:
-    """Remove the Runs that have no seal and no writer, and return their ids. Ask first if any work would be lost."""
+    """Remove the Runs that have no seal and no writer, and return their ids. Say first what work would be lost."""
     from evalstand.record.upkeep import finished_attempts, remove_run
     from evalstand.report.formatting import plural
 
     record = invocation.project.record
     run_ids = invocation.catalog().incomplete
-    attempts = 0 if yes else sum(finished_attempts(record, run_id) for run_id in run_ids)
-    if attempts:
+    if attempts := sum(finished_attempts(record, run_id) for run_id in run_ids):
         resume = invocation.command_line("run", "--resume")
-        held = f"The crashed Runs hold {plural(attempts, 'finished Attempt')}, which `{resume}` may carry."
-        if not (sys.stdin.isatty() and click.confirm(f"{held} Remove them?", err=True)):
+        held = f"The crashed Runs hold {plural(attempts, 'finished Attempt')}, which `{resume}` would keep."
+        if yes:
+            invocation.warn([f"{held} Removing them, since --yes was given."])
+        elif not (sys.stdin.isatty() and click.confirm(f"{held} Remove them?", err=True)):
             raise UsageError(f"{held} Nothing was removed; --yes removes them.")
     return [run_id for run_id in run_ids if remove_run(record, run_id)]
 

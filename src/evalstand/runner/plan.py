@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from evalstand.runner.fixtures import CaseFiles
 
 DEFAULT_CONCURRENCY = 8
+_MOST_ATTEMPTS = 10_000_000  # of one Run. So many take about 6 GB
 
 Pairs: TypeAlias = dict[Experiment, list[Eval]]  # each Experiment with the Evals that it runs
 _Value = TypeVar("_Value")
@@ -210,8 +211,10 @@ class Planner:
             file = self.declarations.files[experiment]
             if not _fits(experiment.name, request.experiments or ["*"]) or (only_files and file not in only_files):
                 continue
-            candidates = [self._plan_eval(experiment, declared, selector) for declared in evals]
-            eval_plans = [each for each in candidates if each is not None]
+            eval_plans: list[EvalPlan] = []
+            for declared in evals:
+                if eval_plan := self._plan_eval(experiment, declared, selector, eval_plans):
+                    eval_plans.append(eval_plan)
             if not eval_plans:
                 continue
             concurrency = _first_given(request.concurrency, experiment.concurrency, self.settings.get("concurrency"))
@@ -229,8 +232,10 @@ class Planner:
             plans.append(plan)
         return plans
 
-    def _plan_eval(self, experiment: Experiment, declared: Eval, selector: "_CaseSelector") -> EvalPlan | None:
-        """Return an Eval's part in a Run, or None if the request selects none of its cases."""
+    def _plan_eval(
+        self, experiment: Experiment, declared: Eval, selector: "_CaseSelector", earlier: list[EvalPlan]
+    ) -> EvalPlan | None:
+        """Return an Eval's part in a Run, after the `earlier` ones, or None if none of its cases is selected."""
         request, settings, file = self.request, self.settings, self.declarations.files[declared]
         if not _fits(declared.name, request.evals or ["*"]):
             return None
@@ -243,6 +248,12 @@ class Planner:
             positions = [at for at in positions if request.shard.has(declared.name, cases.items[at].id)]
         repeat = _first_given(request.repeat, experiment.repeat, declared.repeat, settings.get("repeat")) or 1
         threshold = _first_given(request.threshold, experiment.threshold, declared.threshold, settings.get("threshold"))
+        count = len(positions) * repeat + sum(len(each.slots) for each in earlier)
+        if count > _MOST_ATTEMPTS:
+            raise UsageError(
+                f"With each case of Eval {declared.name!r} repeated {repeat:,} times, {experiment.name!r} would make "
+                f"{count:,} Attempts. A Run makes at most {_MOST_ATTEMPTS:,}. Lower --repeat, or use --shard."
+            )
         slots = [position * repeat + nth for position in positions for nth in range(repeat)]
         return EvalPlan(declared=declared, file=file, cases=cases, slots=slots, repeat=repeat, threshold=threshold)
 
