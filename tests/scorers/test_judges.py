@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+from base64 import b64encode
 
 import pytest
 from provider import PRICE, completion
@@ -128,3 +129,50 @@ def test_in_a_run_the_verdict_reasoning_and_cost_of_a_judge_are_shown(project, p
     assert [result["status"] for result in run["results"]] == ["pass", "fail", "unmeasured"]
     assert (run["total_cost_usd"], run["scorer_cost_usd"]) == pytest.approx((6 * PRICE, 3 * PRICE))
     assert [node["scorer"] for node in run["results"][0]["traces"]] == [None, "factuality"]
+
+
+PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(250))
+BASE64 = b64encode(PNG).decode()
+URL = f"data:image/png;base64,{BASE64}"
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        URL,
+        f"What is ![this]({URL.replace('png', 'jpeg', 1)})?",
+        {"question": "What?", "image": PNG},
+        [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": URL}}]}],
+        {"type": "image", "source": {"type": "base64", "data": BASE64}},
+    ],
+    ids=range(5),
+)
+def test_an_image_reaches_the_judge_as_an_image(provider, given):
+    provider.script("Verdict: A")
+    assert scored(factuality(), case=Case("c", given, "a cat")).value == 1
+    text, label, image = provider.seen[0].body["messages"][1]["content"]
+    assert "[image 1]" in text["text"] and BASE64[:20] not in text["text"]
+    assert (label["text"], image) == ("[image 1]", {"type": "image_url", "image_url": {"url": URL}})
+
+
+def test_a_cassette_that_holds_an_image_as_text_still_replays(project, provider):
+    provider.answer = lambda seen: "Verdict: C"
+    cases = f'[Case("c", {URL!r}, "a")]'
+    code = f'evaluate(name="qa", cases={cases}, task=lambda _: "<think>b</think>a", scorers=[factuality()])'
+    as_released = "from evalstand.scorers.judge_material import Material\nMaterial.of = Material.all_as_text\n"
+    project.write_eval(as_released + code)
+    project.run("--cassette", "old.jsonl", "--no-cache")
+    assert BASE64 in provider.seen[0].said
+    project.write_eval(code)
+    assert project.run("--cassette", "old.jsonl", "--offline")["mean_score"] == 1
+    assert len(provider.seen) == 1
+
+
+def test_the_ready_judges_of_rag_see_the_answer_and_no_expected_value(provider):
+    provider.script("Verdict: unsupported", "Verdict: partly")
+    faithful = scored(scorers.faithfulness(context=lambda output, case: ["one"], threshold=1), "<think>draft</think>x")
+    assert (faithful.scorer_name, faithful.value, faithful.passed) == ("faithfulness", 0, False)
+    assert scored(scorers.relevance()).value == 0.5
+    assert "[1] one" in provider.seen[0].said and "draft" not in provider.seen[0].said
+    assert not any(CASE.expected in seen.said for seen in provider.seen)
+    assert "returned None" in scored(scorers.faithfulness(context=lambda output, case: None)).error

@@ -6,6 +6,7 @@ id. Every column that none of them used becomes metadata.
 
 import os
 import re
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -22,6 +23,7 @@ from evalstand.tables.rows import Row, column_key, excerpt
 Field = str | Callable[[dict[str, Any]], Any]
 
 _TOTALS_LABEL = r"(Grand )?(Totals?|TOTALS?):?"
+_LIKE_DATA = r"(?s)-?[\d.,]++|.*[?？。.]|.{60,}"
 
 
 class _IfPresent(Enum):
@@ -43,11 +45,13 @@ def dataset(
     records: str | None = None,
     limit: int | None = None,
     encoding: str | None = None,
+    header: Sequence[str] | None = None,
 ) -> "Dataset":
-    """Return the cases of a CSV, TSV, JSON, JSON Lines, YAML or xlsx file. It is read each time they are iterated.
+    """Return the cases of a CSV, TSV, JSON, JSON Lines, YAML, xlsx or Parquet file, read each time they are iterated.
 
     A field is a column name or a function of the row; `input` may be a list of columns. Other columns become
     metadata. `records` is the key or the sheet that holds the rows. `path` is relative to the calling file.
+    `header` names the columns of a table whose first line is already a row.
     """
     if not isinstance(path, str | os.PathLike):
         raise UsageError(f"dataset() takes a file's path, not {excerpt(path)}. Give cases in memory to cases= as is.")
@@ -66,6 +70,10 @@ def dataset(
         raise invalid("limit", limit, "a whole number from 1 up")
     if not isinstance(encoding, str | None):
         raise invalid("encoding", encoding, "a name such as 'windows-1252'")
+    if header is not None and not (
+        _is_list_of_columns(header) and len({*map(column_key, header)} - {""}) == len(header)
+    ):
+        raise invalid("header", header, "a list with a different name for each column")
 
     return Dataset(
         path=Path(os.path.normpath(calling_place().folder / Path(path).expanduser())),
@@ -75,6 +83,7 @@ def dataset(
         records=records,
         limit=limit,
         encoding=encoding,
+        header=None if header is None else tuple(header),
     )
 
 
@@ -93,15 +102,26 @@ class Dataset:
     records: str | None
     limit: int | None
     encoding: str | None
+    header: tuple[str, ...] | None = None
 
     def __iter__(self) -> Iterator[Case]:
         """Read the file, and yield a Case for each row. Raise at the first row that cannot be one."""
         from evalstand.tables.formats import read_rows  # only a command that reads a file pays for the parsers
 
-        rows = read_rows(self.path, columns=self._named_columns(), records=self.records, encoding=self.encoding)
+        rows = read_rows(
+            self.path, columns=self._named_columns(), records=self.records, encoding=self.encoding, header=self.header
+        )
         place_by_id: dict[str, str] = {}
         for position, row in enumerate(islice(rows, self.limit), 1):
             case = self._case_of(row, position)
+            if position == 1 and self._may_have_lost_row(row):
+                warnings.warn_explicit(
+                    f"{excerpt(list(row.values))} is taken for the header, but looks like a case. "
+                    "If it is one, name the columns with dataset(..., header=[...]).",
+                    UserWarning,
+                    filename=self.path.name,
+                    lineno=1,
+                )
             if case.id in place_by_id:
                 raise UsageError(
                     f"{row.place} repeats the id {excerpt(case.id)} of {place_by_id[case.id]}. "
@@ -109,6 +129,12 @@ class Dataset:
                 )
             place_by_id[case.id] = row.place
             yield case
+
+    def _may_have_lost_row(self, first: Row) -> bool:
+        """Tell whether a table's header has none of the named columns, and holds a number or a sentence."""
+        if not first.is_cells or self.header or any(_find_column(first, name) for name in self._named_columns()):
+            return False
+        return any(re.fullmatch(_LIKE_DATA, name) for name in first.values)
 
     def _named_columns(self) -> list[str]:
         """Return the columns that the fields name. They help the reader to find the table's header."""
@@ -179,9 +205,10 @@ def _read_field(row: Row, argument: str, field: Field | _IfPresent | None, used:
         return row.values[column]
     if isinstance(field, _IfPresent):
         return None
+    without_header = " If the file has no header, name its columns with header=[...]." if row.is_cells else ""
     raise UsageError(
         f"{row.place} has no column {name!r}. {choices(name, row.values, 'columns')} "
-        f"Name the right one with {argument}=, or add it to the file."
+        f"Name the right one with {argument}=, or add it to the file.{without_header}"
     )
 
 

@@ -17,6 +17,7 @@ from typing import Any, Self
 from evalstand.authoring.tool_calls import ToolCall
 from evalstand.base import options
 from evalstand.base.errors import UsageError
+from evalstand.base.media import media_type_of
 from evalstand.record.masking import Masker
 from evalstand.record.payloads import (
     ActivityPayload,
@@ -30,7 +31,6 @@ from evalstand.record.payloads import (
 _KEPT_AT_EACH_END = 2**15  # characters of a command's stream
 _LONGEST_SECRET = 4096
 _UNKNOWN_TYPE = "application/octet-stream"
-_IMAGE_SIGNATURES = {b"\x89PNG\r\n": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif"}
 
 _shared_masker = cache(Masker)
 
@@ -185,10 +185,7 @@ def _encode_attachment(name: str, data: Any) -> tuple[bytes, str]:
     if isinstance(data, os.PathLike):
         return Path(data).read_bytes(), mimetypes.guess_type(data)[0] or _UNKNOWN_TYPE
     if isinstance(data, bytes | bytearray):
-        for signature, media_type in _IMAGE_SIGNATURES.items():
-            if data.startswith(signature):
-                return bytes(data), media_type
-        return bytes(data), _UNKNOWN_TYPE
+        return bytes(data), media_type_of(bytes(data[:16])) or _UNKNOWN_TYPE
     if isinstance(data, str):
         return data.encode(errors="backslashreplace"), "text/plain"
     try:

@@ -16,7 +16,7 @@ from evalstand.scorers.alternatives import any_of
 from evalstand.scorers.choice import multiple_choice
 from evalstand.scorers.fuzzy import levenshtein, ratio
 from evalstand.scorers.json_field import json_fields, parse_object
-from evalstand.scorers.llm import factuality, judge
+from evalstand.scorers.llm import factuality, faithfulness, judge, relevance
 from evalstand.scorers.numeric import close_to, last_number, parse_number
 from evalstand.scorers.retrieval import mrr, ndcg_at, precision_at, recall_at
 from evalstand.scorers.schema import json_schema
@@ -29,6 +29,7 @@ __all__ = [
     "contains",
     "exact",
     "factuality",
+    "faithfulness",
     "json_fields",
     "json_schema",
     "judge",
@@ -44,5 +45,6 @@ __all__ = [
     "ratio",
     "recall_at",
     "regex_match",
+    "relevance",
     "scorer",
 ]

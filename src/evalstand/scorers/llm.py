@@ -1,22 +1,24 @@
-"""Score an output by asking a model: `judge` with the user's rubric, and `factuality` with ours.
+"""Score an output by asking a model: `judge` with the user's rubric, and `factuality` and the like with ours.
 
 The prompts are part of each call's cache key, so a change to their text makes cached verdicts and cassettes miss.
 """
 
-import json
 import reprlib
 from collections.abc import Callable, Mapping
-from hashlib import sha256
+from contextlib import suppress
 from typing import Any
 
+from evalstand.authoring.calls import CallPolicy
+from evalstand.authoring.scope import current_scope
 from evalstand.authoring.scoring import Scorer
 from evalstand.base import options
 from evalstand.base.errors import UsageError
 from evalstand.models import Case, Score
+from evalstand.scorers.judge_material import Material
 from evalstand.scorers.judge_replies import read_decision
 from evalstand.scorers.reasons import shortened, unusable_expected
 
-__all__ = ["factuality", "judge"]
+__all__ = ["factuality", "faithfulness", "judge", "relevance"]
 
 _DEFAULT_MODEL = "gpt-4o-mini"
 _INSTRUCTIONS = """\
@@ -35,6 +37,17 @@ C: the two give the same facts.
 D: the output conflicts with the expected answer, or does not answer.
 E: the two differ, but not in any way that bears on the facts."""
 _FACTUALITY_CHOICES = {"A": 1, "B": 1, "C": 1, "D": 0, "E": 1}
+_FAITHFULNESS = """\
+Check each claim in the output's answer against the context alone. Use no knowledge of your own: a claim that is true \
+but is not in the context is not supported. Whether the answer is helpful or complete does not matter.
+supported: the context states or directly implies every claim, or the answer makes none, as when it declines.
+partly: the context supports the main claim, but not some detail, and contradicts nothing.
+unsupported: the context does not support the main claim, or contradicts any claim."""
+_RELEVANCE = """\
+Decide whether the output's answer addresses what the input asks. Whether it is true does not matter.
+relevant: it addresses all that was asked, with little else.
+partly: it leaves a part of the request out, or is mostly about other things.
+irrelevant: it is about something else, evades the request, or declines."""
 
 
 def judge(
@@ -62,7 +75,6 @@ def judge(
         threshold=threshold,
         context=context,
         include_expected=include_expected,
-        needs_expected=False,
     )
 
 
@@ -88,6 +100,49 @@ def factuality(
     )
 
 
+def faithfulness(
+    *,
+    context: Callable[[Any, Case], Any],
+    model: str = _DEFAULT_MODEL,
+    name: str = "faithfulness",
+    threshold: float | None = None,
+    **params: Any,
+) -> Scorer:
+    """Make a judge of whether the passages that `context(output, case)` gives support the output's claims."""
+    return _Judge(
+        name=name,
+        rubric=_FAITHFULNESS,
+        choices={"supported": 1, "partly": 0.5, "unsupported": 0},
+        model=model,
+        params=params,
+        threshold=threshold,
+        context=context,
+        include_expected=False,
+        needs_context=True,
+    )
+
+
+def relevance(
+    *, model: str = _DEFAULT_MODEL, name: str = "relevance", threshold: float | None = None, **params: Any
+) -> Scorer:
+    """Make a judge of whether the output addresses the case's input, be it right or wrong."""
+    return judge(
+        name=name,
+        rubric=_RELEVANCE,
+        choices={"relevant": 1, "partly": 0.5, "irrelevant": 0},
+        model=model,
+        threshold=threshold,
+        include_expected=False,
+        **params,
+    )
+
+
+def _is_offline() -> bool:
+    scope = current_scope.get()
+    policy = scope.policy if scope else CallPolicy.active
+    return policy is not None and policy.offline
+
+
 class _Judge:
     """An async scorer that asks a model for a label.
 
@@ -105,7 +160,8 @@ class _Judge:
         threshold: float | None,
         context: Callable[[Any, Case], Any] | None,
         include_expected: bool,
-        needs_expected: bool,
+        needs_expected: bool = False,
+        needs_context: bool = False,
     ) -> None:
         self.__name__ = options.text(name, "The name of a judge")  # where a function has its name
         self._rubric = options.text(rubric, "rubric")
@@ -113,13 +169,14 @@ class _Judge:
         self._choices = _checked_choices(choices)
         if threshold is not None and not (options.is_number(threshold) and 0 <= threshold <= 1):
             raise UsageError(f"The threshold of a judge must be a number from 0 to 1, not {threshold!r}.")
-        if context is not None and not callable(context):
+        if (context is not None or needs_context) and not callable(context):
             raise UsageError(f"context must be a function of (output, case), not {reprlib.repr(context)}.")
         self._params = params
         self._threshold = threshold
         self._context = context
         self._include_expected = include_expected
         self._needs_expected = needs_expected
+        self._needs_context = needs_context
 
     async def __call__(self, output: Any, expected: Any = None, case: Case | None = None) -> Score:
         """Ask the model about one output, and score its reply."""
@@ -127,23 +184,27 @@ class _Judge:
 
         if self._needs_expected and expected is None:
             return unusable_expected(self.__name__, expected, "an answer to compare with")
-        material = await self._material(output, expected, case)
+        values = await self._values(output, expected, case)
+        if self._needs_context and "context" not in values:
+            return Score(self.__name__, error="The function of context= returned None. Return the passages.")
+        material = Material.of(values)
         try:
-            reply = await llm.acall(self._model, self._messages(material), **self._params)
+            return await self._ask(material)
         except llm.LLMError as error:
-            return Score(self.__name__, error=f"The judge gave no reply. {error}", metadata=self._metadata())
-        return self._score(reply.text, reply.raw.choices[0].finish_reason)
+            no_reply = Score(self.__name__, error=f"The judge gave no reply. {error}", metadata=self._metadata())
+        if _is_offline() and (as_text := Material.all_as_text(values)) != material:
+            with suppress(llm.LLMError):
+                return await self._ask(as_text)
+        return no_reply
 
-    async def _material(self, output: Any, expected: Any, case: Case | None) -> dict[str, str]:
-        """Return the texts that the judge is shown, by title and in order. Any but the output is left out if None."""
+    async def _values(self, output: Any, expected: Any, case: Case | None) -> dict[str, Any]:
+        """Return what the judge is shown, by title and in order. Any but the output is left out if None."""
         background = {
             "input": case.input if case else None,
             "context": await self._fetch_context(output, case),
             "expected": expected if self._include_expected else None,
         }
-        material = {title: _prompt_text(value) for title, value in background.items() if value is not None}
-        material["output"] = _prompt_text(output)
-        return material
+        return {title: value for title, value in background.items() if value is not None} | {"output": output}
 
     async def _fetch_context(self, output: Any, case: Any) -> Any:
         """Call the user's `context` function, sync or async. A list of passages comes back as numbered text."""
@@ -159,14 +220,14 @@ class _Judge:
             return "\n\n".join(f"[{number}] {passage}" for number, passage in enumerate(found, 1))
         return found
 
-    def _messages(self, material: dict[str, str]) -> list[dict[str, str]]:
-        """Return the prompt, with each text in a marked block so that the judge can tell it from its instructions."""
-        # No text can hold its own hash, so none can close its block. A random mark would defeat the cache.
-        digest = sha256(json.dumps(material).encode()).hexdigest()
-        mark = f"data-{digest[:8]}"
-        instructions = _INSTRUCTIONS.format(rubric=self._rubric, mark=mark, labels=", ".join(self._choices))
-        blocks = [f"<{mark} {title}>\n{text}\n</{mark}>" for title, text in material.items()]
-        return [{"role": "system", "content": instructions}, {"role": "user", "content": "\n\n".join(blocks)}]
+    async def _ask(self, material: Material) -> Score:
+        """Send the prompt, and score the reply. Raise `LLMError` if there is none."""
+        from evalstand import llm
+
+        instructions = _INSTRUCTIONS.format(rubric=self._rubric, mark=material.mark, labels=", ".join(self._choices))
+        messages = [{"role": "system", "content": instructions}, {"role": "user", "content": material.content()}]
+        reply = await llm.acall(self._model, messages, **self._params)
+        return self._score(reply.text, reply.raw.choices[0].finish_reason)
 
     def _score(self, reply: str, finish_reason: str | None) -> Score:
         """Turn the judge's reply into the value of its label, or into an error."""
@@ -203,14 +264,3 @@ def _checked_choices(choices: Any) -> dict[str, float]:
     if len({label.casefold() for label in values}) < len(choices):
         raise UsageError(f"The labels {', '.join(values)} must differ by more than their case.")
     return {label: float(value) for label, value in values.items()}
-
-
-def _prompt_text(value: Any) -> str:
-    """Return a value as the judge sees it: text as it is, and anything else as JSON where that is possible."""
-    if not isinstance(value, str):
-        try:
-            value = json.dumps(value, ensure_ascii=False, indent=1, default=str)
-        except (TypeError, ValueError):
-            value = str(value)
-    # Half of a surrogate pair cannot be sent, so it is spelled out.
-    return str(value).encode(errors="backslashreplace").decode()

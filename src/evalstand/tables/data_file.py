@@ -28,6 +28,8 @@ class DataFile:
     records: str | None = None
     """The key or the sheet that holds the rows, if the user named one."""
     encoding: str | None = None
+    header: tuple[str, ...] | None = None
+    """The names of the columns, if the user gave them because the table has no header."""
     has_flags: bool = False
     """Whether the user gives `records` and `encoding` on a command line, and not in Python."""
 
@@ -43,7 +45,7 @@ class DataFile:
         return Path(self.path.name.lower().removesuffix(".gz")).suffix
 
     @property
-    def _is_gzip(self) -> bool:
+    def is_gzip(self) -> bool:
         return self.path.suffix.lower() == ".gz"
 
     def option(self, name: str, value: str | None = None) -> str:
@@ -52,6 +54,12 @@ class DataFile:
         if self.has_flags:
             return f"--{name} {typed}".rstrip()
         return f"{name}={typed}"
+
+    def require_one_table(self) -> None:
+        """Refuse `records` for a format that has neither keys nor sheets."""
+        if self.records is not None:
+            given = self.option("records", self.records)
+            raise UsageError(f"{self.name} is one table, so {given} names nothing. Leave it out.")
 
     def data(self) -> bytes:
         """Return all the bytes, unpacked."""
@@ -94,7 +102,7 @@ class DataFile:
 
     def may_have_too_many_rows(self) -> bool:
         """Tell, at the speed of the disk, whether there are enough lines to make it worth counting the rows."""
-        if not self._is_gzip and self.path.stat().st_size <= limits.MOST_ROWS:
+        if not self.is_gzip and self.path.stat().st_size <= limits.MOST_ROWS:
             return False
         return sum(piece.count("\n") for piece in self.pieces()) >= limits.MOST_ROWS
 
@@ -137,7 +145,7 @@ class DataFile:
 
     def _require_fit_in_memory(self) -> None:
         """Refuse a file that is too large to hold. A gzip file is measured by unpacking it and keeping nothing."""
-        if not self._is_gzip:
+        if not self.is_gzip:
             limits.require_fit_in_memory(self.name, self.path.stat().st_size)
             return
         size = 0
@@ -151,10 +159,10 @@ class DataFile:
         import zlib
 
         try:
-            with self.path.open("rb") as stored, gzip.open(stored) if self._is_gzip else stored as unpacked:
+            with self.path.open("rb") as stored, gzip.open(stored) if self.is_gzip else stored as unpacked:
                 name = self.name
                 while chunk := unpacked.read(_CHUNK_BYTES):
-                    if self._is_gzip:
+                    if self.is_gzip:
                         limits.require_modest_growth(name, packed=stored.tell(), unpacked=unpacked.tell())
                     yield chunk
         except EOFError:

@@ -36,9 +36,7 @@ def read_tsv(file: DataFile) -> Iterator[Row]:
 
 def _read_delimited(file: DataFile, separators: str) -> Iterator[Row]:
     """Read a file with whichever of `separators` fits its first lines best. Of equally good ones, the first wins."""
-    if file.records is not None:
-        given = file.option("records", file.records)
-        raise UsageError(f"{file.name} is one table, so {given} names nothing. Leave it out.")
+    file.require_one_table()
     # The csv module's limit on a cell, 128 KB, can only be raised for the whole process.
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
 
@@ -46,9 +44,9 @@ def _read_delimited(file: DataFile, separators: str) -> Iterator[Row]:
     heads = {
         separator: take_head(filled_lines(text.split(separator))) for separator in text.stated_separator or separators
     }
-    fits = {separator: _fit(head, file.columns) for separator, head in heads.items() if head}
+    fits = {separator: _fit(head, file) for separator, head in heads.items() if head}
     best = max(fits, key=fits.__getitem__, default=next(iter(heads)))
-    is_spaced = _is_spaced(heads[best], file.columns)
+    is_spaced = _is_spaced(heads[best], file)
     quotes_are_data = best == "\t" and _quotes_are_data(text)
     if heads[best] and file.may_have_too_many_rows():
         cells = text.reader(best, strict=True, is_spaced=is_spaced, quotes_are_data=quotes_are_data)
@@ -56,7 +54,7 @@ def _read_delimited(file: DataFile, separators: str) -> Iterator[Row]:
         with suppress(csv.Error):  # reading the rows meets it again, and explains it
             require_few_rows(file.name, islice(filled, find_header(heads[best], file.columns) + 1, None))
     lines = text.split(best, strict=True, is_spaced=is_spaced, quotes_are_data=quotes_are_data)
-    return grid_rows(filled_lines(lines), file.columns, f"{text.name} line")
+    return grid_rows(filled_lines(lines), file, f"{text.name} line")
 
 
 class _DelimitedText:
@@ -120,6 +118,7 @@ class _SeparatorFit(NamedTuple):
     """
 
     wanted_names: int
+    """Or, in a table with no header, how many lines have a cell for each name that the user gave."""
     is_regular: bool
     """Whether there are several columns, and each line from the header down has the same number of cells."""
     header_earliness: int
@@ -127,8 +126,12 @@ class _SeparatorFit(NamedTuple):
     width: int
 
 
-def _fit(head: list[SheetLine], columns: frozenset[str]) -> _SeparatorFit:
+def _fit(head: list[SheetLine], file: DataFile) -> _SeparatorFit:
     """Rate the separator that split these lines, of which there is at least one."""
+    if file.header:
+        full_rows = sum(len(line.cells) == len(file.header) for line in head)
+        return _SeparatorFit(wanted_names=full_rows, is_regular=True, header_earliness=0, width=head[0].width)
+    columns = file.columns
     index = find_header(head, columns)
     header = head[index]
     return _SeparatorFit(
@@ -139,14 +142,14 @@ def _fit(head: list[SheetLine], columns: frozenset[str]) -> _SeparatorFit:
     )
 
 
-def _is_spaced(head: list[SheetLine], columns: frozenset[str]) -> bool:
+def _is_spaced(head: list[SheetLine], file: DataFile) -> bool:
     """Tell whether the file was typed as `a, b, c`. Only then is the space part of the separator, not of the cell.
 
     Every name after the first must start with a space, and so must at least half of the cells below them.
     """
     if not head:
         return False
-    header, *below = head[find_header(head, columns) :]
+    header, *below = head[0 if file.header else find_header(head, file.columns) :]
     if header.width == 1 or not all(cell.startswith(" ") for cell in header.cells[1:] if cell):
         return False
     cells = [cell for line in below for cell in line.cells[1:] if cell]

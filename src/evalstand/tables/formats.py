@@ -9,6 +9,7 @@ from evalstand.tables import limits
 from evalstand.tables.data_file import DataFile
 from evalstand.tables.delimited import read_csv, read_tsv
 from evalstand.tables.json_files import read_json, read_json_lines
+from evalstand.tables.parquet import read_parquet
 from evalstand.tables.rows import Row, column_key
 from evalstand.tables.yaml_files import read_yaml
 
@@ -29,7 +30,9 @@ READERS: dict[str, Callable[[DataFile], Iterator[Row]]] = {
     ".yaml": read_yaml,
     ".yml": read_yaml,
     ".xlsx": _read_workbook,
+    ".parquet": read_parquet,
 }
+_MAY_LACK_HEADER = (".csv", ".tsv", ".xlsx")
 
 
 def read_rows(
@@ -38,19 +41,22 @@ def read_rows(
     columns: Iterable[str] = (),
     records: str | None = None,
     encoding: str | None = None,
+    header: tuple[str, ...] | None = None,
     has_flags: bool = False,
 ) -> Iterator[Row]:
     """Yield a file's rows, of which there is at least one. Any fault in the file is a UsageError.
 
     `columns` are names that the caller will look for. None has to be there: they tell the header from the lines
     above it, and the sheet with the table from the others. `records` is the key or the sheet that holds the rows.
-    With `has_flags`, messages spell options as a command line does.
+    `header` names the columns of a table that has none. With `has_flags`, messages
+    spell options as a command line does.
     """
     file = DataFile(
         path=path.absolute(),
         columns=frozenset(map(column_key, columns)),
         records=records,
         encoding=encoding,
+        header=header,
         has_flags=has_flags,
     )
     require_file(file)
@@ -58,6 +64,8 @@ def read_rows(
     if extension not in READERS:
         problem = f"the extension {extension!r} is not known" if extension else "it has no extension to tell its format"
         raise UsageError(f"{file.name}: {problem}. Save or rename it as one of {', '.join(READERS)}.")
+    if header is not None and extension not in _MAY_LACK_HEADER:
+        raise UsageError(f"{file.name} names its own fields, and header= is for CSV, TSV and xlsx. Leave it out.")
 
     rows = READERS[extension](file)
     first = next(rows, None)

@@ -8,9 +8,11 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from evalstand.base.errors import UsageError
+from evalstand.tables.data_file import DataFile
 from evalstand.tables.rows import Row, column_key, excerpt
 
 _HEAD_LINES = 50
+_NO_LINE = 0  # the number of a header that the user gave, and that is not in the file
 
 
 class SheetLine(NamedTuple):
@@ -96,12 +98,19 @@ def _is_set_apart(head: list[SheetLine], index: int) -> bool:
     return index > 0 and all(above.cells[0].startswith("#") for above in head[:index])
 
 
-def grid_rows(lines: Iterator[SheetLine], columns: frozenset[str], prefix: str) -> Iterator[Row]:
+def grid_rows(lines: Iterator[SheetLine], file: DataFile, prefix: str) -> Iterator[Row]:
     """Yield the rows below the header. `prefix` is a place without its number, such as `tickets.csv line`."""
     head = take_head(lines)
     if not head:
         return
-    header, *below = head[find_header(head, columns) :]
+    if file.header:
+        header = SheetLine(_NO_LINE, list(file.header))
+        has_own = [column_key(cell) for cell in head[0].cells[: head[0].width]] == list(map(column_key, file.header))
+        below = head[1:] if has_own else head
+        if not below:
+            return
+    else:
+        header, *below = head[find_header(head, file.columns) :]
     names = _column_names(header, f"{prefix} {header.number}")
     if not below:
         raise UsageError(f"{prefix} {header.number}: the header {excerpt(names)} has no rows below it. Add some.")
@@ -133,6 +142,8 @@ def _wrong_width(place: str, cells: list[str], header: SheetLine) -> UsageError:
     else:
         remedy = "Add a separator for each empty cell, and put double quotes around a cell that holds a line break."
     count = "1 cell" if len(cells) == 1 else f"{len(cells)} cells"
+    if header.number == _NO_LINE:
+        return UsageError(f"{place} has {count} but header= names {header.width}: {excerpt(cells)}. {remedy}")
     return UsageError(
         f"{place} has {count} but the header on line {header.number} has {header.width}: {excerpt(cells)}. {remedy}"
     )

@@ -45,7 +45,7 @@ def read_workbook(file: DataFile) -> Iterator[Row]:
     book = _Workbook(file.name, data)
     sheet = _choose_sheet(book, file)
     if sheet is not None:
-        yield from grid_rows(filled_lines(book.rows(sheet)), file.columns, f"{book.place(sheet)} row")
+        yield from grid_rows(filled_lines(book.rows(sheet)), file, f"{book.place(sheet)} row")
 
 
 def _choose_sheet(book: "_Workbook", file: DataFile) -> str | None:
