@@ -46,6 +46,8 @@ _SWITCHES = (
     "no-store",
     "parallel",
     "no-parallel",
+    "capture",  # only as --evalstand-capture, since pytest has a --capture of its own
+    "no-capture",
     "no-cache",
     "offline",
     "online",

@@ -19,6 +19,7 @@ def test_the_setting_is_added_to_what_is_there(project, before):
     assert "Turned on parallel" in project.cli("init", code=0).out
     after = path.read_bytes()
     assert tomllib.loads(after.decode("utf-8-sig"))["tool"]["evalstand"]["parallel"] is True
+    assert b"capture = true" in after
     assert set(before.splitlines()) <= set(after.splitlines())
     assert b"\r" not in before or after.count(b"\r\n") == after.count(b"\n")
 

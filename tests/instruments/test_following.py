@@ -60,7 +60,7 @@ def test_calls_in_gathered_tasks_threads_and_a_shared_pool_stay_with_their_attem
         assert asked == [f"{name} {n}" for name in names]
 
 
-def test_a_direct_call_leaves_the_cost_incomplete_unless_it_is_recorded(project, provider):
+def test_a_call_in_an_unknown_format_leaves_the_cost_incomplete_unless_it_is_recorded(project, provider):
     project.write_eval(f"""
         import openai, urllib.request
         from evalstand.tracing import record_call
@@ -68,7 +68,8 @@ def test_a_direct_call_leaves_the_cost_incomplete_unless_it_is_recorded(project,
         ask = {ASK}
 
         def recorded(n):
-            record_call(name="sdk", model=ask(n).model, cost_usd=0.5)
+            plain(n)
+            record_call(name="mine", model="m", cost_usd=0.5)
 
         def plain(n):
             urllib.request.urlopen(f"{{client.base_url}}chat/completions", b'{{"model": "m"}}').read()
@@ -76,10 +77,10 @@ def test_a_direct_call_leaves_the_cost_incomplete_unless_it_is_recorded(project,
         for name, task in dict(sdk=ask, recorded=recorded, plain=plain).items():
             evaluate(name=name, cases=numbered(2), task=task)
     """)
-    assert "sdk: 2 model calls went untraced" in project.cli("run", afresh=True).out
+    assert "plain: 2 model calls went untraced" in project.cli("run", afresh=True).out
     runs = {run["name"]: run for run in project.cli("history", "--json").json["runs"]}
     figures = {name: (r["untraced_call_count"], r["cost_is_complete"], r["total_cost_usd"]) for name, r in runs.items()}
-    assert figures == {"sdk": (2, False, None), "plain": (2, False, None), "recorded": (0, True, 1.0)}
+    assert figures == {"sdk": (0, True, 2 * PRICE), "plain": (2, False, None), "recorded": (0, True, 1.0)}
 
 
 @pytest.mark.parametrize(

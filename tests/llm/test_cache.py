@@ -17,12 +17,12 @@ def test_repeats_and_repeated_requests_differ_and_a_second_run_replays_each(proj
     write_eval("""
         async def task(n):
             return [await ask("same"), await asyncio.to_thread(lambda: llm.call("gpt-4o-mini", user("same")).text)]
-        evaluate(name="qa", cases=numbered(1), task=task, repeat=3, scorers=[lambda output: "openai" in sys.modules])
+        evaluate(name="qa", cases=numbered(1), task=task, repeat=3, scorers=[lambda output: "aiohttp" in sys.modules])
     """)
     first, second = project.run(afresh=True), project.run(afresh=True)
     assert len({text for pair in outputs(project, first) for text in pair}) == len(provider.seen) == 6
     assert outputs(project, second) == outputs(project, first)
-    assert (first["passed"], second["passed"]) == (3, 0)  # no SDK is imported unless a call misses
+    assert (first["passed"], second["passed"]) == (3, 0)  # no client is imported unless a call misses
     assert (first["total_cost_usd"], first["cache_hit_rate"]) == (pytest.approx(6 * PRICE), 0)
     assert (second["total_cost_usd"], second["cache_hits"], second["cost_is_complete"]) == (0, 6, True)
     assert (second["uncached_cost_usd"], second["latency_ms"]["p50"]) == (pytest.approx(6 * PRICE), None)
@@ -173,3 +173,40 @@ def test_a_key_that_is_echoed_is_in_no_file(project, provider, write_eval):
     files = files_of(project.root) | {"terminal": done.text.encode()}
     assert b"you sent Bearer [masked api_key]" in files["replies.jsonl"]
     assert [name for name, data in files.items() if KEY.encode() in data or given.encode() in data] == []
+
+
+@pytest.mark.parametrize("kept_in", ["cache", "cassette", "cache, with a new cassette"])
+def test_a_retry_raises_no_later_score_and_loses_no_reply(project, provider, write_eval, kept_in):
+    write_eval('evaluate(name="qa", cases=numbered(4), task=ask, scorers=[lambda output: output == "right"])')
+    cassette = ["--cassette", "replies.jsonl"] * ("cassette" in kept_in)
+    answers = {"0": "right", "1": "wrong", "2": "wrong", "3": Answer({"error": {"message": "boom"}}, 400)}
+    provider.answer = lambda seen: answers[seen.said]
+    project.run(*cassette * (kept_in == "cassette"))
+    if kept_in == "cassette":
+        project.cli("clean", "--cache", code=0)
+    provider.answer = lambda seen: "right" if seen.said != "2" or seen.number > 7 else "wrong"
+    assert [project.run("--rerun", "failed", *cassette)["passed"] for _ in range(2)] == [3, 4]
+    assert len(provider.seen) == 8
+
+    # The case that crashed had no reply to protect, so the one that it has paid for since is kept.
+    assert outputs(project, project.run(*cassette)) == ["right", "wrong", "wrong", "right"]
+    assert len(provider.seen) == 8
+    project.run("--rerun", "all", *cassette)
+    assert (project.run(*cassette)["passed"], len(provider.seen)) == (4, 12)
+
+
+def test_a_retry_that_is_killed_does_not_pay_again(project, provider, write_eval):
+    write_eval("""
+        async def task(n):
+            text = await ask(n)
+            if Path("kill").exists():
+                Path("kill").unlink()
+                os.kill(os.getpid(), 9)
+            return text
+        evaluate(name="qa", cases=numbered(1), task=task, scorers=[lambda output: False])
+    """)
+    project.run()
+    project.write("kill", "")
+    project.cli("run", "--rerun", "failed", code=-9)
+    runs = [project.run("--rerun", "failed"), project.run("--rerun", "failed"), project.run()]
+    assert [outputs(project, run) for run in runs] == [["reply 2"], ["reply 3"], ["reply 1"]]

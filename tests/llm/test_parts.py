@@ -1,10 +1,10 @@
-"""The small rules beneath a call: replayed pieces, stored replies, keys, and the time that importing an SDK takes."""
+"""The small rules beneath a call: replayed pieces, stored replies, keys, and the clock of an Attempt's calls."""
 
 import pytest
 
-from evalstand.authoring.calls import CallPolicy, SdkImport
-from evalstand.base.project import Project
-from evalstand.llm.request import KeyedRequest, make_request
+from evalstand.authoring.call_clock import CallClock, Wait
+from evalstand.llm.keys import KeyedRequest
+from evalstand.llm.request import make_request
 from evalstand.llm.response import Reply
 
 HELLO = [{"role": "user", "content": "hello"}]
@@ -42,8 +42,32 @@ def test_only_an_address_given_in_the_call_is_part_of_the_cassette_key(monkeypat
     assert first.cache_key != second.cache_key == explicit.cache_key
 
 
-def test_only_the_part_of_an_import_that_a_task_waited_for_is_counted(tmp_path):
-    policy = CallPolicy(
-        Project(tmp_path, tmp_path), sdk_imports=[SdkImport(0, 1), SdkImport(2, 5), SdkImport(started=9)]
-    )
-    assert policy.sdk_import_seconds(since=3, until=10) == 3
+def test_only_the_part_of_a_wait_that_a_task_sat_through_is_excused_and_only_once():
+    clock = CallClock(first_call_at=3)
+    clock.excuse([Wait(0, 1), Wait(2, 5), Wait(started=9)])
+    clock.excuse([Wait(4, 6)])
+    assert clock.excused_seconds(since=0, until=10) == 4
+
+
+@pytest.mark.parametrize(
+    ("steps", "seconds"),
+    [
+        # Each step is a time, and the call that begins or ends then. A reused one ends with its first latency.
+        ([(1, "a"), (1, "a", 2), (1, "b"), (1, "b", 3)], 15),
+        ([(1, "a"), (1, "b"), (1, "a", 2), (1, "b", 3)], 13),
+        ([(1, "a"), (1, "b"), (1, "a", 2), (5, "b", "sent")], 10),
+        ([(1, "a"), (1, "b"), (1, "a", 6), (5, "b", "sent")], 12),
+        ([(1, "a"), (3, "a", 5)], 13),
+        ([(1, "a"), (1, "a", None)], None),
+        ([(1, "a"), (1, "a", 0)], None),
+    ],
+)
+def test_a_reused_reply_counts_for_as_long_as_it_first_took(steps, seconds):
+    clock, starts = CallClock(first_call_at=0), {}
+    for now, name, *ending in steps:
+        if not ending:
+            starts[name] = clock.begin_call(now)
+        else:
+            first = None if ending[0] in ("sent", None) else ending[0] * 1000
+            clock.end_call(starts[name], now, is_reused=ending[0] != "sent", first_latency_ms=first)
+    assert clock.uncached_latency_ms(10_000) == (seconds and seconds * 1000)

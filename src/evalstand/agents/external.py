@@ -1,27 +1,36 @@
 """`http` and `command`: agents that live outside this process, as a running application or a command-line program.
 
-Each sends a message and gets text or JSON back, from which `reply=` picks the Turn. Neither can see tool calls or
-cost, so both are unknown unless a `reply` function reports them.
+Each sends a message and gets text or JSON back, from which `reply=` picks the Turn. Neither can see tool calls, and
+the cost is unknown unless the answer reports it, or a command's calls are captured.
 """
 
 import json
 import os
 import re
 import reprlib
+import time
 from base64 import b64encode
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
+from evalstand.authoring.calls import own_request
 from evalstand.authoring.conversation import Conversation, Turn
 from evalstand.authoring.evidence import masked
 from evalstand.authoring.identity import BuiltIn
+from evalstand.authoring.scope import Scope
+from evalstand.authoring.spans import trace
 from evalstand.base import options
 from evalstand.base.errors import UsageError, choices
+from evalstand.llm.errors import failure_from_reply
+from evalstand.llm.prices import Tokens, as_count, listed_cost, stated_or_user_cost, tokens_of
+from evalstand.llm.providers import provider_of
+from evalstand.llm.sdks import import_untimed
 from evalstand.record.masking import keep_secret
 
 if TYPE_CHECKING:
+    from http.client import HTTPMessage
     from urllib.request import OpenerDirector
 
 # How to find the Turn in an answer: a dotted path into its JSON, a function of it, or None to take all of it.
@@ -31,6 +40,7 @@ Reply: TypeAlias = str | Callable[[Any], str | Turn] | None
 _CREDENTIAL = re.compile(r"auth|key|token|secret|pass|cookie|session|credential|jwt|signature|^(sig|code)$", re.I)
 _LARGEST_ANSWER = 2**26  # bytes
 _EXCERPT_LENGTH = 500
+_RETRIES = 6
 
 _MESSAGE = "{message}"
 _MODEL = "{model}"
@@ -96,6 +106,14 @@ def _mask_credential(name: str, value: str) -> None:
         keep_secret(name, secret)
 
 
+class _HttpAnswer(NamedTuple):
+    """What the application sent back."""
+
+    status: int
+    headers: "HTTPMessage"
+    data: bytes
+
+
 @dataclass(eq=False)
 class Http(BuiltIn):
     """The agent that `http()` makes. It blocks, so it is called in a thread."""
@@ -122,18 +140,35 @@ class Http(BuiltIn):
             body = self.request(message, conversation)
         else:
             body = {"message": message, "conversation_id": conversation.id}
-        answer = self._post(json.dumps(body).encode(), conversation)
-        return _turn_of(answer, self.reply)
+        answer = self._post_with_retries(json.dumps(body).encode(), conversation)
+        return _turn_of(self._content_of(answer), self.reply, conversation)
 
-    def _post(self, body: bytes, conversation: Conversation) -> Any:
-        """Send one request, and return the answer: parsed if its content type is JSON, and otherwise as text."""
+    def _post_with_retries(self, body: bytes, conversation: Conversation) -> _HttpAnswer:
+        """Send a message, and send it again for as long as the application says that it is too busy to take it."""
+        answer = self._post(body, conversation)
+        for retry in range(_RETRIES):
+            if answer.status not in (429, 503):
+                break
+            headers = {name.lower(): value for name, value in answer.headers.items()}
+            failure = failure_from_reply(answer.status, headers, "")
+            if not failure.is_throttling or failure.is_spent_quota:
+                break
+            with trace(f"wait: {answer.status} from {self.address.netloc}"):
+                time.sleep(0.5 * 2**retry if failure.retry_after is None else failure.retry_after)
+            if conversation._scope.is_over:  # it has timed out meanwhile
+                break
+            answer = self._post(body, conversation)
+        return answer
+
+    def _post(self, body: bytes, conversation: Conversation) -> _HttpAnswer:
+        """Send one request. It is never taken for a model call, since the application is what is under test."""
         from http.client import HTTPException  # these are slow to import, and only this agent needs them
         from urllib.request import Request
 
         opener = self._opener(conversation)
         request = Request(self.address.geturl(), body, {"Content-Type": "application/json"} | self.headers)
         try:
-            with opener.open(request, timeout=self.timeout) as response:
+            with own_request(), opener.open(request, timeout=self.timeout) as response:
                 data = response.read(_LARGEST_ANSWER + 1)
                 if response.length and len(data) <= _LARGEST_ANSWER:  # `length` is the number of bytes still due
                     raise HTTPException("the connection closed before the answer had ended")
@@ -142,7 +177,11 @@ class Http(BuiltIn):
             if isinstance(reason, TimeoutError):
                 raise TimeoutError(f"{self.endpoint} was silent for {self.timeout:g} s. See http(timeout=).") from None
             raise ConnectionError(f"{self.endpoint} gave no answer: {reason}. Is the application running?") from None
+        return _HttpAnswer(response.status, response.headers, data)
 
+    def _content_of(self, response: _HttpAnswer) -> Any:
+        """Return an answer's body: parsed if its content type is JSON, and otherwise as text. Raise for an error."""
+        data = response.data
         text = data.decode(response.headers.get_content_charset("utf-8"), "replace")
         if not 200 <= response.status < 300:
             moved_to = response.headers.get("Location", "").partition("?")[0]
@@ -233,7 +272,7 @@ class Command(BuiltIn):
             [values.get(argument, argument) for argument in self.argv],
             timeout=self.timeout,
             stdin=None if _MESSAGE in self.argv else message,
-            env={name: os.environ[name] for name in self.env},
+            env={name: os.environ[name] for name in self.env} | _gateway_variables(conversation),
         )
         program = self.argv[0]
         if result.timed_out:
@@ -243,7 +282,22 @@ class Command(BuiltIn):
             raise RuntimeError(f"{program} exited with {result.exit_code}. {last_output}".strip())
         if result.truncated:
             raise RuntimeError(f"{program} printed more than the sandbox keeps. Raise the sandbox's max_output=.")
-        return _turn_of(result.stdout.removesuffix("\n"), self.reply)
+        return _turn_of(result.stdout.removesuffix("\n"), self.reply, conversation)
+
+
+def _gateway_variables(conversation: Conversation) -> dict[str, str]:
+    """Return what leads a command's model calls through the gateway under `--capture`, in place of the real keys."""
+    scope = conversation._scope
+    policy = scope.policy
+    if policy is None or not policy.captures or policy.model_env is None:
+        return {}
+    if not conversation.sandbox._reaches_loopback:
+        policy.warn(
+            "A command's model calls are not captured, and --offline does not stop them, since its sandbox cannot "
+            "reach this machine's loopback. sandboxes.local() and bubblewrap(network=True) can."
+        )
+        return {}
+    return policy.model_env(scope)
 
 
 # Picking the Turn out of an answer
@@ -255,7 +309,7 @@ def _checked_reply(reply: Reply) -> Reply:
     raise UsageError(f'reply must be a path such as "choices.0.text", or a function, not {reprlib.repr(reply)}.')
 
 
-def _turn_of(answer: Any, reply: Reply) -> Turn:
+def _turn_of(answer: Any, reply: Reply, conversation: Conversation) -> Turn:
     """Return the Turn that `reply` picks from an answer, which is text or parsed JSON."""
     if callable(reply):
         picked = reply(answer)
@@ -276,8 +330,36 @@ def _turn_of(answer: Any, reply: Reply) -> Turn:
             'reply="a.path" or a function that gives text or a Turn.'
         )
     if turn.usage is None:
-        turn.usage = {}  # it may have spent money out of our sight, so its cost is unknown and not zero
+        turn.usage = _usage_in(answer)
+    turn.usage = _with_price(turn.usage, conversation._scope)
     return turn
+
+
+def _usage_in(answer: Any) -> dict[str, Any]:
+    """Return the model and the tokens of an answer in OpenAI's format.
+
+    For any other the result is empty: the agent may have spent money out of our sight, so its cost is unknown.
+    """
+    tokens = tokens_of(answer)
+    if tokens.input is None or not isinstance(answer.get("model"), str):
+        return {}
+    return {"model": answer["model"], "input_tokens": tokens.input, "output_tokens": tokens.output}
+
+
+def _with_price(usage: dict[str, Any], scope: Scope) -> dict[str, Any]:
+    """Add the cost to a usage that has a model and tokens, as `llm` would price a model of that name."""
+    model = usage.get("model")
+    if usage.get("cost_usd") is not None or not isinstance(model, str):
+        return usage
+    tokens = Tokens(input=as_count(usage.get("input_tokens")), output=as_count(usage.get("output_tokens")))
+    provider, name = provider_of(model)
+    prices = scope.policy.prices if scope.policy else {}
+    cost = stated_or_user_cost(tokens, [model, f"{provider.name}/{name}", name], prices)
+    if cost is None:
+        scope.start_clock()
+        import_untimed("genai_prices.data")
+        cost = listed_cost(tokens, [name], provider.price_id)
+    return usage if cost is None else usage | {"cost_usd": cost}
 
 
 def _follow_path(path: str, value: Any) -> Any:

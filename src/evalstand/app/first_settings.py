@@ -10,6 +10,7 @@ from evalstand.runner.load import has_eval_file
 # Each with the comment that is written beside it.
 _TURNED_ON = {
     "parallel": "Experiments run at the same time",
+    "capture": "calls through an SDK are recorded and cached",
 }
 _TABLE_LINE = re.compile(rb"^(?:\xef\xbb\xbf)?[ \t]*\[tool\.evalstand\].*\n", re.MULTILINE)
 

@@ -228,11 +228,20 @@ class RunOptions:
             rescore=True,
         ),
     ] = None
+    capture: Annotated[
+        bool | None,
+        Flag(
+            "--capture/--no-capture",
+            "Record, cache and limit the calls that go through an SDK too.",
+            kind="switch",
+            rescore=True,
+        ),
+    ] = None
     requests_per_minute: Annotated[
         float | None,
         Flag(
             "--requests-per-minute",
-            "The most model calls to one endpoint.",
+            "The most model calls to one provider.",
             "N",
             kind="number",
             check=checks.above_zero,
@@ -351,6 +360,7 @@ class RunOptions:
             use_cache=self.use_cache,
             cassette=self.cassette,
             offline=self.offline,
+            capture_calls=self.capture,
             requests_per_minute=self.requests_per_minute,
             capture=not self.echo,
             shard=self.shard,

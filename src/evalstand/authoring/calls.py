@@ -3,17 +3,33 @@
 The runner and `evalstand.llm` share one such object, so that the runner need not know how a call is made.
 """
 
-import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
+from evalstand.authoring.call_clock import Wait
 from evalstand.base.options import Prices
-from evalstand.base.project import Project
+from evalstand.base.project import Limits, Project
+
+# True where evalstand itself is sending, so that the hooks on HTTP libraries leave the request alone.
+is_own_request: ContextVar[bool] = ContextVar("evalstand_own_request", default=False)
+
+
+@contextmanager
+def own_request() -> Iterator[None]:
+    """Keep the requests that are made in the block from the hooks on HTTP libraries."""
+    token = is_own_request.set(True)
+    try:
+        yield
+    finally:
+        is_own_request.reset(token)
 
 
 class CallsInProgress(Protocol):
-    """What a Batch needs from `evalstand.llm`'s `CallSession`, which this package may not import."""
+    """What a Batch needs from `evalstand.llm`'s `Gateway`, which this package may not import."""
 
     @property
     def has_calls_in_flight(self) -> bool:
@@ -28,14 +44,6 @@ class CallsInProgress(Protocol):
 
 
 @dataclass
-class SdkImport:
-    """When a provider's SDK was being imported, by `time.perf_counter()`."""
-
-    started: float
-    ended: float = math.inf  # until the import is done
-
-
-@dataclass
 class CallPolicy:
     """How model calls are made during one Batch."""
 
@@ -46,20 +54,26 @@ class CallPolicy:
     project: Project
     reads_cache: bool = True
     writes_cache: bool = True
+    retries_failures: bool = False  # `--rerun failed`, whose replies replace none that are stored
     cassette: Path | None = None
     offline: bool = False
+    captures: bool = False  # the application's own requests to models are recorded whole, cached and limited too
     prices: Prices = field(default_factory=dict)  # the user's own
-    requests_per_minute: float | None = None  # for each endpoint
+    limits: Limits = field(default_factory=dict)  # by provider, over the defaults that the key "" has
+    requests_per_minute: float | None = None  # from the flag, which wins over `limits`
+    limit_share: float = 1.0  # of each limit, that this process may use
     # The cache key of each call that another process is still waiting for, with that process's id.
     in_flight_elsewhere: dict[str, int] = field(default_factory=dict)
+    model_env: Callable[[Any], dict[str, str]] | None = None  # gives `ctx.model_env`, from an Attempt's Scope
     is_over: bool = False  # the Batch has ended, so a task that was abandoned may make no more calls
 
     # Filled by `evalstand.llm`.
     sessions: dict[int, CallsInProgress] = field(default_factory=dict)  # by process id, since a task may fork
     waiting: dict[object, str] = field(default_factory=dict)  # each call that waits to retry, and why
-    sdk_imports: list[SdkImport] = field(default_factory=list)
+    sdk_imports: list[Wait] = field(default_factory=list)
     warnings: dict[str, bool] = field(default_factory=dict)  # each with whether it has been shown
     stray_calls: list[float | None] = field(default_factory=list)  # the price of each call that belongs to no Attempt
+    stray_offline_requests: int = 0  # that went out although the Batch is offline, from outside any Attempt
 
     def warn(self, warning: str) -> None:
         """Queue a warning for the user. The same text is shown only once in a Batch."""
@@ -77,9 +91,14 @@ class CallPolicy:
         if self is CallPolicy.active:
             self.stray_calls.append(price)
 
-    def sdk_import_seconds(self, since: float, until: float) -> float:
-        """Return how much of this span of `time.perf_counter()` was spent importing SDKs."""
-        return sum(max(min(each.ended, until) - max(each.started, since), 0) for each in self.sdk_imports)
+    @property
+    def has_limits(self) -> bool:
+        return bool(self.limits or self.requests_per_minute)
+
+    def limits_of(self, provider_name: str) -> dict[str, float]:
+        """Return the limits that the user has set for a provider, by their names in the settings."""
+        from_flag = {"requests_per_minute": self.requests_per_minute} if self.requests_per_minute else {}
+        return self.limits.get("", {}) | self.limits.get(provider_name, {}) | from_flag
 
     @property
     def has_calls_in_flight(self) -> bool:

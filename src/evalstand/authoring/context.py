@@ -87,6 +87,17 @@ class Context:
         return self._sandbox
 
     @property
+    def model_env(self) -> dict[str, str]:
+        """The variables that lead a child process's calls to OpenAI and Anthropic through this Attempt.
+
+        They hold an address on loopback, and in place of each key a token that ends with the Attempt.
+        """
+        policy = self._scope.policy
+        if policy is None or policy.model_env is None:
+            raise UsageError("ctx.model_env exists only during a Run, and this Context was made outside one.")
+        return policy.model_env(self._scope)
+
+    @property
     def fixtures(self) -> Mapping[str, Any]:
         """What each context manager of `evaluate(fixtures=)` gave for this Attempt, by name."""
         return self._fixtures

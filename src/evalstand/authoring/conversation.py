@@ -217,7 +217,10 @@ class Conversation(ToolQuestions):
             turn = answer if isinstance(answer, Turn) else Turn(answer)
             span.output = turn.text
             # Calls that were traced during the Turn are counted already, and its usage would count them twice.
-            if turn.usage is not None and not _has_model_calls(span, self._scope.nodes):
+            # Intercepted ones are the exception: they are merged with it later, so that a price that it gives holds.
+            merged_later = {node.id for node in self._scope.intercepted} if turn.usage else set()
+            nodes = [node for node in list(self._scope.nodes) if node.id not in merged_later]
+            if turn.usage is not None and not _has_model_calls(span, nodes):
                 record_call(name="agent", duration_ms=milliseconds_since(began), **turn.usage)
         return turn
 
@@ -256,7 +259,7 @@ def _keep_answer(exchange: Exchange, turn: Turn, duration_ms: float) -> None:
 def _has_model_calls(span: Trace, nodes: list[Trace]) -> bool:
     """Return whether any node under a span accounts for a model call. In `nodes`, parents come before children."""
     under_span = {span.id}
-    for node in list(nodes):  # a copy, since other threads may be adding to it
+    for node in nodes:
         if node.parent_id in under_span:
             if reports_usage(node):
                 return True

@@ -40,7 +40,8 @@ class Sandbox(Protocol):
     the working folder, with `/`, and have no `..`.
 
     For a diff, add `async def files()`. It returns, for each path, its size (None unless it is a regular file) and a
-    text that changes whenever its content does.
+    text that changes whenever its content does. Set `reaches_loopback = True` if its commands can connect to this
+    machine's 127.0.0.1.
     """
 
     async def run(
@@ -67,6 +68,7 @@ class RecordingSandbox:
                 )
         self._sandbox = sandbox
         self._evidence = evidence
+        self._reaches_loopback = bool(getattr(sandbox, "reaches_loopback", False))  # for `agents.command`
         # The runner and the Conversation drive this. The underscore only keeps it from users.
         self._changes = ChangeTracker(list_files=getattr(sandbox, "files", None), read_file=sandbox.read)
 

@@ -5,12 +5,14 @@ The runner makes a `Scope` for each Attempt and puts it in `current_scope`. That
 """
 
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import FrameType
 from typing import TYPE_CHECKING, NamedTuple
 
+from evalstand.authoring.call_clock import CallClock
 from evalstand.authoring.calls import CallPolicy
 from evalstand.models import Score, Trace
 
@@ -34,20 +36,24 @@ class Scope:
     """
 
     __slots__ = (
-        "_first_call_at",
         "checks",
+        "clock",
         "direct_calls",
         "evidence",
         "fatal",
         "guesses",
+        "has_threads",
+        "intercepted",
         "is_over",
         "log",
         "nodes",
+        "offline_requests",
         "own_nodes",
         "policy",
         "repeat",
         "requests",
         "scorer",
+        "when_recorded",
     )
 
     def __init__(self, repeat: int) -> None:
@@ -66,9 +72,13 @@ class Scope:
         self.policy = CallPolicy.active
         self.requests: dict[str, int] = {}  # the last occurrence of each request, which is part of its cache key
         self.fatal: str | None = None  # why no later call can succeed either, such as a wrong key
-        self.direct_calls = 0  # requests to a model that did not go through `llm`
+        self.direct_calls = 0  # requests to a model that were seen, but not in a form that the gateway takes
+        self.offline_requests = 0  # requests to a model that went out although the Batch is offline
         self.own_nodes: tuple[str, ...] = ()  # the ids of the nodes that `llm` made
-        self._first_call_at: float | None = None
+        self.intercepted: tuple[Trace, ...] = ()  # those of them that are for the application's own requests
+        self.clock: CallClock | None = None  # from the first call on
+        self.has_threads = False  # it has started a thread, or given a job to a pool
+        self.when_recorded: tuple[Callable[[], None], ...] = ()  # `settle_calls` calls these
 
     def open_evidence(self) -> "Evidence":
         """Return the Attempt's Evidence, and make it if need be. From then on the Attempt is recorded with evidence."""
@@ -78,31 +88,56 @@ class Scope:
             self.evidence = Evidence(current_scorer=lambda: self.scorer)
         return self.evidence
 
-    def note_call(self, node: Trace, began: float) -> None:
-        """Note that `llm` made this node, for a call that began at this `time.perf_counter`."""
-        self.own_nodes += (node.id,)
-        self._first_call_at = self._first_call_at or began
+    def start_clock(self) -> CallClock:
+        """Return the clock of the Attempt's model calls, and start it if need be."""
+        with _noting:
+            if self.clock is None:
+                self.clock = CallClock(first_call_at=time.perf_counter())
+                if self.policy:
+                    self.clock.excuse(self.policy.sdk_imports)
+            return self.clock
 
-    def sdk_import_seconds(self, now: float) -> float:
-        """Return how long the Attempt's model calls have waited for an SDK to be imported.
+    def note_own_node(self, node: Trace, *, is_intercepted: bool = False) -> None:
+        """Note that `llm` made this node."""
+        with _noting:
+            self.own_nodes += (node.id,)
+            if is_intercepted:
+                self.intercepted += (node,)
 
-        That time is ours and not the task's, so the runner subtracts it from the latency.
+    def call_when_recorded(self, callback: Callable[[], None]) -> None:
+        with _noting:
+            self.when_recorded += (callback,)
+
+    def settle_calls(self) -> int:
+        """Complete the trace as the Attempt ends, so that each call counts once.
+
+        Return the number of direct calls that no node from `record_call`, `trace` or OpenTelemetry accounts for.
         """
-        if self._first_call_at is None or self.policy is None:
+        for callback in self.when_recorded:
+            callback()
+        if not self.direct_calls and not self.intercepted:
             return 0
-        overlaps = (min(each.ended, now) - max(each.started, self._first_call_at) for each in self.policy.sdk_imports)
-        return sum(overlap for overlap in overlaps if overlap > 0)
+        from evalstand.authoring.reported_calls import count_once
 
-    @property
-    def untraced_calls(self) -> int:
-        """The number of direct calls that no node from `record_call`, `trace` or OpenTelemetry accounts for."""
-        if not self.direct_calls:
-            return 0
-        reported = [node for node in self.nodes if node.id not in self.own_nodes and reports_usage(node)]
-        return max(self.direct_calls - len(reported), 0)
+        nodes, own = list(self.nodes), set(self.own_nodes)
+        reports = [node for node in nodes if node.id not in own and reports_usage(node)]
+        return max(self.direct_calls - len(count_once(self.intercepted, reports, nodes)), 0)
 
 
+_noting = threading.Lock()  # an Attempt's threads may make calls at once
 current_scope: ContextVar[Scope | None] = ContextVar("evalstand_scope", default=None)
+
+
+def note_request_sent() -> None:
+    """Count a request that the application has sent to a model, if the Batch is offline and should say so."""
+    scope, policy = current_scope.get(), CallPolicy.active
+    if policy is None or not policy.offline:
+        return
+    with _noting:
+        if scope is None or scope.is_over:
+            policy.stray_offline_requests += 1
+        else:
+            scope.offline_requests += 1
 
 
 def reports_usage(node: Trace) -> bool:

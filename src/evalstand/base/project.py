@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypedDict, cast
+from typing import Any, TypeAlias, TypedDict, cast
 
 from evalstand.base import files, options
 from evalstand.base.errors import UsageError, choices
@@ -23,13 +23,19 @@ _GITIGNORE = """\
 #!record/**
 """
 
+# The limits on model calls: by provider, and then by the names in `_LIMITS`.
+Limits: TypeAlias = dict[str, dict[str, float]]
+
 
 class Settings(TypedDict, total=False):
     """`[tool.evalstand]` of pyproject.toml. A setting that is not there is absent. Paths start from the root."""
 
     budget: float
+    capture: bool
     cassette: str
     concurrency: int
+    judge_model: str
+    limits: Limits
     notes: tuple[str, ...]
     offline: bool
     parallel: bool
@@ -42,11 +48,37 @@ class Settings(TypedDict, total=False):
     timeout: float
 
 
+_LIMITS: dict[str, Callable[[Any, str], float]] = {
+    "requests_per_minute": options.above_zero,
+    "tokens_per_minute": options.above_zero,
+    "calls_in_flight": options.whole_number,
+}
+
+
+def _limits(value: Any, label: str) -> Limits:
+    """Check the tables under `[tool.evalstand.limits]`."""
+    if not isinstance(value, dict) or not all(isinstance(each, dict) for each in value.values()):
+        raise UsageError(
+            f"{label} must have a table for each provider, not {value!r}. "
+            "Write [tool.evalstand.limits.openai], and under it a line such as tokens_per_minute = 200000."
+        )
+    checked: Limits = {}
+    for provider, table in value.items():
+        for name, limit in table.items():
+            if name not in _LIMITS:
+                raise UsageError(f"{label}.{provider} has no limit {name!r}. {choices(name, _LIMITS, 'limits')}")
+            checked.setdefault(provider, {})[name] = _LIMITS[name](limit, f"{label}.{provider}.{name}")
+    return checked
+
+
 # The check of each key of `Settings`.
 _SETTINGS: dict[str, Callable[[Any, str], object]] = {
     "budget": options.dollars,
+    "capture": options.switch,
     "cassette": options.text,
     "concurrency": options.whole_number,
+    "judge_model": options.text,
+    "limits": _limits,
     "notes": options.texts,
     "offline": options.switch,
     "parallel": options.switch,

@@ -102,7 +102,7 @@ class ClusterExecutor:
             if not lane.has_begun:
                 lane.has_begun = True
                 self._send(lane, "begin", self._runs[plan.experiment.name])
-            self._send(lane, "slots", slots, pace and pace / len(lanes))
+            self._send(lane, "slots", slots, pace, 1 / len(lanes))
 
     def _finish_run(self) -> None:
         """Each guest finishes what it has started, or cancels that after Ctrl-C, and leaves the setup."""

@@ -129,7 +129,7 @@ class _Guest:
         elif share and kind == "end":
             share.close()
         elif share and kind == "slots":
-            self.workspace.policy.requests_per_minute = details[1]
+            self.workspace.policy.requests_per_minute, self.workspace.policy.limit_share = details[1:]
             share.add(details[0])
         self._stirred.set()
 

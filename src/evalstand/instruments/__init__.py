@@ -1,37 +1,71 @@
 """Following an Attempt into code that knows nothing of evalstand: threads, providers' SDKs and OpenTelemetry.
 
-Each patch is put in place once for the process, and does nothing outside an Attempt. A library is patched only when
+Each patch is put in place once for the process, and does nothing outside a Batch. A library is patched only when
 the user's code has imported it, so that we never import it ourselves.
 
 This package stands outside `llm` because every Batch imports it, and one that calls no model should not load `llm`.
 """
 
+import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any, TypeAlias
 
-from evalstand.instruments.patches import (
-    patch_http_client,
-    patch_httpx,
-    patch_otel_api,
-    patch_otel_sdk,
-    patch_threads,
-)
+from evalstand.authoring.calls import CallPolicy
+from evalstand.authoring.scope import Scope
+from evalstand.instruments.http_hooks import patch_aiohttp, patch_http_client, patch_httpx, patch_requests, patch_urllib
+from evalstand.instruments.patches import patch_otel_api, patch_otel_sdk, patch_threads
 
 # By the name of a module, the function that is given that module to patch.
 _Patches: TypeAlias = dict[str, Callable[[Any], None]]
 
+# The providers' SDKs refuse to start without these. The value is too short to be masked as a secret.
+_OFFLINE_KEYS = {"OPENAI_API_KEY": "offline", "ANTHROPIC_API_KEY": "offline"}
+
+
+@contextmanager
+def following(policy: CallPolicy) -> Iterator[None]:
+    """Have the model calls of this process and of its children follow a Batch's policy during the block."""
+    _install()
+    policy.model_env = _model_env
+    needs_no_keys = policy.offline and policy.captures
+    missing = {name: os.environ.get(name) for name in _OFFLINE_KEYS if needs_no_keys and not os.environ.get(name)}
+    os.environ.update({name: _OFFLINE_KEYS[name] for name in missing})
+    CallPolicy.active = policy
+    try:
+        yield
+    finally:
+        CallPolicy.active = None
+        for name, empty in missing.items():
+            os.environ.pop(name, None)
+            if empty is not None:
+                os.environ[name] = empty
+
+
+def _model_env(scope: Scope) -> dict[str, str]:
+    from evalstand.llm.sdks import import_untimed
+
+    scope.start_clock()
+    import_untimed("aiohttp.web")
+    from evalstand.llm.loopback import model_env
+
+    return model_env(scope)
+
 
 @cache
-def install() -> None:
+def _install() -> None:
     """Patch threads and the libraries that are already imported, and have the others patched as they are imported."""
     patch_threads()
     unapplied: _Patches = {
         "httpx": patch_httpx,
         "httpx2": patch_httpx,
+        "requests.adapters": patch_requests,
+        "urllib.request": patch_urllib,
+        "aiohttp.client_reqrep": patch_aiohttp,
         "http.client": patch_http_client,
         "opentelemetry.trace": patch_otel_api,
         "opentelemetry.sdk.trace": patch_otel_sdk,

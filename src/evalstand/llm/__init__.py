@@ -2,12 +2,16 @@
 
 A call passes through these modules, in this order:
 
-    calling     the public functions, and the call's node in the trace
-    request     checks the arguments, finds the provider in `providers`, and makes the cache key
-    session     returns a reply from `stores`, joins an identical call in flight, or starts a new one
+    calling     the public functions
+    request     checks the arguments, and finds the provider in `providers`
+    call_node   gives the request its `keys`, and the call its node in the trace
+    gateway     returns a reply from `stores`, joins an identical call that is `pending`, or starts a new one
     retries     sends it from the `background` thread, at the pace that `limits` allows, until it succeeds or must stop
     endpoints   lends it a client from `clients`, which speaks the provider's format
     prices      counts the tokens and the cost of the reply
+
+A request that an application makes by itself meets the same gateway. `app_request` recognises it, `intercepted` traces
+it and asks the gateway, and `relaying` moves its bytes. `loopback` takes such requests from other processes.
 """
 
 from evalstand.llm.calling import acall, acall_stream, call

@@ -9,9 +9,13 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import Context
+from typing import TypeVar
 from weakref import WeakKeyDictionary
+
+_Value = TypeVar("_Value")
 
 
 class _CallbackQueue:
@@ -46,6 +50,15 @@ def call_on_loop(loop: asyncio.AbstractEventLoop, callback: Callable[[], object]
         queue.is_scheduled = True
         with suppress(RuntimeError):  # the loop has closed since the check above
             loop.call_soon_threadsafe(queue.run_all, context=Context())
+
+
+async def wait_for(future: Future[_Value]) -> _Value:
+    """Wait for a result from another thread. Unlike `asyncio.wrap_future`, many results share one wake-up."""
+    loop = asyncio.get_running_loop()
+    is_done = asyncio.Event()
+    future.add_done_callback(lambda _: call_on_loop(loop, is_done.set))
+    await is_done.wait()
+    return future.result()
 
 
 def call_in_background(callback: Callable[[], object]) -> None:

@@ -1,13 +1,11 @@
-"""The addresses that requests go to: their clients, their pace, and what their answers have shown so far.
+"""The addresses that requests go to: their clients, and what their answers have shown so far.
 
 Everything here runs in the background thread.
 """
 
 from typing import Any, NamedTuple, Protocol
 
-from evalstand.authoring.calls import CallPolicy
 from evalstand.llm.errors import FailedTry, Fatal
-from evalstand.llm.limits import Throttle
 from evalstand.llm.request import ModelRequest
 from evalstand.llm.response import OnText
 from evalstand.llm.sdks import import_untimed
@@ -37,8 +35,7 @@ def _open_client(request: ModelRequest) -> ProviderClient:
 class Endpoint:
     """One address with one key, which it takes from the first request that is made to it."""
 
-    def __init__(self, request: ModelRequest, throttle: Throttle) -> None:
-        self.throttle = throttle
+    def __init__(self, request: ModelRequest) -> None:
         self.was_reached = False  # whether any try has got as far as a connection
         self._served_models: set[str] = set()
         self._client = _open_client(request)
@@ -49,7 +46,6 @@ class Endpoint:
 
     def note_success(self, request: ModelRequest) -> None:
         """Note that a model has replied. From then on, a 403 or 404 for it fails one call and not the Run."""
-        self.throttle.note_success()
         self._served_models.add(request.model)
         self.was_reached = True
 
@@ -85,29 +81,23 @@ class _ModelAccess(NamedTuple):
 
 
 class EndpointPool:
-    """The endpoints of one session. Those with the same address share a throttle, whatever their keys.
+    """The endpoints of one gateway.
 
     Outside a Batch the process is the user's application, which may run for long. So there a refusal is not
     remembered.
     """
 
-    def __init__(self, policy: CallPolicy, *, is_batch: bool) -> None:
-        self._policy = policy
+    def __init__(self, *, is_batch: bool) -> None:
         self._is_batch = is_batch
         self._endpoints: dict[tuple[str, str, str], Endpoint] = {}  # by provider, address and key
-        self._throttles: dict[str, Throttle] = {}  # by address, or by provider where litellm chooses the address
         self._refusals: dict[_ModelAccess, Fatal] = {}
 
     def get(self, request: ModelRequest) -> Endpoint:
         """Return the endpoint for this request, opening it on first use."""
         key = (request.provider.name, request.base_url, request.api_key)
         if key not in self._endpoints:
-            self._endpoints[key] = self._open(request)
+            self._endpoints[key] = Endpoint(request)
         return self._endpoints[key]
-
-    def _open(self, request: ModelRequest) -> Endpoint:
-        throttle = self._throttles.setdefault(request.base_url or request.provider.name, Throttle(self._policy))
-        return Endpoint(request, throttle)
 
     def remember_refusal(self, request: ModelRequest, refusal: Fatal) -> None:
         """Have later requests for the same model, address and key fail with this error, without being sent."""

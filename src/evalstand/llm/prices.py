@@ -14,7 +14,7 @@ from math import isfinite
 from typing import Any, NamedTuple
 
 from evalstand.base.options import Prices
-from evalstand.llm.request import ModelRequest
+from evalstand.llm.keys import GatewayRequest
 from evalstand.llm.response import JsonObject, Reply
 
 
@@ -92,7 +92,7 @@ def _stated_cost(usage: JsonObject) -> float | None:
     return None if upstream is None else cost + upstream
 
 
-def reply_cost(request: ModelRequest, reply: Reply, tokens: Tokens, prices: Prices) -> float | None:
+def reply_cost(request: GatewayRequest, reply: Reply, tokens: Tokens, prices: Prices) -> float | None:
     """Return what a reply cost when it was made. The user's current prices also apply to one that was stored."""
     name = request.body["model"]
     names = [request.model, f"{request.provider.name}/{name}", name, str(reply.body.get("model"))]
@@ -100,7 +100,7 @@ def reply_cost(request: ModelRequest, reply: Reply, tokens: Tokens, prices: Pric
     return reply.listed_cost_usd if cost is None else cost
 
 
-def with_listed_cost(request: ModelRequest, reply: Reply) -> Reply:
+def with_listed_cost(request: GatewayRequest, reply: Reply) -> Reply:
     """Add the listed price to a new reply. It is stored with the reply, so that reusing one needs no price list."""
     names = [str(reply.body.get("model")), request.body["model"]]
     cost = listed_cost(tokens_of(reply.body), names, request.provider.price_id)

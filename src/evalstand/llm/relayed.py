@@ -4,6 +4,7 @@ A worker's `RelayedSession` sends these messages, and the client's `StoreServer`
 
     cache_get, number, key                          answered with a `CacheAnswer`
     cache_put, {key: reply} as JSON
+    cache_remove, key as JSON
     cassette_put, [key, request, reply] as JSON
 """
 
@@ -18,9 +19,9 @@ from typing import Any, NamedTuple, TypeAlias
 from evalstand.authoring.calls import CallPolicy
 from evalstand.base.project import Project
 from evalstand.llm.errors import Fatal
-from evalstand.llm.request import KeyedRequest, map_strings
+from evalstand.llm.gateway import Gateway
+from evalstand.llm.request import map_strings
 from evalstand.llm.response import Reply
-from evalstand.llm.session import CallSession
 from evalstand.llm.stores import Cassette, RecordedRequest, ReplyCache, ReplyStores, warn_if_not_stored
 from evalstand.record.masking import Masker
 
@@ -45,6 +46,9 @@ class _RelayedCache(ReplyCache):
 
     def put(self, replies: dict[str, Reply]) -> None:
         self._send("cache_put", json.dumps(replies))
+
+    def remove(self, key: str) -> None:
+        self._send("cache_remove", json.dumps(key))
 
 
 class _RelayedCassette(Cassette):
@@ -71,20 +75,18 @@ class _RelayedStores(ReplyStores):
         self._numbers = itertools.count()
         self._send = send
 
-    async def fetch_from_cache(self, keyed: KeyedRequest) -> Reply | None:
+    async def _read_cache(self, key: str) -> Reply | None:
         """Ask the client for the cached reply, and wait for its answer."""
         number = next(self._numbers)
         answer = self.unanswered[number] = Future()
         answer.set_running_or_notify_cancel()  # so that it can still be answered after its caller has been cancelled
-        self._send("cache_get", number, keyed.cache_key)
+        self._send("cache_get", number, key)
         reply_json = await asyncio.wrap_future(answer)
-        if not reply_json:
-            return None
-        return self._reuse(keyed, Reply.from_stored(json.loads(reply_json)))
+        return Reply.from_stored(json.loads(reply_json)) if reply_json else None
 
 
-class RelayedSession(CallSession):
-    """The worker's side: a session that calls providers itself, and uses the client's stores."""
+class RelayedSession(Gateway):
+    """The worker's side: a gateway that calls providers itself, and uses the client's stores."""
 
     def __init__(self, policy: CallPolicy, send: SendToClient) -> None:
         self._relayed_stores = _RelayedStores(policy, send)
@@ -118,6 +120,8 @@ class StoreServer:
         with warn_if_not_stored(self._policy):
             if kind == "cache_put":
                 self._cache.put({key: Reply.from_stored(stored) for key, stored in payload.items()})
+            elif kind == "cache_remove":
+                self._cache.remove(payload)
             elif self._cassette:
                 key, request, stored = payload
                 self._cassette.put(key, request, Reply.from_stored(stored))

@@ -1,7 +1,7 @@
-"""A call's arguments, checked and split into what is asked and how it is sent, and the keys of its stored reply.
+"""A call's arguments, checked and split into what is asked and how it is sent.
 
-Users' caches and cassettes are found by `ModelRequest.digest` and the keys of `KeyedRequest`. A change to what either
-one hashes would make them pay for every call again.
+Users' caches and cassettes are found by `ModelRequest.digest`. A change to what it hashes would make them pay for every
+call again.
 """
 
 import json
@@ -76,31 +76,6 @@ class ModelRequest:
             )
 
 
-class KeyedRequest:
-    """A request, with the keys under which its reply is stored.
-
-    The keys include the Attempt's `repeat`, so that each repeat has its own reply, and the `occurrence`: how often the
-    Attempt has made this request before, so that asking twice gives two replies.
-    """
-
-    __slots__ = ("bypasses_cache", "cache_key", "occurrence", "repeat", "request")
-
-    def __init__(self, request: ModelRequest, repeat: int, occurrence: int, *, bypasses_cache: bool) -> None:
-        self.request = request
-        self.repeat = repeat
-        self.occurrence = occurrence
-        self.bypasses_cache = bypasses_cache
-        self.cache_key = self._key(request.endpoint + request.url_query)
-
-    @property
-    def cassette_key(self) -> str:
-        """A cassette moves between machines, so its key leaves out an address that came from the environment."""
-        return self.cache_key if self.request.has_explicit_address else self._key(address="")
-
-    def _key(self, address: str) -> str:
-        return sha256(f"{self.request.digest} {self.repeat} {self.occurrence} {address}".encode()).hexdigest()[:32]
-
-
 def make_request(model: Any, messages: Any, params: dict[str, Any]) -> ModelRequest:
     """Build a request from a call's arguments and the environment. Raise `TypeError` for a wrong argument."""
     params = {name: value for name, value in params.items() if value is not None}
@@ -115,7 +90,7 @@ def make_request(model: Any, messages: Any, params: dict[str, Any]) -> ModelRequ
     explicit_address = params.pop("api_base", params.pop("base_url", ""))
     address = explicit_address or _first_set(provider.url_variables) or provider.base_url or ""
     base_url, url_query = _split_address(str(address), provider)
-    api_key = _secret_text(params.pop("api_key", "") or _first_set(provider.key_variables))
+    api_key = _secret_text(params.pop("api_key", "") or configured_key(provider))
     timeout = _non_negative("timeout", params.pop("timeout", _DEFAULT_TIMEOUT_SECONDS))
     retries = _non_negative("max_retries", params.pop("max_retries", params.pop("num_retries", _DEFAULT_RETRIES)))
     headers = dict(params.pop("extra_headers", {}))
@@ -148,6 +123,15 @@ def make_request(model: Any, messages: Any, params: dict[str, Any]) -> ModelRequ
         api=api,
         response_model=response_model,
     )
+
+
+def configured_address(provider: Provider) -> str:
+    """Return the base URL that the environment gives a provider, or else its default. It may be empty."""
+    return _split_address(_first_set(provider.url_variables) or provider.base_url or "", provider)[0]
+
+
+def configured_key(provider: Provider) -> str:
+    return _first_set(provider.key_variables)
 
 
 def _check_arguments(model: Any, messages: Any, params: dict[str, Any]) -> None:

@@ -41,7 +41,7 @@ class Reply(NamedTuple):
     """
 
     body: JsonObject  # in OpenAI's format, and accepted by `is_completion`
-    latency_ms: float
+    latency_ms: float | None  # unknown only in a cassette that someone has edited
     listed_cost_usd: float | None = None  # by genai-prices, on the day of the call
     pieces: list[int] | None = None  # the length of each piece of text, if it was streamed
 

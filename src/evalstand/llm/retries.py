@@ -1,84 +1,79 @@
-"""`PendingCall`: one request on its way, as it waits its turn, is sent, and is tried again."""
+"""`RetriedCall`: a request of `llm`'s on its way, as it is sent and is tried again."""
 
 import asyncio
 import random
 import time
-from collections.abc import Callable
-from concurrent.futures import Future
-from typing import Protocol
 
-from evalstand.authoring.calls import CallPolicy
 from evalstand.llm.endpoints import Endpoint
 from evalstand.llm.errors import FailedTry, Fatal, LLMError, failure_from_body, failure_from_exception
-from evalstand.llm.limits import Throttle
-from evalstand.llm.request import KeyedRequest
+from evalstand.llm.gateway import Gateway
+from evalstand.llm.keys import KeyedRequest
+from evalstand.llm.limits import Throttle, tokens_for_limit
+from evalstand.llm.pending import PendingCall, RetryListener
+from evalstand.llm.prices import tokens_in, with_listed_cost
+from evalstand.llm.request import ModelRequest
 from evalstand.llm.response import JsonObject, OnText, Reply, is_completion
 
 _FIRST_BACKOFF_SECONDS = 0.5
 _LONGEST_BACKOFF_SECONDS = 30.0
 _TRIES_TO_CONNECT = 3  # to an endpoint that has never answered
-_SHORTEST_TRACED_WAIT_SECONDS = 0.01
 
 _jitter = random.Random()  # a generator of our own, since tasks may seed the shared one
 
 
-class RetryListener(Protocol):
-    """Learns of each wait and each failed try as it ends. It is called from the background thread."""
-
-    def on_wait(self, cause: str, seconds: float) -> None:
-        """Note a wait before a try: a backoff, or the endpoint's throttle."""
-
-    def on_failed_try(self, title: str, failure: FailedTry, seconds: float) -> None:
-        """Note a try that failed and will be repeated."""
-
-
-class PendingCall:
-    """A request that has no reply yet. Several callers may wait on its `future`, which the session resolves."""
+class RetriedCall(PendingCall):
+    """A request that one of our own clients sends, on the background loop."""
 
     def __init__(
-        self, keyed: KeyedRequest, policy: CallPolicy, listener: RetryListener, on_text: OnText | None
+        self,
+        keyed: KeyedRequest,
+        request: ModelRequest,
+        gateway: Gateway,
+        listener: RetryListener,
+        on_text: OnText | None,
     ) -> None:
-        self.keyed = keyed
-        self.listener = listener
-        self.future: Future[Reply] = Future()
-        self.future.set_running_or_notify_cancel()  # so that one caller's cancellation cannot reach the others
-        self.task: asyncio.Task[None] | None = None  # on the background loop, once it has started
-        self.callers = 1  # how many still wait for the reply
-        self.is_sending = False
-        self.was_cached = False  # the reply turned out to be in the cache, so nothing was sent
-        self.may_be_billed = False  # it failed in a way that the provider may charge for
-        self._request = keyed.request
-        self._policy = policy
+        super().__init__(keyed, gateway.policy, listener)
+        self._request = request
+        self._endpoints = gateway.endpoints
         self._on_text = on_text
         self._piece_lengths: list[int] = []  # of the text that has been streamed to the caller
 
-    @property
-    def is_wanted(self) -> bool:
-        """Whether a caller still waits for the reply, in a Batch that has not ended."""
-        return self.callers > 0 and not self._policy.is_over
+    async def send(self, throttle: Throttle) -> Reply:
+        """Send the request, with retries, and return the reply with its listed price."""
+        request = self._request
+        request.require_access()
+        try:
+            self._raise_if_stopped()  # before the endpoint is opened, which may import an SDK
+            reply = await self._try_until_done(self._endpoints.get(request), throttle)
+        except Fatal as refusal:
+            self._endpoints.remember_refusal(request, refusal)
+            raise
+        return with_listed_cost(request, reply)
 
-    async def send(self, endpoint: Endpoint, raise_if_stopped: Callable[[], None]) -> Reply:
-        """Try until a reply comes, or raise an `LLMError` once no further try can help.
+    def _raise_if_stopped(self) -> None:
+        self._endpoints.raise_if_refused(self._request)
+        if not self.is_wanted:
+            raise asyncio.CancelledError
 
-        `raise_if_stopped` is called before and after each wait, and raises if the request should no longer be sent.
-        """
-        throttle = endpoint.throttle
+    async def _try_until_done(self, endpoint: Endpoint, throttle: Throttle) -> Reply:
+        """Try until a reply comes, or raise an `LLMError` once no further try can help."""
         tries = 0
         backoff = 0.0
         cause = ""  # the title of the last failed try
         while True:
-            raise_if_stopped()
-            await self._wait_for_turn(throttle, backoff, cause)
-            raise_if_stopped()
+            self._raise_if_stopped()
             tries += 1
-            sent_at = time.monotonic()
             try:
-                body = await self._try_once(endpoint)
+                async with self._turn(throttle, backoff, cause):
+                    self._raise_if_stopped()
+                    sent_at = time.monotonic()
+                    body = await self._try_once(endpoint)
             except FailedTry as failure:
                 endpoint.note_failure(failure)
                 error = self._reason_to_stop(endpoint, failure, tries)
                 if error:
                     self.may_be_billed = failure.may_be_billed or bool(self._piece_lengths)
+                    self.last_failure = failure
                     raise error from None
                 cause = failure.title(self._request.host)
                 self.listener.on_failed_try(cause, failure, time.monotonic() - sent_at)
@@ -87,38 +82,23 @@ class PendingCall:
                     throttle.pause(backoff, cause, sent_at)
             else:
                 endpoint.note_success(self._request)
+                throttle.note_success()
                 latency_ms = round((time.monotonic() - sent_at) * 1000, 3)
                 return Reply(body, latency_ms, pieces=self._piece_lengths or None)
 
-    async def _wait_for_turn(self, throttle: Throttle, backoff: float, cause: str) -> None:
-        """Sleep through the backoff and then the throttle. The progress line and the trace both show the wait."""
-        began = time.monotonic()
-        cause = cause or throttle.pause_cause
-        if cause:
-            self._policy.waiting[self] = cause
-        try:
-            if backoff:
-                await asyncio.sleep(backoff)
-            await throttle.wait_for_turn()
-        finally:
-            self._policy.waiting.pop(self, None)
-        seconds = time.monotonic() - began
-        if seconds >= _SHORTEST_TRACED_WAIT_SECONDS:
-            self.listener.on_wait(cause or f"the pace of calls to {self._request.host}", seconds)
-
     async def _try_once(self, endpoint: Endpoint) -> JsonObject:
         """Send the request and return the reply's body. Raise `FailedTry` if the exchange fails."""
-        self.is_sending = True
         try:
             body: JsonObject = await endpoint.send(self._request, self._pass_on_text if self._on_text else None)
         except Exception as error:
             raise failure_from_exception(error) or error from None
-        finally:
-            self.is_sending = False
         if not is_completion(body):
             failure = failure_from_body(body, status=200)
             failure.message = f"The reply holds no completion: {failure.message}"
             raise failure
+        if self._policy.has_limits:
+            tokens = tokens_in(body.get("usage"))
+            self._used_tokens = tokens_for_limit(self._request, tokens.input, tokens.output)
         return body
 
     def _pass_on_text(self, piece: str) -> None:

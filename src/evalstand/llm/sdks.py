@@ -5,7 +5,8 @@ import time
 from importlib import import_module
 from typing import Any
 
-from evalstand.authoring.calls import CallPolicy, SdkImport
+from evalstand.authoring.call_clock import Wait
+from evalstand.authoring.calls import CallPolicy
 
 
 def import_untimed(name: str) -> Any:
@@ -13,7 +14,7 @@ def import_untimed(name: str) -> Any:
     policy = CallPolicy.active
     if policy is None or name in sys.modules:
         return import_module(name)
-    sdk_import = SdkImport(started=time.perf_counter())
+    sdk_import = Wait(started=time.perf_counter())
     policy.sdk_imports.append(sdk_import)
     try:
         return import_module(name)

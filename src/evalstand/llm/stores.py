@@ -18,7 +18,9 @@ from evalstand.base.errors import UsageError
 from evalstand.base.files import read_text, shown, write_atomically
 from evalstand.base.project import Project
 from evalstand.llm.errors import Fatal, LLMError
-from evalstand.llm.request import KeyedRequest, map_strings, without_media
+from evalstand.llm.keys import KeyedRequest
+from evalstand.llm.prices import as_amount
+from evalstand.llm.request import map_strings, without_media
 from evalstand.llm.response import JsonObject, Reply, is_completion
 from evalstand.record.masking import Masker
 
@@ -58,9 +60,15 @@ class ReplyCache:
     def put(self, replies: dict[str, Reply]) -> None:
         """Write these replies, by key, in one commit."""
         rows = [(key, json.dumps(reply)) for key, reply in replies.items()]
+        self._write("INSERT OR REPLACE INTO replies VALUES (?, ?)", rows)
+
+    def remove(self, key: str) -> None:
+        self._write("DELETE FROM replies WHERE key = ?", [(key,)])
+
+    def _write(self, statement: str, rows: Iterable[tuple[str, ...]]) -> None:
         try:
             with self._connect() as connection:
-                connection.executemany("INSERT OR REPLACE INTO replies VALUES (?, ?)", rows)
+                connection.executemany(statement, rows)
         except sqlite3.Error as error:
             raise OSError(str(error)) from None
 
@@ -102,7 +110,7 @@ class CassetteEntry(RecordedRequest):
 
     key: str
     reply: JsonObject
-    latency_ms: float
+    latency_ms: float | None
     listed_cost_usd: NotRequired[float]
     pieces: NotRequired[list[int]]
 
@@ -126,7 +134,7 @@ class Cassette:
             return None
         return Reply(
             body=entry["reply"],
-            latency_ms=entry.get("latency_ms", 0),
+            latency_ms=as_amount(entry.get("latency_ms")),
             listed_cost_usd=entry.get("listed_cost_usd"),
             pieces=entry.get("pieces"),
         )
@@ -211,7 +219,11 @@ class Cassette:
 
 
 def _is_entry(data: Any) -> TypeGuard[CassetteEntry]:
-    return isinstance(data, dict) and isinstance(data.get("key"), str) and is_completion(data.get("reply"))
+    if not isinstance(data, dict) or not isinstance(data.get("key"), str) or not isinstance(data.get("reply"), dict):
+        return False
+    reply = data["reply"]
+    was_intercepted = isinstance(reply.get("body"), dict) or isinstance(reply.get("stream"), str)
+    return was_intercepted or is_completion(reply)
 
 
 def _encode_line(entry: CassetteEntry) -> bytes:
@@ -234,13 +246,14 @@ class ReplyStores:
     Secrets are masked in what is stored and restored in what is read, so that a scorer gets the same text both times.
     """
 
-    is_remote = False  # whether the cache is on another machine, so that only `fetch_from_cache` can read it
+    is_remote = False  # whether the cache is on another machine, so that only `_read_cache` can read it
 
     def __init__(self, policy: CallPolicy, cache: ReplyCache, cassette: Cassette | None) -> None:
         self._policy = policy
         self._cache = cache
         self._cassette = cassette
         self._masker = Masker()
+        self._retry_keys: set[str] = set()  # those that this Batch has used, and that no other retry may
         self._lock = threading.RLock()
 
     @staticmethod
@@ -279,7 +292,36 @@ class ReplyStores:
 
     async def fetch_from_cache(self, keyed: KeyedRequest) -> Reply | None:
         """Do as `from_cache` does, from the background loop, where a remote cache can be waited for."""
-        return self.from_cache(keyed)
+        reply = await self._read_cache(keyed.cache_key)
+        return None if reply is None else self._reuse(keyed, reply)
+
+    async def prepare_retry(self, keyed: KeyedRequest) -> Reply | None:
+        """Protect the reply that a case failed with from the one that `--rerun failed` is about to ask for.
+
+        If the new reply replaced it, retrying would keep only the lucky replies, and raise the score of every later
+        Run. The new one is in the Record once its Attempt is. Until then the cache holds it apart, so this returns the
+        reply, if any, that an interrupted retry has paid for.
+        """
+        if self._cassette:
+            with self._lock:
+                keyed.keeps_first_reply = self._cassette.get(keyed.cassette_key, keyed.request.endpoint) is not None
+        if not self._caches(keyed):
+            return None
+        if not keyed.keeps_first_reply:
+            keyed.keeps_first_reply = await self.fetch_from_cache(keyed) is not None
+        if keyed.retry_key in self._retry_keys:
+            return None
+        self._retry_keys.add(keyed.retry_key)
+        reply = await self._read_cache(keyed.retry_key)
+        if reply is None:
+            return None
+        return self._unmasked(reply)
+
+    def release_retry(self, keyed: KeyedRequest) -> None:
+        """Drop the reply that was held apart for a retry."""
+        if self._caches(keyed):
+            with self._lock, warn_if_not_stored(self._policy):
+                self._cache.remove(keyed.retry_key)
 
     async def wait_for_other_process(self, keyed: KeyedRequest) -> Reply | None:
         """Wait until the process that has paid for this reply caches it. Return None if that process ends first.
@@ -296,11 +338,14 @@ class ReplyStores:
     def save(self, replies: Iterable[tuple[KeyedRequest, Reply]]) -> None:
         """Store new replies in the cassette, and in the cache with one commit."""
         with self._lock:
-            for_cache = {}
+            for_cache: dict[str, Reply] = {}
             for keyed, reply in replies:
-                self._record(keyed, reply)
-                if self._policy.writes_cache and not keyed.bypasses_cache:
-                    for_cache[keyed.cache_key] = reply._replace(body=self._masked(reply.body))
+                keys = [keyed.retry_key] if self._policy.retries_failures else []
+                if not keyed.keeps_first_reply:
+                    self._record(keyed, reply)
+                    keys.append(keyed.cache_key)
+                if self._caches(keyed):
+                    for_cache |= dict.fromkeys(keys, reply._replace(body=self._masked(reply.body)))
             if for_cache:
                 with warn_if_not_stored(self._policy):
                     self._cache.put(for_cache)
@@ -328,6 +373,14 @@ class ReplyStores:
             self._cache.close()
             if self._cassette:
                 self._cassette.close()
+
+    def _caches(self, keyed: KeyedRequest) -> bool:
+        return self._policy.writes_cache and not keyed.bypasses_cache
+
+    async def _read_cache(self, key: str) -> Reply | None:
+        """Return the cache's entry for a key, still masked."""
+        with self._lock:
+            return self._cache.get(key)
 
     def _reuse(self, keyed: KeyedRequest, cached: Reply) -> Reply:
         """Return a cached reply for its caller, and copy it to the cassette, which did not have it."""

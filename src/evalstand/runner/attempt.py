@@ -291,8 +291,10 @@ class RunningAttempt:
             self._attach_output()
 
     def _elapsed_ms(self, now: float) -> float:
-        """Return the task's time so far, less what its model calls waited for us to import an SDK."""
-        return round((now - self._began - self._scope.sdk_import_seconds(now)) * 1000, 3)
+        """Return the task's time so far, less what its model calls waited for our limits, or for an import."""
+        clock = self._scope.clock
+        excused = clock.excused_seconds(self._began, now) if clock else 0
+        return round((now - self._began - excused) * 1000, 3)
 
     def _on_timer(self, timeout: float) -> None:
         """End the Attempt as timed out, without waiting for its task, which may never stop."""
@@ -303,7 +305,7 @@ class RunningAttempt:
             return  # its thread is done, and the loop has yet to hear of that
         self._latency_ms = self._elapsed_ms(time.perf_counter())
         seconds_left = timeout - self._latency_ms / 1000
-        if seconds_left > 0:  # some of the time went on importing an SDK
+        if seconds_left > 0:  # some of the time was not the task's
             delay = max(seconds_left, _SHORTEST_TIMER_SECONDS)
             self._timer = asyncio.get_running_loop().call_later(delay, self._on_timer, timeout)
             return
@@ -444,7 +446,7 @@ class RunningAttempt:
             attachments.add_scores(scores)
         usage: UsagePayload = {}
         reuse: Reuse = "none"
-        if scope.nodes or scope.direct_calls:
+        if scope.nodes or scope.direct_calls or scope.offline_requests:
             usage, reuse = self._attach_trace()
         if scope.evidence or (failure and scope.checks):
             self._attach_evidence()
@@ -465,10 +467,13 @@ class RunningAttempt:
 
     def _attach_trace(self) -> tuple[UsagePayload, Reuse]:
         """Encode the trace and the usage. Return the usage, and how much of the task's work came from the cache."""
-        nodes = list(self._scope.nodes)  # a copy, since a task that timed out may still be adding to them
+        scope = self._scope
+        untraced_calls = scope.settle_calls()
+        nodes = list(scope.nodes)  # a copy, since a task that timed out may still be adding to them
         calls = calls_among(nodes)
         self._attachments.add_trace(trace_payload(nodes))
-        usage = usage_of(nodes, calls, self._scope.untraced_calls)
+        usage = usage_of(nodes, calls, untraced_calls)
+        reuse = reuse_of(calls)
         if usage:
             self._attachments.add_usage(usage)
         model = self._eval.experiment.model
@@ -476,7 +481,7 @@ class RunningAttempt:
             name = model.rpartition("/")[2]
             if any(name in str(node.model) for node in nodes if node.scorer is None):
                 self._eval.note_model_used()
-        return usage, reuse_of(calls)
+        return usage, reuse
 
     def _attach_evidence(self) -> None:
         """Encode the evidence. An Attempt that ended in an error has no scores, so its checks are kept here."""

@@ -237,6 +237,7 @@ class _ActiveRun:
         self._stopped: EarlyStop | None = None
         self._warnings: list[str] = []
         self._stray_prices: list[float | None] = []  # of the model calls that belong to no Attempt
+        self._offline_requests = 0  # that the application sent to models, although the Batch is offline
         self._report = ExecutionReport()
         self._finished_at: float | None = None
         self.writer = RunWriter(workspace.project.record, header, workspace.packer)
@@ -323,6 +324,9 @@ class _ActiveRun:
             self._stray_prices.append(price)
             if self.plan.budget:
                 self.plan.budget.spent += price or 0
+        if policy.stray_offline_requests:
+            self._offline_requests += policy.stray_offline_requests
+            policy.stray_offline_requests = 0
         if policy.warnings:
             for warning in policy.new_warnings():
                 self._warn_now(warning)
@@ -363,6 +367,13 @@ class _ActiveRun:
             yield f"{name}: no task read ctx.model, and no trace shows {model!r}. The results may not be that model's."
         if self.plan.experiment.agent and has_answers and not self._report.used_agent:
             yield f"{name}: no task called ctx.send, so the results are not its agent's."
+        if self._offline_requests:
+            requests = "request to a model" if self._offline_requests == 1 else "requests to models"
+            if self._workspace.policy.captures:
+                advice = "--capture does not know their format, or the library that sent them."
+            else:
+                advice = "Add --capture to replay or refuse the application's own calls too."
+            yield f"{name}: {self._offline_requests:,} {requests} went out despite --offline. {advice}"
         if self._stray_prices:
             calls = "call" if len(self._stray_prices) == 1 else "calls"
             yield (

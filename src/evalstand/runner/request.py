@@ -69,6 +69,7 @@ class BatchRequest:
     use_cache: bool = True
     cassette: Path | None = None
     offline: bool | None = None
+    capture_calls: bool | None = None  # `--capture`
     requests_per_minute: float | None = None
 
     # Where tasks run, and where their output goes.

@@ -23,7 +23,7 @@ from evalstand.base.git import git_state
 from evalstand.base.project import Project
 from evalstand.base.sources import Source, SourceKind
 from evalstand.base.version import __version__
-from evalstand.instruments import install as install_instruments
+from evalstand.instruments import following
 from evalstand.record.schema import DeclaredExperiment, EvalHeader, Header
 from evalstand.record.values import Packer
 from evalstand.runner.load import (
@@ -90,29 +90,37 @@ class Workspace:
         cassette = request.cassette
         if cassette is None and "cassette" in settings:
             cassette = self.project.root / settings["cassette"]
+        limits = dict(settings.get("limits", {}))
+        if "requests_per_minute" in settings:
+            limits[""] = {"requests_per_minute": settings["requests_per_minute"]}
         return CallPolicy(
             self.project,
             reads_cache=request.use_cache and request.rerun is None,
             writes_cache=request.use_cache,
+            retries_failures=request.rerun == "failed",
             cassette=cassette.resolve() if cassette else None,
             offline=settings.get("offline", False) if request.offline is None else request.offline,
+            captures=settings.get("capture", False) if request.capture_calls is None else request.capture_calls,
             prices=settings.get("prices", {}),
-            requests_per_minute=request.requests_per_minute or settings.get("requests_per_minute"),
+            limits=limits,
+            requests_per_minute=request.requests_per_minute,
         )
 
     @contextmanager
     def active(self) -> Iterator[None]:
         """Take over the process's model calls, standard streams and audit events, for the user's code to run."""
-        install_instruments()
         asyncio.set_event_loop(self.loop)
-        CallPolicy.active = self.policy
         folder = Path.cwd()
         try:
-            with _capturing(echo=not self.request.capture), self.observer.watching(), no_silent_exit():
+            with (
+                following(self.policy),
+                _capturing(echo=not self.request.capture),
+                self.observer.watching(),
+                no_silent_exit(),
+            ):
                 yield
         finally:
             os.chdir(folder)  # a task may have left it
-            CallPolicy.active = None
             asyncio.set_event_loop(None)
 
     def finish_calls(self, patience: float | None = CALL_GRACE_SECONDS) -> None:

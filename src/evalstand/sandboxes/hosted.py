@@ -40,6 +40,7 @@ class HostedSandbox:
     def __init__(self, factory: "SandboxFactory", root: Path) -> None:
         self.factory = factory
         self.root = root
+        self.reaches_loopback = factory.reaches_loopback()
         self.folder = WorkingFolder(root / "work")
         self.process_groups: set[int] = set()  # of the commands that are running
         self.cleanups: list[Cleanup] = []  # done in reverse order when the sandbox is removed
@@ -87,6 +88,10 @@ class SandboxFactory(BuiltIn):
 
     limits: CommandLimits
 
+    def reaches_loopback(self) -> bool:
+        """Whether its commands can connect to this machine's 127.0.0.1."""
+        return False
+
     @asynccontextmanager
     async def __call__(self, case: Case) -> AsyncIterator[HostedSandbox]:
         """Yield a new sandbox, and remove it however the block ends."""
@@ -130,6 +135,9 @@ class Local(SandboxFactory):
 
     def settings(self) -> list[Any]:
         return [self.limits.timeout, self.limits.max_output]
+
+    def reaches_loopback(self) -> bool:
+        return True
 
     async def run(
         self, sandbox: HostedSandbox, argv: list[str], limits: CommandLimits, stdin: bytes, env: Mapping[str, str]

@@ -71,6 +71,9 @@ class Bubblewrap(SandboxFactory):
     def settings(self) -> list[Any]:
         return [self.limits.timeout, self.limits.max_output, self.network, self.memory_mb, list(self.read_only)]
 
+    def reaches_loopback(self) -> bool:
+        return self.network
+
     async def prepare(self, cases: Sequence[Case]) -> None:
         """Try to run Python. Later, a failure of bwrap itself would look like any command that exits with 1."""
         if sys.platform != "linux":

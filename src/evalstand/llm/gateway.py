@@ -1,29 +1,34 @@
-"""`CallSession`: the model calls of one Batch, and which of them need a request to the provider.
+"""`Gateway`: the model calls of one Batch, and which of them need a request to the provider.
 
-A call gets a stored reply if there is one, else joins an identical call in flight, else starts a request. A reply is
-stored before any caller gets it, so that nothing that was paid for is lost.
+It knows no format. A call gets a stored reply if there is one, else joins an identical call in flight, else is sent
+when its provider's limits allow. A reply is stored before any caller gets it, so that nothing that was paid for is
+lost. Its clients are `calling`, for `llm`'s functions, and `intercepted`, for the requests that applications make.
 """
 
 import asyncio
 import concurrent.futures
 import os
 import threading
+from collections.abc import Callable
+from contextlib import suppress
+from difflib import get_close_matches
 from functools import partial
 from typing import NamedTuple
 
-from evalstand.authoring.calls import CallPolicy
+from evalstand.authoring.calls import CallPolicy, is_own_request
 from evalstand.base.project import Project
 from evalstand.llm.background import call_in_background
 from evalstand.llm.endpoints import EndpointPool
-from evalstand.llm.errors import Fatal, LLMError
-from evalstand.llm.prices import with_listed_cost
-from evalstand.llm.request import KeyedRequest
-from evalstand.llm.response import OnText, Reply
-from evalstand.llm.retries import PendingCall, RetryListener
+from evalstand.llm.errors import LLMError
+from evalstand.llm.keys import GatewayRequest, KeyedRequest
+from evalstand.llm.limits import Throttle
+from evalstand.llm.pending import PendingCall
+from evalstand.llm.providers import PROVIDERS
+from evalstand.llm.response import Reply
 from evalstand.llm.stores import ReplyStores
 
 _opening = threading.Lock()
-_sessions_outside_batch: "dict[int, CallSession]" = {}  # by process id
+_gateways_outside_batch: "dict[int, Gateway]" = {}  # by process id
 
 
 class _FinishedCall(NamedTuple):
@@ -33,7 +38,7 @@ class _FinishedCall(NamedTuple):
     outcome: Reply | Exception
 
 
-class CallSession:
+class Gateway:
     """The calls that one process makes under one `CallPolicy`.
 
     The public methods may be called from any thread. The private ones run in the background thread.
@@ -44,27 +49,29 @@ class CallSession:
         self.occurrences: dict[str, int] = {}  # the last occurrence of each request made outside any Attempt
         self.occurrence_lock = threading.Lock()  # held while any request is given its occurrence
         self._stores = stores
-        self._endpoints = EndpointPool(policy, is_batch=is_batch)
+        self.endpoints = EndpointPool(is_batch=is_batch)  # for `llm`'s requests
+        self._throttles: dict[tuple[str, str], Throttle] = {}  # by provider and host
         # Held from a look-up until the call is in flight, and from storing a reply until its call no longer is.
         # So a caller finds either the reply or the call, and never pays for it again in between.
         self._lock = threading.RLock()
         self._in_flight: set[PendingCall] = set()
         self._joinable: dict[str, PendingCall] = {}  # those that an identical call may share, by cache key
         self._finished: list[_FinishedCall] = []
+        _warn_of_misspelt_limits(policy)
 
     @staticmethod
-    def of(policy: CallPolicy | None) -> "CallSession":
-        """Return this process's session for a Batch's policy, or for calls outside any Batch. Open it if need be."""
+    def of(policy: CallPolicy | None) -> "Gateway":
+        """Return this process's gateway for a Batch's policy, or for calls outside any Batch. Open it if need be."""
         process_id = os.getpid()
         with _opening:
             if policy is None:
-                if process_id not in _sessions_outside_batch:
-                    _sessions_outside_batch[process_id] = _open_outside_batch()
-                return _sessions_outside_batch[process_id]
-            session = policy.sessions.get(process_id)
-            if not isinstance(session, CallSession):
-                session = policy.sessions[process_id] = CallSession(policy, ReplyStores.local(policy), is_batch=True)
-            return session
+                if process_id not in _gateways_outside_batch:
+                    _gateways_outside_batch[process_id] = _open_outside_batch()
+                return _gateways_outside_batch[process_id]
+            gateway = policy.sessions.get(process_id)
+            if not isinstance(gateway, Gateway):
+                gateway = policy.sessions[process_id] = Gateway(policy, ReplyStores.local(policy), is_batch=True)
+            return gateway
 
     @property
     def has_calls_in_flight(self) -> bool:
@@ -75,11 +82,8 @@ class CallSession:
         with self._lock:
             return list(self._joinable)
 
-    def obtain(self, keyed: KeyedRequest, listener: RetryListener, on_text: OnText | None) -> Reply | PendingCall:
-        """Return a stored reply, or the pending call that will bring one.
-
-        A call that is joined keeps the `listener` and `on_text` of the caller that started it.
-        """
+    def obtain(self, keyed: KeyedRequest, new_call: Callable[[KeyedRequest], PendingCall]) -> Reply | PendingCall:
+        """Return a stored reply, or the pending call that will bring one: an identical one, or else a new one."""
         policy, stores = self.policy, self._stores
         may_reuse = stores.may_reuse(keyed)
         with self._lock:
@@ -99,7 +103,7 @@ class CallSession:
                 pending = self._joinable[keyed.cache_key]
                 pending.callers += 1
                 return pending
-            pending = PendingCall(keyed, policy, listener, on_text)
+            pending = new_call(keyed)
             self._in_flight.add(pending)
             if may_reuse:
                 self._joinable[keyed.cache_key] = pending
@@ -112,6 +116,10 @@ class CallSession:
             pending.callers -= 1
         call_in_background(partial(self._cancel_if_unwanted, pending))
 
+    def release_retry(self, keyed: KeyedRequest) -> None:
+        """Note that the Attempt which retried this request is recorded, so that another retry gets a new reply."""
+        self._stores.release_retry(keyed)
+
     def close(self, wait_seconds: float | None) -> None:
         """Wait for the calls in flight if their replies can be stored, then close the cache and the cassette."""
         with self._lock:
@@ -120,6 +128,7 @@ class CallSession:
             for pending in in_flight:
                 call_in_background(partial(self._cancel_if_unwanted, pending))
             timeout = wait_seconds if self._stores.keeps_replies else 0
+            _finish_sending(in_flight, timeout)
             concurrent.futures.wait([pending.future for pending in in_flight], timeout)
         with self._lock:
             self._stores.close()
@@ -147,14 +156,17 @@ class CallSession:
         """Get the call's reply or its error, and queue that for `_store_and_resolve`."""
         keyed, stores = pending.keyed, self._stores
         outcome: Reply | Exception
+        is_own_request.set(True)
         try:
             cached = await stores.fetch_from_cache(keyed) if reads_cache else None
             if cached is None and self.policy.offline:
                 raise stores.offline_error(keyed)
+            if self.policy.retries_failures:
+                cached = await stores.prepare_retry(keyed)
             if cached is None and keyed.cache_key in self.policy.in_flight_elsewhere and self._is_joinable(pending):
                 cached = await stores.wait_for_other_process(keyed)
             pending.was_cached = cached is not None
-            outcome = cached or await self._send_to_provider(pending)
+            outcome = cached or await pending.send(self._throttle_for(keyed.request))
         except asyncio.CancelledError:
             outcome = LLMError("The call was given up before it was sent.")
         except Exception as error:
@@ -163,23 +175,12 @@ class CallSession:
             asyncio.get_running_loop().call_soon(self._store_and_resolve)
         self._finished.append(_FinishedCall(pending, outcome))
 
-    async def _send_to_provider(self, pending: PendingCall) -> Reply:
-        """Send the request, with retries, and return the reply with its listed price."""
-        request = pending.keyed.request
-
-        def raise_if_stopped() -> None:
-            self._endpoints.raise_if_refused(request)
-            if not pending.is_wanted:
-                raise asyncio.CancelledError
-
-        request.require_access()
-        try:
-            raise_if_stopped()  # before the endpoint is opened, which may import an SDK
-            reply = await pending.send(self._endpoints.get(request), raise_if_stopped)
-        except Fatal as refusal:
-            self._endpoints.remember_refusal(request, refusal)
-            raise
-        return with_listed_cost(request, reply)
+    def _throttle_for(self, request: GatewayRequest) -> Throttle:
+        """Return the throttle that all calls to this provider's server share, whatever their keys and clients."""
+        key = (request.provider.name, request.host)
+        if key not in self._throttles:
+            self._throttles[key] = Throttle(self.policy, request.provider.name)
+        return self._throttles[key]
 
     def _store_and_resolve(self) -> None:
         """Store the replies that came in one turn of the loop, in one commit, and then wake their callers."""
@@ -201,8 +202,24 @@ class CallSession:
                 pending.future.set_exception(outcome)
 
 
-def _open_outside_batch() -> CallSession:
-    """Open the session for an application's own calls, which are priced but never stored or replayed."""
+def _finish_sending(in_flight: list[PendingCall], timeout: float | None) -> None:
+    """Run an application's event loop, which has stopped, until the requests that were being sent on it have ended."""
+    tasks = [pending.sending_task for pending in in_flight if pending.sending_task]
+    for loop in {task.get_loop() for task in tasks}:
+        if not loop.is_running() and not loop.is_closed():
+            with suppress(SystemExit):  # from a task that the user's code has left
+                loop.run_until_complete(asyncio.wait([t for t in tasks if t.get_loop() is loop], timeout=timeout))
+
+
+def _warn_of_misspelt_limits(policy: CallPolicy) -> None:
+    """Warn of limits for a name that is nearly a built-in provider's. Any other may be one of litellm's prefixes."""
+    for name in policy.limits.keys() - PROVIDERS.keys():
+        for meant in get_close_matches(name.lower(), PROVIDERS, n=1):
+            policy.warn(f"[tool.evalstand.limits.{name}] does not limit the provider {meant}. Did you mean that one?")
+
+
+def _open_outside_batch() -> Gateway:
+    """Open the gateway for an application's own calls, which are priced but never stored or replayed."""
     project = Project.find()
     policy = CallPolicy(project, reads_cache=False, writes_cache=False, prices=project.settings().get("prices", {}))
-    return CallSession(policy, ReplyStores.local(policy), is_batch=False)
+    return Gateway(policy, ReplyStores.local(policy), is_batch=False)
