@@ -111,13 +111,16 @@ def _data(value: Any) -> Any:
 
 
 def _score_data(score: StoredScore) -> ScoreData:
-    return {
+    data: ScoreData = {
         "scorer_name": score.name,
         "value": score.value,
         "passed": score.passed,
         "error": score.error,
         "metadata": _data(score.metadata),
     }
+    if score.value is None and score.error is None:
+        data["skipped"] = True
+    return data
 
 
 def _evidence_data(stored: EvidencePayload) -> EvidenceData:

@@ -12,6 +12,7 @@ from evalstand.results.attempts import is_failure, read_result
 from evalstand.results.documents import AttemptResult, RunSummary
 from evalstand.results.facts import FactReader
 from evalstand.results.gates import GateOptions, Verdict, verdict_of
+from evalstand.results.missing import Use
 from evalstand.results.sample import Sample, run_sample
 from evalstand.results.summaries import run_summary
 
@@ -52,11 +53,13 @@ def judge_batch(
         baselines = dict.fromkeys((run.header.name for run in stored if run is not rival), run_sample(reader, rival))
     runs = []
     for run in stored:
-        summary = run_summary(reader, run)
-        if options.baseline is not None and run.header.name in baselines:
+        sample = run_sample(reader, run)
+        baseline = None if options.baseline is None else baselines.get(run.header.name)
+        summary = run_summary(reader, sample, baseline)
+        if baseline:
             from evalstand.results.compare import compare
 
-            summary["baseline"] = compare(baselines[run.header.name], run_sample(reader, run), missing_is_zero=True)
+            summary["baseline"] = compare(baseline, sample, Use.GATE)
         runs.append(summary)
     return JudgedBatch(runs, _failures_to_show(slots, runs), verdict_of(runs, options))
 

@@ -5,6 +5,7 @@ from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from math import fsum
 from operator import sub
 from typing import Any
@@ -12,18 +13,22 @@ from typing import Any
 from evalstand.record.catalog import Catalog
 from evalstand.record.reader import SlotReader
 from evalstand.results.documents import (
+    BriefComparison,
     ChangedCase,
     ChangedConditions,
     ComparedSide,
     Comparison,
     EvalComparison,
     FullFigures,
+    Headline,
     MetricDifference,
+    MovedFigure,
     PairedFigures,
     SideFigures,
 )
 from evalstand.results.facts import FactReader, Facts
 from evalstand.results.metrics import metric_differences
+from evalstand.results.missing import Use
 from evalstand.results.sample import EvalSample, Sample, run_sample
 from evalstand.results.statistics import (
     NO_CHANGE,
@@ -32,8 +37,10 @@ from evalstand.results.statistics import (
     PairedTest,
     UnevenCase,
     chance_error,
+    holm,
     mcnemar,
     paired_t,
+    paired_verdict,
     rounded,
     sign_p,
 )
@@ -41,14 +48,16 @@ from evalstand.results.summaries import about_experiment, iso_time
 
 _GENERATED_ID = re.compile(r"case_\d{4,}")
 
+_NOTABLE_MOVE = 0.1  # a figure that moves this far is named, even if that could be chance
 
-def compare(a: Sample, b: Sample, *, missing_is_zero: bool = False) -> Comparison:
-    """Compare B with A. For a gate, what B did not measure counts as 0, so that an outage cannot pass."""
+
+def compare(a: Sample, b: Sample, use: Use = Use.HEADLINE) -> Comparison:
+    """Compare B with A. `use` is for B alone: what a baseline did not measure must not count in B's favour."""
     by_eval: dict[str, EvalComparison] = {}
     of_all_evals = _PairedValues()
     for name in a.evals:
         if name in b.evals:
-            pair = _EvalPair(a.evals[name], b.evals[name], missing_is_zero=missing_is_zero)
+            pair = EvalPair(a.evals[name], b.evals[name], use)
             by_eval[name] = pair.comparison()
             of_all_evals.extend(pair.headline)
     return {
@@ -172,12 +181,13 @@ def _pair_cases(a: Facts, b: Facts) -> _Pairing:
 
 
 class _PairedValues:
-    """One figure of each paired case that both sides measured, in columns."""
+    """One figure of each paired case that has it on both sides, in columns."""
 
     def __init__(self) -> None:
         self.a_cases, self.b_cases = array("I"), array("I")
         self.a, self.b = array("d"), array("d")
         self.a_weights, self.b_weights = array("d"), array("d")  # above 1 where failures were retried
+        self.broken_by_crash = self.fixed_from_crash = 0
         self.are_verdicts = True  # each value is a single verdict
         self.uneven: list[UnevenCase] = []
 
@@ -188,6 +198,8 @@ class _PairedValues:
         self.a_weights += other.a_weights
         self.b_weights += other.b_weights
         self.uneven += other.uneven
+        self.broken_by_crash += other.broken_by_crash
+        self.fixed_from_crash += other.fixed_from_crash
         self.are_verdicts &= other.are_verdicts
 
     def fixed(self) -> list[int]:
@@ -209,18 +221,23 @@ class _PairedValues:
             return _NOTHING_SHARED.copy()
         a, b = _weighted(self.a, self.a_weights), _weighted(self.b, self.b_weights)
         test = mcnemar(fixed, broken, shared) if self.are_verdicts else self._paired_t(a, b, fixed + broken)
+        p_value = float(f"{test.p_value:.10g}")
         return {
             "shared_cases": shared,
             "fixed": fixed,
             "broken": broken,
+            "broken_by_crash": self.broken_by_crash,
+            "fixed_from_crash": self.fixed_from_crash,
             "a_value": rounded(fsum(a) / shared),
             "b_value": rounded(fsum(b) / shared),
             "delta": rounded(test.delta),
             "interval": [rounded(bound) for bound in test.interval],
-            "p_value": float(f"{test.p_value:.10g}"),
+            "p_value": p_value,
             "test": test.test,
             "smallest_detectable": test.smallest_detectable and rounded(test.smallest_detectable),
             "verdict": test.verdict,
+            "p_adjusted": p_value,
+            "adjusted_verdict": test.verdict,
         }
 
     def _paired_t(self, a: Sequence[float], b: Sequence[float], changed: int) -> PairedTest:
@@ -234,6 +251,8 @@ _NOTHING_SHARED: PairedFigures = {
     "shared_cases": 0,
     "fixed": 0,
     "broken": 0,
+    "broken_by_crash": 0,
+    "fixed_from_crash": 0,
     "a_value": None,
     "b_value": None,
     "delta": None,
@@ -242,7 +261,17 @@ _NOTHING_SHARED: PairedFigures = {
     "test": None,
     "smallest_detectable": None,
     "verdict": "inconclusive",
+    "p_adjusted": None,
+    "adjusted_verdict": "inconclusive",
 }
+
+
+def correct_for_number(family: Iterable[PairedFigures | BriefComparison], tests: int | None = None) -> None:
+    """Set `p_adjusted` and `adjusted_verdict` of some tests that are shown together. See `holm` for `tests`."""
+    tested = [each for each in family if each["p_value"] is not None]
+    for each, p_adjusted in zip(tested, holm([each["p_value"] or 0 for each in tested], tests), strict=True):
+        each["p_adjusted"] = p_adjusted
+        each["adjusted_verdict"] = paired_verdict(each["delta"] or 0, p_adjusted)
 
 
 def _weighted(values: Sequence[float], weights: Sequence[float]) -> Sequence[float]:
@@ -261,28 +290,33 @@ def _weighted(values: Sequence[float], weights: Sequence[float]) -> Sequence[flo
 # One Eval
 
 
-class _EvalPair:
-    """One Eval on both sides. It is judged by its pass rate if both have verdicts, and otherwise by its mean score."""
+class EvalPair:
+    """One Eval on both sides. It is judged by its pass rate, unless a side's scorers give only values."""
 
-    def __init__(self, a: EvalSample, b: EvalSample, *, missing_is_zero: bool) -> None:
-        self._a, self._b, self._missing_is_zero = a, b, missing_is_zero
+    def __init__(self, a: EvalSample, b: EvalSample, b_use: Use) -> None:
+        self._a, self._b, self._b_use = a, b, b_use
         self._pairing = _pair_cases(a.facts, b.facts)
-        # A side that measured nothing at all goes by the other side's figure.
-        self._is_by_verdict = self._has_verdicts(a) and (self._has_verdicts(b) or not b.tally.values.cases)
-        if self._is_by_verdict:
-            self.headline = self._paired_values(*self._pass_sums(), are_verdicts=True)
-        else:
-            sums = self._sums(a.tally.values, b.tally.values)
-            self.headline = self._paired_values(*sums, are_verdicts=False, per_try=len(b.basis.eval.scorers) or 1)
+        self.measure: Headline = "mean_score" if a.tally.has_only_values or b.tally.has_only_values else "pass_rate"
+        self._a_crashes, self._b_crashes = self._sums(a.tally.crashes, b.tally.crashes)
+
+    @cached_property
+    def headline(self) -> _PairedValues:
+        return self._headline_values(self.measure, Use.HEADLINE, self._b_use)
 
     def comparison(self) -> EvalComparison:
         headline, pairing = self.headline, self._pairing
+        figures, by_scorer, metrics = headline.figures(), self._by_scorer(), self._metrics()
         unmeasured = set(pairing.in_b).difference(headline.b_cases) if len(headline.b) < len(pairing.in_b) else ()
         return {
-            "measure": "pass_rate" if self._is_by_verdict else "mean_score",
-            **headline.figures(),
-            "by_scorer": self._by_scorer(),
-            "metrics": self._metrics(),
+            "measure": self.measure,
+            **figures,
+            "a_runs": self._a.run_ids,
+            "b_runs": self._b.run_ids,
+            "without_crashes": self._without_crashes(),
+            "new_error_rate": self._new_error_rate(),
+            "moved": _moved_figures(figures, by_scorer, metrics),
+            "by_scorer": by_scorer,
+            "metrics": metrics,
             "figures": {"a": _side_figures(self._a.tally.figures), "b": _side_figures(self._b.tally.figures)},
             "broken_cases": list(map(self._changed_case, headline.broken())),
             "fixed_cases": list(map(self._changed_case, headline.fixed())),
@@ -292,69 +326,117 @@ class _EvalPair:
             "unmeasured": [str(self._b.facts.case_ids[case]) for case in sorted(unmeasured)],
         }
 
-    def _has_verdicts(self, side: EvalSample) -> bool:
-        return bool(side.tally.passes.cases or (self._missing_is_zero and side.tally.left_out.cases))
+    def change_of(self, figure: str) -> float | None:
+        """Return B minus A in a scorer, a metric, the pass rate or the mean score, or None with no shared case."""
+        if figure in self._b.tally.scorers:
+            return self._of_scorer(figure)["delta"]
+        if figure in self._b.tally.metrics:
+            metric = self._metrics().get(figure)
+            return metric["delta"] if metric else None
+        measure: Headline = "pass_rate" if figure == "pass_rate" else "mean_score"
+        return self._headline_values(measure, Use.HEADLINE, self._b_use).figures()["delta"]
+
+    def shared_sides(self) -> tuple[EvalSample, EvalSample]:
+        """Return A and B with only the cases that both have."""
+        a_slots, b_slots = self._a.case_counts.slots, self._b.case_counts.slots
+        both = [(in_a, in_b) for in_a, in_b in self._pairing if a_slots[in_a] and b_slots[in_b]]
+
+        def only(side: EvalSample, cases: set[int]) -> EvalSample:
+            return side.part([row for row, case in enumerate(side.facts.case) if case in cases])
+
+        return only(self._a, {in_a for in_a, _ in both}), only(self._b, {in_b for _, in_b in both})
 
     def _sums(self, in_a: Mean, in_b: Mean) -> tuple[CaseSums, CaseSums]:
         return in_a.by_case(len(self._a.facts.case_ids)), in_b.by_case(len(self._b.facts.case_ids))
 
-    def _pass_sums(self) -> tuple[CaseSums, CaseSums]:
-        """Return each side's passes and verdicts.
+    def _headline_values(self, measure: Headline, a_use: Use, b_use: Use) -> _PairedValues:
+        a, b = self._a.tally, self._b.tally
+        if measure == "mean_score":
+            return self._paired_values(*self._sums(a.values.mean(a_use), b.values.mean(b_use)), are_verdicts=False)
+        sums = self._sums(a.passes.mean(a_use), b.passes.mean(b_use))
+        if b_use is Use.GATE and any(a.facts.broken_scorers):
+            sums = self._with_other_verdicts(*sums)
+        return self._paired_values(*sums, are_verdicts=True)
 
-        For a gate, where a scorer broke in the baseline too, the other scorers' verdicts stand on both sides. If it
-        were left out, such a case could go from pass to fail unseen.
+    def _with_other_verdicts(self, a: CaseSums, b: CaseSums) -> tuple[CaseSums, CaseSums]:
+        """Use the other scorers' verdicts on both sides for each case that the baseline could not measure in full.
+
+        If such a case were left out, it could go from pass to fail unseen by the gate.
         """
-        a, b = self._sums(self._a.tally.passes, self._b.tally.passes)
-        if not self._missing_is_zero or not self._a.tally.left_out.cases:
-            return a, b
         a, b = (CaseSums(side.totals[:], side.counts[:]) for side in (a, b))
-        a_left_out, b_left_out = self._sums(self._a.tally.left_out, self._b.tally.left_out)
+        a_others, b_others = self._sums(
+            self._a.tally.passes_despite_broken_scorers.mean(Use.HEADLINE),
+            self._b.tally.passes_despite_broken_scorers.mean(Use.GATE),
+        )
         for in_a, in_b in self._pairing:
-            if a_left_out.counts[in_a]:
-                a.totals[in_a] += a_left_out.totals[in_a]
-                a.counts[in_a] += a_left_out.counts[in_a]
-                b.totals[in_b] += b_left_out.totals[in_b]
-                b.counts[in_b] += b_left_out.counts[in_b]
+            if a_others.counts[in_a] > a.counts[in_a]:
+                a.totals[in_a], a.counts[in_a] = a_others.totals[in_a], a_others.counts[in_a]
+                b.totals[in_b], b.counts[in_b] = b_others.totals[in_b], b_others.counts[in_b]
         return a, b
 
-    def _paired_values(self, a: CaseSums, b: CaseSums, *, are_verdicts: bool, per_try: int = 1) -> _PairedValues:
-        """Return each paired case's mean on both sides. A try that was measured in full has `per_try` values."""
+    def _paired_values(self, a: CaseSums, b: CaseSums, *, are_verdicts: bool) -> _PairedValues:
+        """Return each paired case's mean on both sides."""
         a_slots, a_tries, _ = self._a.case_counts
         b_slots, b_tries, _ = self._b.case_counts
         values = _PairedValues()
         for in_a, in_b in self._pairing:
             a_count, b_count = a.counts[in_a], b.counts[in_b]
-            if self._missing_is_zero:
-                b_count = max(b_count, b_tries[in_b] * per_try)
             if not a_count or not b_count:
                 continue
+            a_value, b_value = a.totals[in_a] / a_count, b.totals[in_b] / b_count
             values.a_cases.append(in_a)
             values.b_cases.append(in_b)
-            values.a.append(a.totals[in_a] / a_count)
-            values.b.append(b.totals[in_b] / b_count)
+            values.a.append(a_value)
+            values.b.append(b_value)
             values.a_weights.append(a_tries[in_a] / a_slots[in_a])
             values.b_weights.append(b_tries[in_b] / b_slots[in_b])
+            if abs(b_value - a_value) > NO_CHANGE:
+                more_crashes = self._b_crashes.mean(in_b) - self._a_crashes.mean(in_a)
+                values.broken_by_crash += b_value < a_value and more_crashes > 0
+                values.fixed_from_crash += b_value > a_value and more_crashes < 0
             if not (are_verdicts and a_count == b_count == 1):
                 values.are_verdicts = False
             if are_verdicts and a_slots[in_a] != b_slots[in_b]:
-                values.uneven.append(UnevenCase(values.a[-1], a_count, values.b[-1], b_count))
+                values.uneven.append(UnevenCase(a_value, a_count, b_value, b_count))
         return values
 
+    def _without_crashes(self) -> PairedFigures | None:
+        if not any(self._a_crashes.totals) and not any(self._b_crashes.totals):
+            return None
+        figures = self._headline_values(self.measure, Use.COMPLETED, Use.COMPLETED).figures()
+        figures["broken_by_crash"] = figures["fixed_from_crash"] = 0
+        return figures
+
+    def _new_error_rate(self) -> float | None:
+        """Return the share of B's recorded cases that met an error, less what each of them met in A."""
+        errors = self._b.tally.errors
+        if not errors.cases:
+            return None
+        a, b = self._sums(self._a.tally.errors, errors)
+        not_new = fsum(min(a.mean(in_a), b.mean(in_b)) for in_a, in_b in self._pairing if b.totals[in_b])
+        return rounded((fsum(total / count for total, count, _ in errors.sums()) - not_new) / len(errors.cases))
+
     def _by_scorer(self) -> dict[str, PairedFigures]:
-        by_scorer = {}
-        for name, in_a in self._a.tally.scorers.items():
-            if in_b := self._b.tally.scorers.get(name):
-                are_verdicts = {*in_a.mean.totals, *in_b.mean.totals} <= {0, 1}
-                sums = self._sums(in_a.mean, in_b.mean)
-                by_scorer[name] = self._paired_values(*sums, are_verdicts=are_verdicts).figures()
+        """Compare the scorers that both sides have. A side on which every task crashed has all of the other's."""
+        a, b = self._a.tally, self._b.tally
+        names = [name for name in a.scorers if name in b.scorers]
+        if not a.facts.scores.entries.scorer or not b.facts.scores.entries.scorer:
+            names = a.scorers if a.facts.scores.entries.scorer else b.scorers
+        by_scorer = {name: self._of_scorer(name) for name in names}
+        correct_for_number(by_scorer.values())
         return by_scorer
 
+    def _of_scorer(self, name: str) -> PairedFigures:
+        a = self._a.tally.of_scorer(name).mean(Use.HEADLINE)
+        b = self._b.tally.of_scorer(name).mean(self._b_use)
+        return self._paired_values(*self._sums(a, b), are_verdicts={*a.totals, *b.totals} <= {0, 1}).figures()
+
     def _metrics(self) -> dict[str, MetricDifference]:
-        """Compare the metrics that both sides have, over the cases that both answered."""
+        """Compare the metrics that both sides have, over the cases that both answered or crashed on."""
         names = [name for name in self._b.tally.metrics if name in self._a.tally.metrics]
         if not names:
             return {}
-        a, b = self._a.tally.labels.answered, self._b.tally.labels.answered
+        a, b = self._a.tally.labels.with_crashes, self._b.tally.labels.with_crashes
         both = [(in_a, in_b) for in_a, in_b in self._pairing if in_a in a and in_b in b]
         return metric_differences(names, [a[in_a] for in_a, _ in both], [b[in_b] for _, in_b in both])
 
@@ -374,6 +456,30 @@ class _EvalPair:
         }
 
 
+def _moved_figures(
+    headline: PairedFigures, by_scorer: dict[str, PairedFigures], metrics: dict[str, MetricDifference]
+) -> list[MovedFigure]:
+    """Return the scorers and metrics whose change the headline would hide, the largest first.
+
+    That is any change beside a headline that has none, and otherwise one that is large or more than chance.
+    """
+    is_still = not headline["fixed"] and not headline["broken"]
+    moved: list[MovedFigure] = []
+
+    def consider(name: str, a: float | None, b: float | None, *, is_sure: bool) -> None:
+        if a is None or b is None or abs(b - a) <= NO_CHANGE or (a, b) == (headline["a_value"], headline["b_value"]):
+            return
+        if is_still or is_sure or abs(b - a) >= _NOTABLE_MOVE:
+            moved.append({"name": name, "a_value": a, "b_value": b})
+
+    for name, tested in by_scorer.items():
+        consider(name, tested["a_value"], tested["b_value"], is_sure=tested["adjusted_verdict"] != "inconclusive")
+    for name, metric in metrics.items():
+        low, high = metric["interval"]
+        consider(name, metric["a"], metric["b"], is_sure=low > 0 or high < 0)
+    return sorted(moved, key=lambda each: -abs(each["b_value"] - each["a_value"]))
+
+
 def _side_figures(figures: FullFigures) -> SideFigures:
     return {
         "pass_rate": figures["pass_rate"],
@@ -381,5 +487,8 @@ def _side_figures(figures: FullFigures) -> SideFigures:
         "latency_ms": figures["latency_ms"],
         "uncached_cost_usd": figures["uncached_cost_usd"],
         "uncached_unpriced_call_count": figures["uncached_unpriced_call_count"],
+        "cost_per_case_usd": figures["cost_per_case_usd"],
+        "evaluation_cost_per_case_usd": figures["evaluation_cost_per_case_usd"],
         "expected": figures["expected"],
+        "crashed": figures["counts"]["error"],
     }

@@ -37,6 +37,7 @@ StatusCounts = TypedDict(
         "scored": int,
         "not_recorded": int,
         "core_invalid": int,
+        "skipped": NotRequired[int],  # only where every scorer skipped some slot
     },
 )
 
@@ -49,8 +50,25 @@ class LatencyFigures(TypedDict):
     max: float | None
 
 
+class ShownFigure(TypedDict):
+    """A figure as headlines and charts show it: a crash is 0, and anything else that is missing is left out."""
+
+    value: float | None
+    interval: Interval | None
+    measured: int  # the slots that it rests on, the crashed ones among them
+    crashed: int
+    expected: int  # the slots that it applies to, which a skipped one is not
+
+
+class ShownHeadlines(TypedDict):
+    """The two figures that an Eval can be judged by."""
+
+    pass_rate: ShownFigure
+    mean_score: ShownFigure
+
+
 class ScorerFigures(TypedDict):
-    """What one scorer made of a set of slots."""
+    """What one scorer made of a set of slots. `mean` and `interval` leave crashes out."""
 
     mean: float | None
     interval: Interval | None
@@ -59,6 +77,8 @@ class ScorerFigures(TypedDict):
     broken: int
     passed: int
     judged: int
+    skipped: int
+    headline: ShownFigure
 
 
 class MetricFigures(TypedDict):
@@ -68,6 +88,7 @@ class MetricFigures(TypedDict):
     interval: Interval | None
     measured: int
     floor: float | None
+    headline: ShownFigure  # with a crash as a miss
 
 
 class ClassFigures(TypedDict):
@@ -108,7 +129,14 @@ class SliceFigures(TypedDict):
     mean_score_interval: Interval | None
     mean_score_measured: int
     mean_score_floor: float | None
+    headline: ShownHeadlines
+    pass_count: int  # the passes in the pass rate: those beside a broken scorer are not
+    error_rate: float | None  # the share of the recorded cases that crashed or had a broken scorer
+    by_scorer: dict[str, ScorerFigures]
     latency_ms: LatencyFigures
+    # For one try of a case that did not crash, with nothing reused. None if any part of it has no price.
+    cost_per_case_usd: float | None  # of the system under test
+    evaluation_cost_per_case_usd: float | None  # of the scorers, and of the calls marked as evaluation
     uncached_cost_usd: float | None
     uncached_scorer_cost_usd: float | None
     uncached_unpriced_call_count: int
@@ -124,7 +152,6 @@ class FullFigures(SliceFigures):
     passed: int
     with_broken_scorer: int
     mean_scores_by_scorer: dict[str, float | None]
-    by_scorer: dict[str, ScorerFigures]
     metrics: dict[str, MetricFigures]
     by_class: dict[str, ClassFigures]
     repeats: list[RepeatFigures]
@@ -190,6 +217,25 @@ class ThresholdCheck(TypedDict):
     met: bool | None  # None when the Eval has no such scorer or metric
 
 
+# Why a gate was not applied, or why it failed whatever its value.
+GateRemark: TypeAlias = Literal[
+    "no_such_figure", "no_such_slice", "no_selected_case", "all_skipped", "no_baseline", "not_a_share", "unknown", "too_many_crashes"
+]
+
+
+class GateCheck(TypedDict):
+    """A gate or a threshold against one Eval of a Run."""
+
+    eval: str
+    gate: str  # as `--gate` takes it
+    figure: str
+    is_threshold: bool
+    value: float | None
+    counts_missing: bool  # whether what was not measured is in the value, as the worst that it could be
+    met: bool | None  # None when it was not applied
+    remark: GateRemark | None
+
+
 # Runs
 
 
@@ -247,6 +293,7 @@ class RunSummary(RunOverview, OptionalRunFields):
     """A Run as `run` prints it, and as the history lists it."""
 
     by_eval: dict[str, EvalSummary]
+    gates: list[GateCheck]
 
 
 class RunDetails(RunSummary):
@@ -338,6 +385,7 @@ class ScoreData(TypedDict):
     passed: bool | None
     error: str | None
     metadata: dict[str, Any]
+    skipped: NotRequired[bool]  # only if it was
 
 
 class TraceData(TypedDict):
@@ -507,11 +555,13 @@ def attempt_in(slot: SlotResult) -> AttemptResult | None:
 
 
 class PairedFigures(TypedDict):
-    """B against A, over the cases that both measured. With no such case, every figure is None."""
+    """B against A, over the cases that both measured or crashed on. With no such case, every figure is None."""
 
     shared_cases: int
     fixed: int
     broken: int
+    broken_by_crash: int
+    fixed_from_crash: int
     a_value: float | None
     b_value: float | None
     delta: float | None
@@ -520,6 +570,9 @@ class PairedFigures(TypedDict):
     test: str | None
     smallest_detectable: float | None
     verdict: PairedVerdict
+    # Corrected for the number of tests that are shown together: an Eval's scorers, or the pairs of Experiments.
+    p_adjusted: float | None
+    adjusted_verdict: PairedVerdict
 
 
 class MetricDifference(TypedDict):
@@ -539,7 +592,10 @@ class SideFigures(TypedDict):
     latency_ms: LatencyFigures
     uncached_cost_usd: float | None
     uncached_unpriced_call_count: int
+    cost_per_case_usd: float | None
+    evaluation_cost_per_case_usd: float | None
     expected: int
+    crashed: int
 
 
 class FiguresOfSides(TypedDict):
@@ -566,10 +622,23 @@ class ChangedCase(TypedDict):
     b_place: Place | None
 
 
+class MovedFigure(TypedDict):
+    """A scorer's mean or a metric that changed in a way that the verdict does not show."""
+
+    name: str
+    a_value: float
+    b_value: float
+
+
 class EvalComparison(PairedFigures):
     """The comparison of one Eval."""
 
     measure: Headline
+    a_runs: list[str]  # those that its results come from
+    b_runs: list[str]
+    without_crashes: PairedFigures | None  # over the cases that neither side crashed on; None if none crashed
+    new_error_rate: float | None  # the share of B's cases that crashed or had a broken scorer, and did not in A
+    moved: list[MovedFigure]
     by_scorer: dict[str, PairedFigures]
     metrics: dict[str, MetricDifference]
     figures: FiguresOfSides
@@ -625,8 +694,14 @@ class BriefComparison(TypedDict):
     p_value: float | None
     fixed: int
     broken: int
+    broken_by_crash: int
+    fixed_from_crash: int
     smallest_detectable: float | None
     verdict: PairedVerdict
+    p_adjusted: float | None
+    adjusted_verdict: PairedVerdict
+    moved: list[MovedFigure]
+    edited_cases: int
     comparison: str  # the key of the whole comparison's file and page
 
 
@@ -634,6 +709,11 @@ class SincePrevious(BriefComparison):
     """An Eval against the previous Run that has it."""
 
     changed: list[str]  # in words, what differs between the two Runs
+    a_run: str
+    b_run: str
+    # The Runs since A that it is not of: those that cover fewer cases, and those of code that has been changed back.
+    partial_runs: list[str]
+    undone_runs: list[str]
 
 
 class CaseTexts(TypedDict):
@@ -658,6 +738,7 @@ class Freshness(TypedDict):
 class CurrentEval(EvalSummary, Freshness):
     """One Eval of an Experiment in the Sample."""
 
+    main_run: str  # the newest of the matching Runs that cover the most cases
     superseded: list[str]  # the matching Runs whose Attempts were all replaced by newer ones
 
 

@@ -11,19 +11,19 @@ from itertools import accumulate, chain, islice
 from math import nan
 from operator import sub
 from sys import intern
-from typing import Any, Generic, Literal, NamedTuple, Self, TypeAlias, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, Self, TypeAlias, TypeVar, get_args
 
-from evalstand.record.payloads import UsagePayload
+from evalstand.models import Status
+from evalstand.record.payloads import UsagePayload, split_cost
 from evalstand.record.reader import Attachments, Slot, SlotReader
 from evalstand.record.schema import Locator, Reference, StoredAttempt
 from evalstand.record.stored import StoredRun
 from evalstand.record.values import hash_at
 from evalstand.results.documents import MissingStatus, SlotStatus
-from evalstand.results.json_data import one_line_text
+from evalstand.results.json_data import one_line_text, slice_text, slice_values
 
 MOST_SLICES = 100  # a metadata key with more values is an id or free text, and not a way to group
 _LONGEST_SLICE_NAME = 200
-_NO_VALUE = "(none)"
 # What a FactReader keeps, beside the table that was read last.
 _MOST_ROWS_KEPT = 250_000
 _MOST_TABLES_KEPT = 250
@@ -97,11 +97,12 @@ class Nested(Generic[_Inner]):
 
 @dataclass
 class ScoreColumns(_Table):
-    """Scores. The value of a scorer that broke is NaN."""
+    """Scores. The value of a scorer that broke or skipped is NaN."""
 
     scorer: list[str] = field(default_factory=list)
     value: "array[float]" = field(default_factory=_numbers)
     passed: list[bool | None] = field(default_factory=list)
+    is_skipped: list[bool] = field(default_factory=list)
 
 
 @dataclass
@@ -121,6 +122,9 @@ class UsageColumns(_Table):
     uncached_untraced_calls: "array[float]" = field(default_factory=_numbers)
     uncached_cost_usd: "array[float]" = field(default_factory=_numbers)
     uncached_scorer_cost_usd: "array[float]" = field(default_factory=_numbers)
+    # That worth in two parts, each of which is NaN if a call in it has no price.
+    system_cost_usd: "array[float]" = field(default_factory=_numbers)
+    evaluation_cost_usd: "array[float]" = field(default_factory=_numbers)
 
     def add(self, usage: UsagePayload, *, is_carried: bool) -> None:
         spent: UsagePayload = {} if is_carried else usage
@@ -136,6 +140,9 @@ class UsageColumns(_Table):
         self.uncached_untraced_calls.append(usage.get("untraced_calls", nan))
         self.uncached_cost_usd.append(usage.get("uncached_cost_usd", nan))
         self.uncached_scorer_cost_usd.append(usage.get("uncached_scorer_cost_usd", nan))
+        costs = split_cost(usage)
+        self.system_cost_usd.append(nan if costs.system is None else costs.system)
+        self.evaluation_cost_usd.append(nan if costs.evaluation is None else costs.evaluation)
 
 
 @dataclass
@@ -315,6 +322,7 @@ class FactsBuilder:
             scores.scorer.append(intern(score.name))
             scores.value.append(nan if score.value is None else score.value)
             scores.passed.append(score.passed)
+            scores.is_skipped.append(score.value is None and score.error is None)
         facts.scores.ends.append(len(scores.scorer))
 
         usage = facts.usage.entries
@@ -342,13 +350,12 @@ class FactsBuilder:
         if "case" not in attachments.payloads:
             return slices
         for given_key, given in attachments.payloads["case"]["metadata"].items():
-            key = given_key if type(given_key) is str else _slice_text(given_key)
+            key = given_key if type(given_key) is str else slice_text(given_key)
             if key in self._ungrouped:
                 slices.append(self._ungrouped[key])
                 continue
-            tags = (given or [None]) if type(given) in (list, tuple, set) else [given]
             known = self._slice_names.setdefault(key, {})
-            for value in set(map(_slice_text, tags)):
+            for value in slice_values(given):
                 if value not in known:
                     known[value] = SliceName(key, value)
                     if not can_group(known):
@@ -358,17 +365,13 @@ class FactsBuilder:
 
 
 # Each word as one object, which all rows then share. A word that was read from the Record is a new object every time.
-_STATUSES: dict[str, SlotStatus] = {name: name for name in ("pass", "fail", "error", "unmeasured", "scored")}
+_STATUSES: dict[str, SlotStatus] = {name: name for name in get_args(Status)}
 _KINDS: dict[str, RowKind] = {name: name for name in ("origin", "carried", "accepted", "retried")}
 
 
 def label_of(value: Any) -> str:
     """Return the class that an output or an expected value names."""
     return one_line_text(value).strip()
-
-
-def _slice_text(value: Any) -> str:
-    return _NO_VALUE if value is None or value == "" else one_line_text(value)
 
 
 class FactReader:

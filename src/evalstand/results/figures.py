@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain, compress, filterfalse, islice, repeat
 from math import comb, fsum, isnan
 from typing import TYPE_CHECKING, TypedDict
@@ -20,6 +20,7 @@ from evalstand.results.documents import (
     MetricFigures,
     RepeatFigures,
     ScorerFigures,
+    ShownFigure,
     SliceFigures,
     SlicesByKey,
     SlotStatus,
@@ -27,6 +28,7 @@ from evalstand.results.documents import (
     narrowed,
 )
 from evalstand.results.facts import Facts, SliceName, can_group
+from evalstand.results.missing import Gap, Readings, Use, gap_of, has_verdict
 from evalstand.results.statistics import Mean, percentile, rounded, rounded_interval
 
 if TYPE_CHECKING:
@@ -39,21 +41,9 @@ _SCORE_BINS = 10
 _LATENCY_EDGES = [0, *(step * 10**power for power in range(8) for step in (1, 2, 5))]  # in milliseconds
 
 
-def pass_value(status: SlotStatus | str, has_broken_scorer: bool) -> float | None:
-    """Return what an Attempt counts as in the pass rate, or None if it is left out.
-
-    A pass beside a broken scorer is left out, since that scorer might have failed it.
-    """
-    if status == "fail":
-        return 0.0
-    if status == "pass" and not has_broken_scorer:
-        return 1.0
-    return None
-
-
 def status_counts(statuses: Iterable[SlotStatus]) -> StatusCounts:
     counts = Counter(statuses)
-    return {
+    by_status: StatusCounts = {
         "pass": counts["pass"],
         "fail": counts["fail"],
         "error": counts["error"],
@@ -62,16 +52,9 @@ def status_counts(statuses: Iterable[SlotStatus]) -> StatusCounts:
         "not_recorded": counts["not-recorded"],
         "core_invalid": counts["core-invalid"],
     }
-
-
-@dataclass
-class ScorerTally:
-    """One scorer's values and verdicts."""
-
-    mean: Mean = field(default_factory=Mean)
-    broken: int = 0
-    passed: int = 0
-    judged: int = 0
+    if counts["skipped"]:
+        by_status["skipped"] = counts["skipped"]
+    return by_status
 
 
 @dataclass
@@ -79,87 +62,170 @@ class LabelTally:
     """The labels of an Eval's cases, by the case's number."""
 
     answered: "dict[int, LabelledCase]" = field(default_factory=dict)
-    unanswered: "dict[int, LabelledCase]" = field(default_factory=dict)  # those that met an error, with no label given
+    with_crashes: "dict[int, LabelledCase]" = field(default_factory=dict)  # a crash gives a label that is no class
     attempts: int = 0  # that gave a label
+    crashes: int = 0
 
 
 class Tally:
-    """The means of a table of facts, case by case, and the figures that follow from them.
+    """The readings of a table of facts, and the figures that follow from them.
 
-    `scorers` are those that were declared, which are listed even if no Attempt was scored.
+    `scorers` are listed if no Attempt was scored. A slice lists them in any case, as those of its whole Eval.
     """
 
-    def __init__(self, facts: Facts, scorers: Iterable[str] = (), metrics: Sequence[str] = ()) -> None:
+    def __init__(
+        self, facts: Facts, scorers: Iterable[str] = (), metrics: Sequence[str] = (), *, is_slice: bool = False
+    ) -> None:
         self.facts = facts
         self.metrics = metrics
-        self.passes = Mean()
-        self.left_out = Mean()  # passes beside a broken scorer, which are in no rate
-        self.values = Mean()  # of all scorers together
-        self.scorers: dict[str, ScorerTally] = {}
-        self._declared_scorers = list(scorers)
         self._fills_slot = bytes(kind != "retried" for kind in facts.kind)  # for each row
-        self._attempt_scores = array("d")  # each scored Attempt's mean, with a broken scorer as 0
-        self._add_verdicts()
-        self._add_scores()
+        self._row_of_score = array("I", chain.from_iterable(map(repeat, range(len(facts)), facts.scores.lengths())))
+        self._scores_by_scorer: dict[str, array[int]] = {}  # their places among all the scores
+        for place, name in enumerate(facts.scores.entries.scorer):
+            if name not in self._scores_by_scorer:
+                self._scores_by_scorer[name] = array("I")
+            self._scores_by_scorer[name].append(place)
+        self.scorers = list(scorers if is_slice else self._scores_by_scorer or scorers)
+        self._gaps = self._row_gaps()
 
-    def _add_verdicts(self) -> None:
+    def _row_gaps(self) -> bytes:
+        """Return, for each row, why it lacks whichever values it lacks."""
         facts = self.facts
-        for case, status, broken, slots in zip(
-            facts.case, facts.status, facts.broken_scorers, self._fills_slot, strict=True
-        ):
-            value = pass_value(status, broken > 0)
-            if value is not None:
-                self.passes.add(case, value, 1, slots)
-            elif status == "pass":
-                self.left_out.add(case, 1.0, 1, slots)
+        has_skip = bytearray(len(facts))
+        for row in compress(self._row_of_score, facts.scores.entries.is_skipped):
+            has_skip[row] = True
+        return bytes(map(_row_gap, facts.status, facts.broken_scorers, has_skip))
 
-    def _add_scores(self) -> None:
-        facts, columns, scorers = self.facts, self.facts.scores.entries, self.scorers
-        scores = zip(columns.scorer, columns.value, columns.passed, strict=True)
-        for case, score_count, slots in zip(facts.case, facts.scores.lengths(), self._fills_slot, strict=True):
-            total, measured = 0.0, 0
-            for name, value, passed in islice(scores, score_count):
-                scorer = scorers.get(name) or scorers.setdefault(name, ScorerTally())
-                if isnan(value):
-                    scorer.broken += 1
-                    continue
-                scorer.mean.add(case, value, 1, slots)
-                total += value
-                measured += 1
-                if passed is not None:
-                    scorer.judged += 1
-                    scorer.passed += passed
+    def _readings(self, values: Iterable[float], gaps: Iterable[int]) -> Readings:
+        return Readings(self.facts.case, self._fills_slot, array("d", values), bytes(gaps))
+
+    @cached_property
+    def has_verdicts(self) -> bool:
+        return "pass" in self.facts.status or "fail" in self.facts.status
+
+    @cached_property
+    def has_only_values(self) -> bool:
+        """Whether it has scores but no verdict, so that there is no pass rate for a crash to count in."""
+        return not self.has_verdicts and "scored" in self.facts.status
+
+    @cached_property
+    def passes(self) -> Readings:
+        """1 for a pass and 0 for a fail."""
+        return self._verdicts(self.facts.broken_scorers)
+
+    @cached_property
+    def passes_despite_broken_scorers(self) -> Readings:
+        """The same, by the verdicts of whichever scorers did not break."""
+        return self._verdicts(repeat(0))
+
+    def _verdicts(self, broken_scorers: Iterable[int]) -> Readings:
+        is_judged = bytes(map(_is_judged, self.facts.status, broken_scorers))
+        values = [status == "pass" and judged for status, judged in zip(self.facts.status, is_judged, strict=True)]
+        gaps = [Gap.NONE if judged else gap for gap, judged in zip(self._gaps, is_judged, strict=True)]
+        return self._readings(values, gaps)
+
+    def of_scorer(self, name: str) -> Readings:
+        """Return one scorer's values. They stand even where another scorer broke."""
+        scores, row_of_score = self.facts.scores.entries, self._row_of_score
+        values, gaps = array("d", [0]) * len(self.facts), bytearray(self._gaps)
+        for place in self._scores_by_scorer.get(name, ()):
+            row, value = row_of_score[place], scores.value[place]
+            if isnan(value):
+                gaps[row] = Gap.SKIPPED if scores.is_skipped[place] else Gap.UNMEASURED
+            else:
+                values[row], gaps[row] = value, Gap.NONE
+        return self._readings(values, gaps)
+
+    @cached_property
+    def values(self) -> Readings:
+        """Each Attempt's mean over its scorers. Where one broke there is none, and a gate counts that one as 0."""
+        if len(self.scorers) == 1:
+            return self.of_scorer(self.scorers[0])
+        values, gaps = array("d", [0]) * len(self.facts), bytearray(self._gaps)
+        for row, (measured, broken) in enumerate(zip(self._measured(), self.facts.broken_scorers, strict=True)):
             if measured:
-                self.values.add(case, total, measured, slots)
-                self._attempt_scores.append(total / score_count)
+                values[row] = sum(measured) / (len(measured) + broken)
+                gaps[row] = Gap.UNMEASURED if broken else Gap.NONE
+        return self._readings(values, gaps)
+
+    def _measured(self) -> Iterator[list[float]]:
+        """Yield the values that each row's scorers gave."""
+        values = iter(self.facts.scores.entries.value)
+        return (list(_known(islice(values, count))) for count in self.facts.scores.lengths())
+
+    def _every_value(self) -> Mean:
+        """Return the mean in which each score counts once, so that a case with more scores weighs more."""
+        if len(self.scorers) == 1:
+            return self.values.mean(Use.COMPLETED)
+        mean = Mean()
+        for case, measured, slots in zip(self.facts.case, self._measured(), self._fills_slot, strict=True):
+            if measured:
+                mean.add(case, sum(measured), len(measured), slots)
+        return mean
+
+    @cached_property
+    def errors(self) -> Mean:
+        """The share of each recorded case's repeats that crashed or had a broken scorer."""
+        pairs = zip(self.facts.status, self.facts.broken_scorers, strict=True)
+        return self._share_of_recorded(status == "error" or broken > 0 for status, broken in pairs)
+
+    @cached_property
+    def crashes(self) -> Mean:
+        """The share of each recorded case's repeats that crashed."""
+        return self._share_of_recorded(status == "error" for status in self.facts.status)
+
+    def _share_of_recorded(self, rows: Iterable[bool]) -> Mean:
+        return self._mean_without(rows, (Gap.UNFINISHED,))
+
+    def _mean_without(self, values: Iterable[float], left_out: tuple[Gap, ...]) -> Mean:
+        """Return the mean of a value of each row, over the slots that have none of some gaps."""
+        is_kept = self._fills_slot
+        if any(gap in self._gaps for gap in left_out):
+            is_kept = bytes(slots and gap not in left_out for slots, gap in zip(is_kept, self._gaps, strict=True))
+        return Mean.of(compress(self.facts.case, is_kept), compress(values, is_kept), compress(is_kept, is_kept))
+
+    def _cost_per_case(self, costs: "array[float]") -> float | None:
+        """Return the mean cost of one try of a case. A crash is left out, since giving up early is no saving."""
+        if not costs or any("usage" in names for names in self.facts.damaged):
+            return None
+        entries = iter(costs)
+        by_row = (next(entries) if count else 0.0 for count in self.facts.usage.lengths())
+        mean = self._mean_without(by_row, (Gap.CRASHED, Gap.UNFINISHED))
+        total = fsum(total / count for total, count, _ in mean.sums())
+        return None if isnan(total) or not mean.cases else rounded(total / len(mean.cases))
 
     @cached_property
     def labels(self) -> LabelTally:
         from evalstand.results.metrics import LabelledCase
 
+        def add(cases: dict[int, LabelledCase], case: int, expected: str, given: str) -> None:
+            earlier = cases[case].given if case in cases else ()
+            cases[case] = LabelledCase(expected, (*earlier, given))
+
         tally = LabelTally()
-        for case, labels in zip(self.facts.case, self.facts.labels, strict=True):
-            if labels is None:
-                continue
-            if labels.given is None:
-                tally.unanswered[case] = LabelledCase(labels.expected, ("",))
-                continue
-            earlier = tally.answered[case].given if case in tally.answered else ()
-            tally.answered[case] = LabelledCase(labels.expected, (*earlier, labels.given))
-            tally.attempts += 1
+        for case, labels, gap in zip(self.facts.case, self.facts.labels, self._gaps, strict=True):
+            if labels and labels.given is not None:
+                add(tally.answered, case, labels.expected, labels.given)
+                add(tally.with_crashes, case, labels.expected, labels.given)
+                tally.attempts += 1
+            elif labels and gap == Gap.CRASHED:
+                add(tally.with_crashes, case, labels.expected, "")
+                tally.crashes += 1
         return tally
 
     @cached_property
     def figures(self) -> FullFigures:
         """All the figures. docs/numbers.md defines them."""
-        facts = self.facts
+        facts, usage = self.facts, self.facts.usage.entries
         counts = status_counts(compress(facts.status, self._fills_slot))
         kinds = Counter(facts.kind)
         expected = len(facts) - kinds["retried"]
-        pass_rate, mean_score = self.passes.estimate(), self.values.estimate()
-        scorers = self.scorers or {name: ScorerTally() for name in self._declared_scorers}
-        by_scorer = {name: self._scorer_figures(scorer) for name, scorer in scorers.items()}
-        metrics, by_class = self._metric_figures(kinds["retried"])
+        passes, values = self.passes.mean(Use.COMPLETED), self._every_value()
+        shown_rate = _shown(self.passes)
+        if self.has_only_values:
+            shown_rate |= {"value": None, "interval": None, "measured": 0}
+        by_scorer = {name: self._scorer_figures(name) for name in self.scorers}
+        metrics, by_class = self._metric_figures(expected)
         damaged = self._damaged()
         return {
             "expected": expected,
@@ -171,63 +237,103 @@ class Tally:
             "passed": counts["pass"],
             "judged": counts["pass"] + counts["fail"],
             "with_broken_scorer": sum(map(bool, compress(facts.broken_scorers, self._fills_slot))),
-            "pass_rate": pass_rate.value,
-            "pass_rate_interval": pass_rate.interval,
-            "pass_rate_measured": self.passes.measured,
-            "pass_rate_floor": self._floor(self.passes.total()),
-            "mean_score": mean_score.value,
-            "mean_score_interval": mean_score.interval,
-            "mean_score_measured": self.values.measured,
-            "mean_score_floor": self._floor(fsum(self._attempt_scores)),
+            "pass_rate": passes.value(),
+            "pass_rate_interval": passes.estimate().interval,
+            "pass_rate_measured": passes.measured,
+            "pass_rate_floor": self.passes.mean(Use.GATE).value(),
+            "mean_score": values.value(),
+            "mean_score_interval": values.estimate().interval,
+            "mean_score_measured": values.measured,
+            "mean_score_floor": self.values.mean(Use.GATE).value(),
+            "headline": {"pass_rate": shown_rate, "mean_score": _shown(self.values)},
+            "pass_count": round(passes.total()),
+            "error_rate": self.errors.value(),
             "mean_scores_by_scorer": {name: each["mean"] for name, each in by_scorer.items() if each["measured"]},
             "by_scorer": by_scorer,
             "metrics": metrics,
             "by_class": by_class,
-            **repeat_figures(self.passes, facts.case_ids),
+            **repeat_figures(self.passes.mean(Use.HEADLINE) if self.has_verdicts else passes, facts.case_ids),
             "latency_ms": _latency_figures(facts),
             **cost_figures(facts, is_whole="usage" not in damaged and not counts["core_invalid"]),
+            "cost_per_case_usd": self._cost_per_case(usage.system_cost_usd),
+            "evaluation_cost_per_case_usd": self._cost_per_case(usage.evaluation_cost_usd),
             "damaged": damaged,
         }
 
-    def _floor(self, total: float) -> float | None:
-        """Return a mean with whatever is missing counted as 0. Ranks and gates use it."""
-        return rounded(total / len(self.facts)) if self.facts else None
-
-    def _scorer_figures(self, scorer: ScorerTally) -> ScorerFigures:
-        mean = scorer.mean.estimate()
+    def _scorer_figures(self, name: str) -> ScorerFigures:
+        readings = self.values if len(self.scorers) == 1 else self.of_scorer(name)
+        scores, places = self.facts.scores.entries, self._scores_by_scorer.get(name, ())
+        verdicts = Counter(map(scores.passed.__getitem__, places))
+        completed = readings.mean(Use.COMPLETED)
         return {
-            "mean": mean.value,
-            "interval": mean.interval,
-            "measured": scorer.mean.measured,
-            "floor": self._floor(scorer.mean.total()),
-            "broken": scorer.broken,
-            "passed": scorer.passed,
-            "judged": scorer.judged,
+            "mean": completed.value(),
+            "interval": completed.estimate().interval,
+            "measured": completed.measured,
+            "floor": readings.mean(Use.GATE).value(),
+            "broken": len(places) - sum(completed.counts) - sum(map(scores.is_skipped.__getitem__, places)),
+            "passed": verdicts[True],
+            "judged": verdicts[True] + verdicts[False],
+            "skipped": readings.slots_with(Gap.SKIPPED),
+            "headline": _shown(readings),
         }
 
-    def _metric_figures(self, retried: int) -> tuple[dict[str, MetricFigures], dict[str, ClassFigures]]:
+    def _metric_figures(self, expected: int) -> tuple[dict[str, MetricFigures], dict[str, ClassFigures]]:
         """Return the classification metrics, and the figures of each class."""
         if not self.metrics:
             return {}, {}
-        from evalstand.results.metrics import metric_figures, metric_value
+        from evalstand.results.metrics import metric_figures
 
-        labels = self.labels
-        classification = metric_figures(self.metrics, list(labels.answered.values()))
+        labels, rows = self.labels, len(self.facts)
+        completed = metric_figures(self.metrics, list(labels.answered.values()))
+        shown = metric_figures(self.metrics, list(labels.with_crashes.values())) if labels.crashes else completed
+        answered = labels.attempts - (rows - expected)  # a retried failure fills no slot
         metrics: dict[str, MetricFigures] = {}
-        for name, metric in classification["metrics"].items():
-            floor = self._floor((metric["value"] or 0) * labels.attempts)
-            if floor is not None and labels.unanswered:
-                # A small class that is lost to errors weighs more than its share of the slots.
-                floor = min(floor, metric_value(name, list((labels.unanswered | labels.answered).values())))
-            measured = 0 if metric["value"] is None else labels.attempts - retried
-            metrics[name] = {**metric, "measured": measured, "floor": floor}
-        return metrics, classification["by_class"]
+        for name, metric in completed["metrics"].items():
+            headline = shown["metrics"][name]
+            # A small class that is lost to crashes weighs more than its share of the slots, so the lower one counts.
+            floor = min((metric["value"] or 0) * labels.attempts / (rows or 1), headline["value"] or 0)
+            metrics[name] = {
+                **metric,
+                "measured": 0 if metric["value"] is None else answered,
+                "floor": rounded(floor) if rows else None,
+                "headline": {
+                    **headline,
+                    "measured": 0 if headline["value"] is None else answered + labels.crashes,
+                    "crashed": labels.crashes,
+                    "expected": expected,
+                },
+            }
+        return metrics, shown["by_class"]
 
     def _damaged(self) -> dict[str, int]:
         """Count the unreadable Attachments, of those that these figures depend on."""
         used = ("case", "output", "scores", "usage") if self.metrics else ("scores", "usage")
         counts = Counter(chain.from_iterable(self.facts.damaged))
         return {name: counts[name] for name in used if counts[name]}
+
+
+# These two are asked of every row, and have few answers.
+
+
+@cache
+def _row_gap(status: str, broken_scorers: int, has_skip: int) -> Gap:
+    return gap_of(status, has_broken_scorer=broken_scorers > 0, has_skip=bool(has_skip))
+
+
+@cache
+def _is_judged(status: str, broken_scorers: int) -> bool:
+    return has_verdict(status, has_broken_scorer=broken_scorers > 0)
+
+
+def _shown(readings: Readings) -> ShownFigure:
+    mean = readings.mean(Use.HEADLINE)
+    return {
+        "value": mean.value(),
+        "interval": mean.estimate().interval,
+        "measured": mean.measured,
+        "crashed": readings.slots_with(Gap.CRASHED),
+        "expected": sum(readings.fills_slot) - readings.slots_with(Gap.SKIPPED),
+    }
 
 
 # Repeats
@@ -368,8 +474,9 @@ def with_other_calls(figures: FullFigures, costs: list[float | None]) -> FullFig
 # Slices and distributions
 
 
-def slice_figures(facts: Facts) -> SlicesByKey:
+def slice_figures(whole: Tally) -> SlicesByKey:
     """Return the figures for each value of each metadata key that is a way to group the cases."""
+    facts = whole.facts
     rows_by_name: dict[SliceName, array[int]] = {}
     row_of_each_entry = chain.from_iterable(map(repeat, range(len(facts)), facts.slices.lengths()))
     for name, row in zip(facts.slices.entries.name, row_of_each_entry, strict=True):
@@ -379,10 +486,10 @@ def slice_figures(facts: Facts) -> SlicesByKey:
     figures: SlicesByKey = {}
     for key, values in _values_by_key(rows_by_name).items():
         if SliceName(key, None) not in rows_by_name and can_group(values):
-            figures[key] = {
-                value: narrowed(Tally(facts.subset(rows_by_name[SliceName(key, value)])).figures, SliceFigures)
-                for value in sorted(values, key=naturally)
-            }
+            figures[key] = {}
+            for value in sorted(values, key=naturally):
+                tally = Tally(facts.subset(rows_by_name[SliceName(key, value)]), whole.scorers, is_slice=True)
+                figures[key][value] = narrowed(tally.figures, SliceFigures)
     return figures
 
 

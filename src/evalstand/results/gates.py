@@ -1,21 +1,23 @@
 """Gates: whether a Batch's figures let it pass. Each reason is a `Finding`, which report/verdicts.py puts in words.
 
-By default every slot of an Eval must pass. A threshold or a baseline replaces that rule.
+By default every slot of an Eval must pass. A baseline replaces that rule, and so does a threshold or a gate on the pass
+rate, a scorer or a metric.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import NamedTuple
 
-from evalstand.results.documents import EvalComparison, FullFigures, RunSummary, ThresholdCheck
+from evalstand.base.gate_syntax import QUALITY_FIGURES, Gate, parse_gate
+from evalstand.results.documents import EvalComparison, FullFigures, GateCheck, RunSummary
+from evalstand.results.gate_checks import error_allowance, gate_names, own_error_allowance
 
 PASSED, FAILED, UNMEASURED = 0, 1, 2  # a command exits with the highest of its findings'
 
 
 @dataclass(frozen=True)
 class GateOptions:
-    """What the user asked of a Batch's gates. Thresholds are not here, since each Run's header has its own."""
+    """What the user asked of a Batch's gates. Thresholds and `--gate` are in each Run's header."""
 
     baseline: str | None = None  # as it was typed
     max_drop: float | None = None
@@ -26,9 +28,10 @@ class GateOptions:
 class Reason(Enum):
     """What a finding is about."""
 
-    THRESHOLD = auto()
-    UNKNOWN_THRESHOLD = auto()  # it names no scorer or metric of the Batch
+    GATE = auto()  # or a threshold
+    UNKNOWN_FIGURE = auto()  # a gate names what no Eval of the Batch has
     BASELINE = auto()
+    NEW_ERRORS = auto()  # past their allowance, under a baseline
     NOTHING_SHARED_WITH_BASELINE = auto()
     EVAL_NOT_IN_BASELINE = auto()
     STOPPED = auto()  # the Run stopped early
@@ -43,8 +46,9 @@ class Reason(Enum):
 
 
 _GATES = {
-    Reason.THRESHOLD,
-    Reason.UNKNOWN_THRESHOLD,
+    Reason.GATE,
+    Reason.UNKNOWN_FIGURE,
+    Reason.NEW_ERRORS,
     Reason.BASELINE,
     Reason.NOTHING_SHARED_WITH_BASELINE,
     Reason.EVAL_NOT_IN_BASELINE,
@@ -60,7 +64,7 @@ class Finding:
     exit_code: int
     run: RunSummary  # the Batch's first, for a finding about the whole Batch
     eval_name: str = ""
-    check: ThresholdCheck | None = None
+    check: GateCheck | None = None
 
     @property
     def is_gate(self) -> bool:
@@ -74,64 +78,69 @@ class Verdict:
 
     findings: list[Finding]
     options: GateOptions
-    gated_names: list[str]  # the scorers and metrics that a threshold could name
+    gated_names: list[str]  # the scorers and metrics that a gate could name
 
     @property
     def exit_code(self) -> int:
         return max((finding.exit_code for finding in self.findings), default=PASSED)
 
 
-class GatedFigure(NamedTuple):
-    """A figure that a threshold can limit. Both are None if there is no such figure."""
-
-    value: float | None
-    floor: float | None  # with what is missing as 0
-
-
-def gated_figure(figures: FullFigures, name: str | None) -> GatedFigure:
-    """Return a scorer's mean or a metric by its name, or with no name the mean score."""
-    if not name:
-        return GatedFigure(figures["mean_score"], figures["mean_score_floor"])
-    if scorer := figures["by_scorer"].get(name):
-        return GatedFigure(scorer["mean"], scorer["floor"])
-    if metric := figures["metrics"].get(name):
-        return GatedFigure(metric["value"], metric["floor"])
-    return GatedFigure(None, None)
-
-
-def threshold_checks(limits: Mapping[str, float], figures: FullFigures) -> list[ThresholdCheck]:
-    """Check each threshold against its figure's floor, so that an outage cannot pass."""
-    checks: list[ThresholdCheck] = []
-    for name, limit in limits.items():
-        floor = gated_figure(figures, name).floor
-        met = None if floor is None else floor >= limit
-        checks.append({"scorer": name or None, "threshold": limit, "value": floor, "met": met})
-    return checks
-
-
 def has_dropped_too_far(tested: EvalComparison, max_drop: float | None) -> bool:
-    return max_drop is not None and tested["delta"] is not None and -tested["delta"] > max_drop
+    """Apply `--max-drop`, which is a gate on the change in whichever figure the Eval is judged by."""
+    if max_drop is None or tested["delta"] is None:
+        return False
+    return not Gate(tested["measure"], ">=", -max_drop, is_delta=True).holds_for(tested["delta"])
+
+
+def is_worse_without_crashes(tested: EvalComparison) -> bool:
+    """Return whether a drop is more than chance once the crashes are left out.
+
+    A crash among small, steady losses widens their spread, and must not turn "worse" into "inconclusive".
+    """
+    without = tested["without_crashes"]
+    return without is not None and without["verdict"] == "worse" and (tested["delta"] or 0) < 0
+
+
+def checks_of(run: RunSummary, eval_name: str) -> list[GateCheck]:
+    return [check for check in run["gates"] if check["eval"] == eval_name]
+
+
+def gates_of(run: RunSummary, eval_name: str) -> list[Gate]:
+    return [parse_gate(check["gate"]) for check in checks_of(run, eval_name) if not check["is_threshold"]]
+
+
+def new_error_rate(run: RunSummary, eval_name: str) -> float | None:
+    """Return the share of cases that met an error and did not in the baseline. In a new Eval every error is new."""
+    tested = run["baseline"]["by_eval"].get(eval_name) if "baseline" in run else None
+    return tested["new_error_rate"] if tested else run["by_eval"][eval_name]["error_rate"]
 
 
 def verdict_of(runs: list[RunSummary], options: GateOptions) -> Verdict:
     """Apply the gates to a Batch. A Run that has a baseline must have its comparison with it, as `baseline`."""
     findings: list[Finding] = []
-    gated: list[FullFigures] = []
-    thresholds: dict[str, ThresholdCheck] = {}
     for run in runs:
         for name, figures in run["by_eval"].items():
             if figures["expected"]:  # an Eval with no case in this shard cannot fail here
-                gated.append(figures)
-                thresholds |= {check["scorer"]: check for check in figures["thresholds"] if check["scorer"]}
                 findings += _eval_findings(run, name, options)
         if run["stopped"]:
             findings.append(Finding(Reason.STOPPED, FAILED if run["stopped"] == "budget" else UNMEASURED, run))
-    names = sorted({name for figures in gated for name in (*figures["by_scorer"], *figures["metrics"])})
-    for name in sorted(thresholds.keys() - names):
-        findings.append(Finding(Reason.UNKNOWN_THRESHOLD, UNMEASURED, runs[0], check=thresholds[name]))
+    has_cases = any(run["expected"] for run in runs)
+    if has_cases:
+        findings += _unknown_figures(runs)
     if options.shard:
-        findings.append(Finding(Reason.SHARD if gated else Reason.EMPTY_SHARD, PASSED, runs[0]))
-    return Verdict(findings, options, names)
+        findings.append(Finding(Reason.SHARD if has_cases else Reason.EMPTY_SHARD, PASSED, runs[0]))
+    names = {name for run in runs for figures in run["by_eval"].values() for name in gate_names(figures)}
+    return Verdict(findings, options, sorted(names))
+
+
+def _unknown_figures(runs: list[RunSummary]) -> Iterator[Finding]:
+    """Yield a finding for each figure that a gate names and no Eval has. It is enough that one Eval has it."""
+    checks = [check for run in runs for check in run["gates"] if check["remark"] != "no_such_slice"]
+    known = {check["figure"] for check in checks if check["remark"] != "no_such_figure"}
+    known |= {name for run in runs for figures in run["by_eval"].values() for name in gate_names(figures)}
+    unknown = {check["figure"]: check for check in checks if check["figure"] not in known}
+    for name in sorted(unknown):
+        yield Finding(Reason.UNKNOWN_FIGURE, UNMEASURED, runs[0], check=unknown[name])
 
 
 def _eval_findings(run: RunSummary, name: str, options: GateOptions) -> Iterator[Finding]:
@@ -139,24 +148,39 @@ def _eval_findings(run: RunSummary, name: str, options: GateOptions) -> Iterator
     figures = run["by_eval"][name]
     counts = figures["counts"]
     has_errors = counts["error"] or figures["with_broken_scorer"]
-    checks = [check for check in figures["thresholds"] if check["met"] is not None]
+    checks = [check for check in checks_of(run, name) if check["remark"] not in ("no_such_figure", "no_such_slice")]
     for check in checks:
-        yield Finding(Reason.THRESHOLD, PASSED if check["met"] else FAILED, run, name, check)
+        exit_code = FAILED if check["met"] is False else PASSED
+        yield Finding(Reason.GATE, UNMEASURED if check["remark"] == "not_a_share" else exit_code, run, name, check)
 
+    is_baseline = "baseline" not in run and run["name"] == options.baseline
     if "baseline" in run:
         yield _baseline_finding(run, name, options)
-    elif checks:
-        pass  # it is gated already
+    elif any(_replaces_default(check, figures) for check in checks):
+        pass
     elif options.baseline is not None:
-        reason = Reason.IS_BASELINE if run["name"] == options.baseline else Reason.NEW_SINCE_BASELINE
-        yield Finding(reason, PASSED, run, name)
+        yield Finding(Reason.IS_BASELINE if is_baseline else Reason.NEW_SINCE_BASELINE, PASSED, run, name)
     elif has_errors or counts["fail"] or figures["retried"] or counts["not_recorded"] or counts["core_invalid"]:
         yield Finding(Reason.NOT_ALL_PASSED, FAILED, run, name)
     elif not figures["judged"]:
         yield Finding(Reason.NO_VERDICTS, PASSED, run, name)
 
+    if options.baseline is not None and not is_baseline and _has_too_many_new_errors(run, name):
+        yield Finding(Reason.NEW_ERRORS, FAILED, run, name)
     if options.fail_on_error and has_errors:
         yield Finding(Reason.ERRORS, UNMEASURED, run, name)
+
+
+def _replaces_default(check: GateCheck, figures: FullFigures) -> bool:
+    """Return whether a gate is on quality. One whose slice is empty here still is, or each shard would have its rule."""
+    return check["figure"] in (*QUALITY_FIGURES, *gate_names(figures)) and check["remark"] != "no_baseline"
+
+
+def _has_too_many_new_errors(run: RunSummary, name: str) -> bool:
+    gates = gates_of(run, name)
+    if own_error_allowance(gates) is not None:  # that gate counts old errors too, so it fails whenever this would
+        return False
+    return (new_error_rate(run, name) or 0) > error_allowance(gates)
 
 
 def _baseline_finding(run: RunSummary, name: str, options: GateOptions) -> Finding:
@@ -165,7 +189,14 @@ def _baseline_finding(run: RunSummary, name: str, options: GateOptions) -> Findi
     tested = by_eval.get(name)
     if tested is None and by_eval:
         return Finding(Reason.EVAL_NOT_IN_BASELINE, PASSED, run, name)
-    if tested is None or not tested["shared_cases"]:
+    if tested is None or not tested["shared_cases"] or _was_an_outage(tested):
         return Finding(Reason.NOTHING_SHARED_WITH_BASELINE, UNMEASURED, run, name)
-    is_worse = tested["verdict"] == "worse" or has_dropped_too_far(tested, options.max_drop)
-    return Finding(Reason.BASELINE, FAILED if is_worse else PASSED, run, name)
+    is_worse = tested["verdict"] == "worse" or is_worse_without_crashes(tested)
+    fails = is_worse or has_dropped_too_far(tested, options.max_drop)
+    return Finding(Reason.BASELINE, FAILED if fails else PASSED, run, name)
+
+
+def _was_an_outage(tested: EvalComparison) -> bool:
+    """Return whether the baseline only crashed. Anything at all would pass against it."""
+    baseline = tested["figures"]["a"]
+    return baseline["pass_rate"] is None and baseline["mean_score"] is None

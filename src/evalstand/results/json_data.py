@@ -68,6 +68,17 @@ def one_line_text(value: Any) -> str:
     return value if type(value) is str else value_text(jsonable(value), indent=None)
 
 
+def slice_text(value: Any) -> str:
+    """Return a key or a value of a case's metadata as the name of a slice."""
+    return "(none)" if value is None or value == "" else one_line_text(value)
+
+
+def slice_values(given: Any) -> set[str]:
+    """Return the slices that one value of a case's metadata puts it in. A list is a set of tags."""
+    tags = (given or [None]) if type(given) in (list, tuple, set) else [given]
+    return set(map(slice_text, tags))
+
+
 def json_bytes(document: Any) -> bytes:
     """Return a document in UTF-8. Half of a surrogate pair, which no strict reader accepts, is spelled out as text."""
     text = _ENCODER.encode(document)

@@ -63,14 +63,15 @@ def _best_first(eval_name: str, rivals: list[RankedExperiment]) -> list[RankedEx
     return sorted(by_label, key=_merit(eval_name, rivals), reverse=True)
 
 
-def _merit(eval_name: str, rivals: Sequence[RankedExperiment]) -> Callable[[RankedExperiment], tuple[float, float]]:
-    """Return what the rivals are ranked by. What is missing counts as 0, so that timeouts on hard cases cannot win."""
+def _merit(eval_name: str, rivals: Sequence[RankedExperiment]) -> Callable[[RankedExperiment], tuple[float, ...]]:
+    """Return what the rivals are ranked by: the floors, so that timeouts on hard cases cannot win, then the crashes."""
     has_verdicts = any(experiment["by_eval"][eval_name]["judged"] for experiment in rivals)
 
-    def merit(experiment: RankedExperiment) -> tuple[float, float]:
+    def merit(experiment: RankedExperiment) -> tuple[float, ...]:
         figures = experiment["by_eval"][eval_name]
         pass_rate = figures["pass_rate_floor"] if has_verdicts else 0
-        return pass_rate or 0, figures["mean_score_floor"] or 0
+        crash_share = figures["counts"]["error"] / (figures["result_count"] or 1)
+        return pass_rate or 0, figures["mean_score_floor"] or 0, -crash_share
 
     return merit
 
@@ -100,8 +101,14 @@ def brief_comparison(comparison: Comparison, key: str, eval_name: str) -> BriefC
         "p_value": whole["p_value"],
         "fixed": whole["fixed"],
         "broken": whole["broken"],
+        "broken_by_crash": whole["broken_by_crash"],
+        "fixed_from_crash": whole["fixed_from_crash"],
         "smallest_detectable": whole["smallest_detectable"],
         "verdict": whole["verdict"],
+        "p_adjusted": whole["p_adjusted"],
+        "adjusted_verdict": whole["adjusted_verdict"],
+        "moved": whole["moved"],
+        "edited_cases": len(whole["edited"]),
         "comparison": key,
     }
 
@@ -119,5 +126,9 @@ def reversed_comparison(brief: BriefComparison) -> BriefComparison:
         "interval": [0 - high, 0 - low],
         "fixed": brief["broken"],
         "broken": brief["fixed"],
+        "broken_by_crash": brief["fixed_from_crash"],
+        "fixed_from_crash": brief["broken_by_crash"],
         "verdict": _OPPOSITE[brief["verdict"]],
+        "adjusted_verdict": _OPPOSITE[brief["adjusted_verdict"]],
+        "moved": [{**each, "a_value": each["b_value"], "b_value": each["a_value"]} for each in brief["moved"]],
     }

@@ -6,7 +6,7 @@ baselines, exports and custom reports all start from it.
 
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
@@ -16,11 +16,13 @@ from evalstand.base.project import Project
 from evalstand.record.names import UnknownRun
 from evalstand.record.schema import Locator
 from evalstand.record.stored import StoredRun
+from evalstand.results.coverage import coverage_of, fullest
 from evalstand.results.current import EvalRun, MatchingRuns, current_runs, evals_of
 from evalstand.results.documents import FullFigures, SlotStatus
 from evalstand.results.facts import FactReader, Facts
 from evalstand.results.figures import Tally, lacks_slice_values
 from evalstand.results.filling import WantedSlots, fill_slots
+from evalstand.results.history import latest_change, series_in
 
 
 class CaseCounts(NamedTuple):
@@ -46,11 +48,23 @@ class EvalSample:
 
     basis: EvalRun  # the Run that says how the Eval was declared
     facts: Facts
+    repeat: int  # how often it repeats its cases
     stale_because: list[str] = field(default_factory=list)
+    whole: "EvalSample | None" = None  # of which it is a part
+
+    def part(self, rows: Sequence[int]) -> "EvalSample":
+        """Return the results in some rows. Their cases keep their numbers."""
+        return replace(self, facts=self.facts.subset(rows), whole=self)
+
+    @property
+    def run_ids(self) -> list[str]:
+        """The Runs that its slots come from."""
+        return sorted(set(self.facts.run_id) - {""}) or [self.basis.run.id]
 
     @cached_property
     def tally(self) -> Tally:
-        return Tally(self.facts, self.basis.eval.scorers, self.basis.eval.metrics)
+        scorers = self.whole.tally.scorers if self.whole else self.basis.eval.scorers
+        return Tally(self.facts, scorers, self.basis.eval.metrics, is_slice=self.whole is not None)
 
     @cached_property
     def case_counts(self) -> CaseCounts:
@@ -97,23 +111,54 @@ class Sample:
 
 def run_sample(reader: FactReader, run: StoredRun) -> Sample:
     """Return the Sample of one Run: the slots that it selected."""
-    return Sample([run], {each.eval.name: EvalSample(each, reader.facts(run, each.index)) for each in evals_of(run)})
+    return sample_of(reader, [[each] for each in evals_of(run)])
 
 
-def merged_sample(reader: FactReader, runs: Sequence[StoredRun]) -> Sample:
-    """Return the Sample of some Runs of one Experiment, given newest first: every case that any of them selected."""
-    if len(runs) == 1:
-        return run_sample(reader, runs[0])
-    by_eval: dict[str, list[EvalRun]] = {}
-    for run in runs:
-        for eval_run in evals_of(run):
-            by_eval.setdefault(eval_run.eval.name, []).append(eval_run)
-    evals = {}
-    for name, eval_runs in by_eval.items():
-        tables = list(_tables_of(reader, eval_runs, basis=eval_runs[0]))
-        wanted = _selected_slots(tables, max(each.eval.repeat for each in eval_runs))
-        evals[name] = EvalSample(eval_runs[0], _filled(wanted, tables, pool=False))
-    return Sample(list(runs), evals)
+def sample_of(reader: FactReader, evals: Sequence[Sequence[EvalRun]]) -> Sample:
+    """Return the Sample of some Runs of each Eval, given newest first: every case that any of them selected."""
+    runs = {each.run for eval_runs in evals for each in eval_runs}
+    newest_first = sorted(runs, key=lambda run: (-run.header.started_at, run.id))
+    return Sample(newest_first, {eval_runs[0].eval.name: _merged(reader, eval_runs) for eval_runs in evals})
+
+
+def _merged(reader: FactReader, eval_runs: Sequence[EvalRun]) -> EvalSample:
+    newest, main = eval_runs[0], main_run(eval_runs)
+    if len(eval_runs) == 1:
+        return EvalSample(newest, reader.facts(newest.run, newest.index), newest.eval.repeat)
+    tables = list(_tables_of(reader, eval_runs, basis=newest))
+    main_table = tables[eval_runs.index(main)]
+    main_first = [main_table, *(table for table in tables if table is not main_table)]
+    wanted = _selected_slots(main_first, max(each.eval.repeat for each in eval_runs))
+    return EvalSample(newest, _filled(wanted, tables, pool=False), main.eval.repeat)
+
+
+def main_run(newest_first: Sequence[EvalRun]) -> EvalRun:
+    """Return the Run that says how often an Eval's cases are repeated. A spot check with `--repeat` does not."""
+    return fullest(newest_first, coverage_of) or newest_first[0]
+
+
+def latest_samples(reader: FactReader, experiment: str | None) -> tuple[Sample, Sample]:
+    """Return the two sides that `compare` takes by default: an Experiment's previous results, and its latest."""
+    catalog = reader.catalog
+    previous, latest = catalog.find("previous", experiment), catalog.find("latest", experiment)
+    history = [run for run in catalog.published if run.header.name == latest.header.name]
+    wanted = {each.name for each in latest.header.evals}
+    changes = [
+        change
+        for key, series in series_in(history).items()
+        if key.shard == latest.header.shard and key.eval in wanted and (change := latest_change(series))
+    ]
+    if not changes:
+        return run_sample(reader, previous), run_sample(reader, latest)
+    earlier, later = [change.earlier for change in changes], [change.later for change in changes]
+    return _with_other_evals(reader, earlier), _with_other_evals(reader, later)
+
+
+def _with_other_evals(reader: FactReader, chosen: list[EvalRun]) -> Sample:
+    """Return the Sample of one Run of each of some Evals, with the other Evals of the newest of those Runs."""
+    newest = max((each.run for each in chosen), key=lambda run: run.header.started_at)
+    by_name = {each.eval.name: each for each in (*evals_of(newest), *chosen)}
+    return sample_of(reader, [[each] for each in by_name.values()])
 
 
 def current_sample(reader: FactReader, evals: Sequence[MatchingRuns], *, pool: bool = False) -> Sample:
@@ -121,10 +166,11 @@ def current_sample(reader: FactReader, evals: Sequence[MatchingRuns], *, pool: b
 
     With `pool`, it has every distinct Attempt of each case, and not only the newest of each slot.
     """
-    samples = {
-        runs.basis.eval.name: EvalSample(runs.basis, _current_facts(reader, runs, pool=pool), runs.stale_because)
-        for runs in evals
-    }
+    samples = {}
+    for runs in evals:
+        repeat = main_run(runs.matching).eval.repeat
+        facts = _current_facts(reader, runs, repeat, pool=pool)
+        samples[runs.basis.eval.name] = EvalSample(runs.basis, facts, repeat, runs.stale_because)
     used = {run_id for each in samples.values() for run_id in each.facts.run_id}
     newest_first = [run for run in reader.catalog.sealed.values() if run.id in used]
     return Sample(newest_first or [runs.basis.run for runs in evals[:1]], samples)
@@ -159,15 +205,16 @@ def _tables_of(reader: FactReader, eval_runs: Iterable[EvalRun], basis: EvalRun)
         yield reader.facts(each.run, each.index, with_labels=bool(basis.eval.metrics))
 
 
-def _current_facts(reader: FactReader, runs: MatchingRuns, *, pool: bool) -> Facts:
+def _current_facts(reader: FactReader, runs: MatchingRuns, repeat: int, *, pool: bool) -> Facts:
     """Fill the slots of the basis's list of cases from the matching Runs."""
     basis = runs.basis
-    if not pool and runs.matching[0] is basis and basis.eval.expected == basis.eval.cases * basis.eval.repeat:
+    has_every_slot = basis.eval.repeat == repeat and basis.eval.expected == basis.eval.cases * repeat
+    if not pool and runs.matching[0] is basis and has_every_slot:
         facts = reader.facts(basis.run, basis.index)
         if "not-recorded" not in facts.status and None not in facts.case_ids:
             return facts  # the usual case: the newest Run has every slot, so there is nothing to copy
     cases = reader.slots.core(basis.run).cases[basis.index]
-    wanted = WantedSlots(cases.ids, cases.hashes, basis.eval.repeat)
+    wanted = WantedSlots(cases.ids, cases.hashes, repeat)
     facts = _filled(wanted, _tables_of(reader, runs.matching, basis), pool=pool)
     if lacks_slice_values(facts):
         return reader.facts_of(reader.slots_of(basis.eval.name, facts), with_labels=bool(basis.eval.metrics))
@@ -175,9 +222,9 @@ def _current_facts(reader: FactReader, runs: MatchingRuns, *, pool: bool) -> Fac
 
 
 def _selected_slots(tables: list[Facts], repeat: int) -> WantedSlots:
-    """Return the slots that some Runs selected, of which the newest comes first.
+    """Return the slots that some Runs selected.
 
-    A case has the content and the repeats that it had in the newest Run that recorded it. So a Run that was stopped
+    A case has the content and the repeats that it had in the first Run that recorded it. So a Run that was stopped
     before it reached the case hides nothing.
     """
     owners: dict[str | None, Facts] = {}

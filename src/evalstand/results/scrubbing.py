@@ -60,13 +60,16 @@ def scrubbed_result(result: AttemptResult) -> AttemptResult:
 
 
 def _scrubbed_score(score: ScoreData) -> ScoreData:
-    return {
+    scrubbed: ScoreData = {
         "scorer_name": score["scorer_name"],
         "value": score["value"],
         "passed": score["passed"],
         "error": score["error"] and LEFT_OUT,
         "metadata": {},
     }
+    if "skipped" in score:
+        scrubbed["skipped"] = True
+    return scrubbed
 
 
 def scrubbed_run(run: RunDetails) -> RunDetails:
@@ -74,6 +77,7 @@ def scrubbed_run(run: RunDetails) -> RunDetails:
     scrubbed = scrubbed_summary(run)
     scrubbed["warnings"] = [f"A warning {LEFT_OUT}." for _ in run["warnings"]]
     scrubbed["stopped_because"] = f"{run['stopped']} {LEFT_OUT}." if run["stopped"] else None
+    scrubbed["gates"] = [check for check in run["gates"] if "[" not in check["gate"]]  # a slice is metadata
     scrubbed["error_causes"] = []
     scrubbed["error_cause_count"] = None
     return scrubbed

@@ -4,10 +4,12 @@ They are written here because scipy would be most of the install and of the star
 """
 
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 from math import exp, fsum, lgamma, log, log1p, pi, sqrt
+from operator import eq
 from typing import Literal, NamedTuple
 
 from evalstand.results.documents import Interval, PairedVerdict
@@ -48,6 +50,10 @@ class CaseSums(NamedTuple):
     totals: "array[float]"
     counts: "array[int]"
 
+    def mean(self, case: int) -> float:
+        """Return a case's mean, or 0 if it has no value."""
+        return self.totals[case] / (self.counts[case] or 1)
+
 
 class Mean:
     """A mean of values from 0 to 1, in which each case's repeats are averaged first.
@@ -55,7 +61,7 @@ class Mean:
     Cases are numbered, and are added in order. The sums are arrays, since there may be a million cases.
     """
 
-    __slots__ = ("cases", "counts", "measured", "slots", "totals")
+    __slots__ = ("_estimate", "cases", "counts", "measured", "slots", "totals")
 
     def __init__(self) -> None:
         # An entry for each case that has a value: its number, the sum of its values, how many they are, and in how
@@ -65,6 +71,20 @@ class Mean:
         self.counts = array("I")
         self.slots = array("I")
         self.measured = 0  # the slots that have a value
+        self._estimate: MeanEstimate | None = None
+
+    @staticmethod
+    def of(cases: Iterable[int], values: Iterable[float], slots: Iterable[int]) -> "Mean":
+        """Return the mean of some rows, each with its case, one value, and the slots that it fills."""
+        mean, numbers = Mean(), array("I", cases)
+        if any(map(eq, numbers, islice(numbers, 1, None))):
+            for case, value, slot_count in zip(numbers, values, slots, strict=True):
+                mean.add(case, value, 1, slot_count)
+        else:  # no case is repeated, which is usual and many times faster
+            mean.cases, mean.totals, mean.slots = numbers, array("d", values), array("I", slots)
+            mean.counts = array("I", [1]) * len(numbers)
+            mean.measured = sum(mean.slots)
+        return mean
 
     def add(self, case: int, total: float, count: int, slots: int) -> None:
         """Add `count` values of a case, whose sum is `total`.
@@ -99,8 +119,16 @@ class Mean:
     def total(self) -> float:
         return fsum(self.totals)
 
+    def value(self) -> float | None:
+        return self.estimate().value
+
     def estimate(self) -> MeanEstimate:
-        """Return the mean over cases, with its interval."""
+        """Return the mean over cases, with its interval. It is worked out once, so add nothing afterwards."""
+        if self._estimate is None:
+            self._estimate = self._calculate()
+        return self._estimate
+
+    def _calculate(self) -> MeanEstimate:
         if not self.cases:
             return MeanEstimate(None, None)
         if {*self.counts, *self.slots} == {1}:
@@ -127,18 +155,21 @@ def interval(values: Sequence[float]) -> tuple[float, float]:
     """Return the 95% interval of the mean of one value from 0 to 1 per case.
 
     Verdicts get Wilson's interval. Other values get a t interval, bent away from 0 and 1 by Wilson's formula at the
-    number of verdicts that would have their variance; docs/numbers.md has the coverage of that and of the plain one.
+    number of verdicts that would have their variance. Their spread cannot show a rare collapse that none of these cases
+    happened to meet, so the interval also allows for a share of cases that is unlike them all.
     """
     count = len(values)
     mean = min(1.0, max(0.0, fsum(values) / count))
     distinct = set(values)
     if distinct <= {0.0, 1.0}:
         return wilson(mean, count, Z_95)
+    unseen = _unseen_share(count)
+    low, high = mean - mean * unseen, mean + (1 - mean) * unseen
     if max(distinct) - min(distinct) < NO_CHANGE:
-        unseen = _unseen_share(count)
-        return mean - mean * unseen, mean + (1 - mean) * unseen
+        return low, high
     variance_of_mean = fsum([(value - mean) ** 2 for value in values]) / (count - 1) / count
-    return wilson(mean, mean * (1 - mean) / variance_of_mean, t_critical(count - 1))
+    t_low, t_high = wilson(mean, mean * (1 - mean) / variance_of_mean, t_critical(count - 1))
+    return min(low, t_low), max(high, t_high)
 
 
 def _unseen_share(count: int) -> float:
@@ -171,9 +202,23 @@ class PairedTest:
 
     @property
     def verdict(self) -> PairedVerdict:
-        if self.p_value >= ALPHA:
-            return "inconclusive"
-        return "better" if self.delta > 0 else "worse"
+        return paired_verdict(self.delta, self.p_value)
+
+
+def paired_verdict(delta: float, p_value: float) -> PairedVerdict:
+    if p_value >= ALPHA:
+        return "inconclusive"
+    return "better" if delta > 0 else "worse"
+
+
+def holm(p_values: Sequence[float], tests: int | None = None) -> list[float]:
+    """Return p-values corrected for their number, by Holm's method. `tests` counts any that were not calculated too."""
+    tests = len(p_values) if tests is None else tests
+    adjusted, highest = [1.0] * len(p_values), 0.0
+    for rank, position in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        highest = max(highest, min(1.0, (tests - rank) * p_values[position]))
+        adjusted[position] = float(f"{highest:.10g}")
+    return adjusted
 
 
 def mcnemar(fixed: int, broken: int, cases: int) -> PairedTest:

@@ -30,9 +30,9 @@ from evalstand.results.documents import (
 )
 from evalstand.results.facts import FactReader, Facts
 from evalstand.results.figures import distributions, slice_figures, with_other_calls
-from evalstand.results.gates import threshold_checks
+from evalstand.results.gate_checks import gate_checks, threshold_checks
 from evalstand.results.json_data import jsonable
-from evalstand.results.sample import EvalSample, Sample, current_sample, run_sample
+from evalstand.results.sample import EvalSample, Sample, current_sample, main_run, run_sample
 
 
 def iso_time(seconds: float) -> str:
@@ -55,37 +55,35 @@ def _eval_summary(sample: EvalSample) -> EvalSummary:
         "filepath": header.file,
         "description": header.description,
         "declared_cases": header.cases,
-        "repeat_n": header.repeat,
+        "repeat_n": sample.repeat,
         "columns": header.columns,
         **figures,
-        "thresholds": threshold_checks(header.threshold or {}, figures),
+        "thresholds": threshold_checks(sample),
     }
 
 
 # Runs
 
 
-def run_summary(reader: FactReader, run: StoredRun) -> RunSummary:
-    """Return a sealed Run's summary."""
-    return _run_summary(run_sample(reader, run), is_comparable=reader.catalog.is_published(run))
-
-
 def run_details(reader: FactReader, run: StoredRun, causes: ErrorCauses) -> RunDetails:
     """Return a sealed Run's own document. `causes` has been given all its results."""
     sample = run_sample(reader, run)
     return {
-        **_run_summary(sample, is_comparable=reader.catalog.is_published(run)),
-        "slices": {name: slice_figures(each.facts) for name, each in sample.evals.items()},
+        **run_summary(reader, sample),
+        "slices": {name: slice_figures(each.tally) for name, each in sample.evals.items()},
         "distributions": {name: distributions(each.facts) for name, each in sample.evals.items()},
         "error_causes": causes.commonest(),
         "error_cause_count": len(causes),
     }
 
 
-def _run_summary(sample: Sample, *, is_comparable: bool) -> RunSummary:
+def run_summary(reader: FactReader, sample: Sample, baseline: Sample | None = None) -> RunSummary:
+    """Return the summary of a sealed Run's Sample. The gates on a change need the `baseline`."""
     [run] = sample.runs
-    header, seal = run.header, run.seal
+    header, seal, is_comparable = run.header, run.seal, reader.catalog.is_published(run)
     assert seal
+    earlier = baseline.evals if baseline else {}
+    gates = [check for name, each in sample.evals.items() for check in gate_checks(reader.slots, each, earlier.get(name))]
     return {
         "id": header.id,
         "batch_id": header.batch_id,
@@ -107,6 +105,7 @@ def _run_summary(sample: Sample, *, is_comparable: bool) -> RunSummary:
         "stopped_because": seal.stopped_because,
         "warnings": seal.warnings,
         "by_eval": {name: _eval_summary(each) for name, each in sample.evals.items()},
+        "gates": gates,
         **OptionalRunFields(),  # none of them, but mypy wants to be told
     }
 
@@ -168,6 +167,7 @@ def current_experiment(
         by_eval[name] = {
             **counted.by_eval[name],
             **_freshness(runs.stale_because, [run_id for run_id in matching if run_id in used]),
+            "main_run": main_run(runs.matching).run.id,
             "superseded": [run_id for run_id in matching if run_id not in used],
         }
     newest = max((runs.basis.run.header for runs in evals), key=lambda header: header.started_at)
@@ -188,7 +188,7 @@ def _counted_from_facts(sample: Sample) -> _Counted:
     return _Counted(
         total=sample.figures(),
         by_eval={name: _eval_summary(each) for name, each in sample.evals.items()},
-        slices={name: slice_figures(each.facts) for name, each in sample.evals.items()},
+        slices={name: slice_figures(each.tally) for name, each in sample.evals.items()},
         members={name: _stretches(each.facts) for name, each in sample.evals.items()},
     )
 
@@ -233,7 +233,7 @@ def run_as_experiment(run: RunDetails) -> CurrentExperiment:
     """Return a Run that `--run` names as an Experiment of the Sample: whole, with its own denominator."""
     freshness = _freshness([], [run["id"]])
     by_eval: dict[str, CurrentEval] = {
-        name: {**summary, **freshness, "superseded": []} for name, summary in run["by_eval"].items()
+        name: {**summary, **freshness, "main_run": run["id"], "superseded": []} for name, summary in run["by_eval"].items()
     }
     # It keeps the Run's other fields too, which the type does not list.
     return {**run, **freshness, "by_eval": by_eval}  # type: ignore[typeddict-item]
