@@ -1,4 +1,4 @@
-"""What keeps the source readable, beyond the linters: each class name once, and a docstring on every module and class."""
+"""What keeps the source readable: each class name once, and a docstring on every module and class."""
 
 import ast
 from collections import Counter

@@ -177,6 +177,7 @@ class Point:
     label: str = ""
     link: str | None = None
     is_hollow: bool = False
+    apart: str = ""  # why it is left off its series' line, which is written beside it
 
 
 @dataclass(frozen=True)

@@ -37,10 +37,11 @@ def score(value: float | None) -> str:
 
 
 def beside(value: float, limit: float) -> str:
-    """Format a score with enough digits to show which side of a limit it is on."""
+    """Format a figure with enough digits to show which side of a limit it is on, and that it is not 0."""
     for digits in range(3, 13):
         text = f"{value:.{digits}f}"
-        if (float(text) >= limit) == (value >= limit):
+        shown = float(text)
+        if (shown > limit, shown < limit, shown == 0) == (value > limit, value < limit, value == 0):
             return text
     return repr(value)
 

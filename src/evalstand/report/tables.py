@@ -4,113 +4,52 @@ Nothing is calculated here: `results` has done that. These functions choose what
 each figure how much of the Eval it rests on.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from evalstand.report import formatting as fmt
 from evalstand.report.blocks import Block, Cell, Column, Counts, Estimate, Table, Text
+from evalstand.report.headlines import (
+    ShownBy,
+    by_each_scorer,
+    figures_beside,
+    has_several_scorers,
+    headlines_for,
+    shown_cell,
+)
 from evalstand.report.paths import comparison_link
 from evalstand.results.documents import (
     BriefComparison,
     EvalSummary,
     FullFigures,
-    Headline,
     Interval,
     MetricFigures,
     ScorerFigures,
+    ShownFigure,
     SliceFigures,
     SlicesByKey,
     TotalCost,
 )
 
 NO_RUNS = "No Run has completed yet. Start with `evalstand run`."
-HEADLINE_TITLES: dict[Headline, str] = {"pass_rate": "Pass rate", "mean_score": "Mean score"}
-HEADLINE_UNITS: dict[Headline, str] = {"pass_rate": "percent", "mean_score": "score"}
 _AXES = {"percent": ("0%", "25%", "50%", "75%", "100%"), "score": ("0", "0.25", "0.5", "0.75", "1")}
 _MOST_FLAKY_NAMED = 12
-
-
-# The two headline figures
-
-
-class HeadlineFigure(NamedTuple):
-    """A pass rate or a mean score, so that a page can show either in the same way."""
-
-    title: str
-    unit: str
-    value: float | None
-    interval: Interval | None
-    floor: float | None  # the value with whatever was not measured counted as 0
-    measured: int
-    expected: int
-
-    @property
-    def text(self) -> str:
-        return fmt.in_unit(self.value, self.unit)
-
-    @property
-    def interval_text(self) -> str:
-        return fmt.interval(self.interval, self.unit)
-
-    @property
-    def measured_note(self) -> str:
-        """Say "30 of 40 measured", or nothing if all were."""
-        return fmt.measured(self.measured, self.expected)
-
-
-def headline_figure(figures: SliceFigures, headline: Headline) -> HeadlineFigure:
-    """Gather the fields of the pass rate or of the mean score."""
-    if headline == "pass_rate":
-        return HeadlineFigure(
-            title=HEADLINE_TITLES[headline],
-            unit=HEADLINE_UNITS[headline],
-            value=figures["pass_rate"],
-            interval=figures["pass_rate_interval"],
-            floor=figures["pass_rate_floor"],
-            measured=figures["pass_rate_measured"],
-            expected=figures["expected"],
-        )
-    return HeadlineFigure(
-        title=HEADLINE_TITLES[headline],
-        unit=HEADLINE_UNITS[headline],
-        value=figures["mean_score"],
-        interval=figures["mean_score_interval"],
-        floor=figures["mean_score_floor"],
-        measured=figures["mean_score_measured"],
-        expected=figures["expected"],
-    )
-
-
-def has_verdicts(figures: SliceFigures) -> bool:
-    return figures["judged"] > 0
-
-
-def headline_for(every: Iterable[SliceFigures]) -> Headline:
-    """Choose the figure that some results are shown by: the pass rate if any of them has a verdict."""
-    return "pass_rate" if any(map(has_verdicts, every)) else "mean_score"
+_MOST_SCORERS_IN_SLICES = 6
 
 
 # Cells
 
 
-def headline_cell(figures: SliceFigures, headline: Headline) -> Cell:
-    """Return the pass rate or the mean score, with its interval and how much was measured."""
-    figure = headline_figure(figures, headline)
-    # Where the scorers give only values, nothing is missing from the pass rate: there is none to measure.
-    has_no_rate = headline == "pass_rate" and not has_verdicts(figures) and figures["counts"]["scored"] > 0
-    return Cell(figure.text, "" if has_no_rate else figure.measured_note, interval=figure.interval_text)
-
-
 def verdict_cell(brief: BriefComparison | None) -> Cell:
-    """Return what a paired comparison found, as a link to it."""
+    """Return what a paired comparison found, corrected for any others that are shown with it, as a link to it."""
     if not brief:
         return Cell(fmt.UNKNOWN)
     if not brief["shared_cases"]:
         return Cell(fmt.UNKNOWN, "no shared case")
-    is_rate = brief["measure"] == "pass_rate"
-    unit = " points" if is_rate else ""
-    note = f"{fmt.difference(brief['delta'], is_rate=is_rate)}{unit}, {fmt.p_value(brief['p_value'])}"
-    return Cell(brief["verdict"], note, link=comparison_link(brief["comparison"]), verdict=brief["verdict"])
+    is_rate, verdict = brief["measure"] == "pass_rate", brief["adjusted_verdict"]
+    delta = fmt.difference(brief["delta"], is_rate=is_rate) + (" points" if is_rate else "")
+    note = f"{delta}, {fmt.p_value(brief['p_adjusted'])}, {fmt.plural(brief['shared_cases'], 'case')}"
+    return Cell(verdict, note, link=comparison_link(brief["comparison"]), verdict=verdict)
 
 
 def total_cost_text(figures: TotalCost) -> str:
@@ -118,8 +57,8 @@ def total_cost_text(figures: TotalCost) -> str:
     return _cost_text(figures["total_cost_usd"], figures["unpriced_call_count"], figures["damaged"])
 
 
-def uncached_cost_text(figures: SliceFigures) -> str:
-    """Format what would have been spent with nothing reused, which is the fair cost to compare."""
+def _uncached_cost_text(figures: SliceFigures) -> str:
+    """Format what would have been spent with nothing reused."""
     return _cost_text(figures["uncached_cost_usd"], figures["uncached_unpriced_call_count"], figures["damaged"])
 
 
@@ -132,8 +71,9 @@ def _number_cell(value: float | None, bounds: Interval | None, unit: str, note: 
     return Cell(fmt.in_unit(value, unit), note, interval=fmt.interval(bounds, unit))
 
 
-def _drawn_cell(value: float | None, bounds: Interval | None) -> Cell:
+def _drawn_cell(figure: ShownFigure) -> Cell:
     """Return a cell of a "chart" column whose axis runs from 0 to 1."""
+    value, bounds = figure["value"], figure["interval"]
     if value is None or bounds is None:
         return Cell()
     return Cell(estimate=Estimate(value, low=bounds[0], high=bounds[1]))
@@ -155,38 +95,34 @@ def table_of(columns: Sequence[FilledColumn], folded: str = "") -> Table:
 
 
 def eval_columns(every: Sequence[FullFigures], *, uncached: bool) -> list[FilledColumn]:
-    """Return the columns of figures for a table that has a row for each Eval. `uncached` chooses the cost."""
-    columns = _headline_columns(every)
+    """Return the columns of figures for a table that has a row for each Eval.
+
+    With `uncached` the cost is that of one case with nothing reused, which is fair to compare, and not what was spent.
+    """
+    columns = _headline_columns(every, figures_beside(every))
     first_metrics = [next(iter(figures["metrics"])) for figures in every if figures["metrics"]]
     for metric in dict.fromkeys(first_metrics):
         cells = [_metric_cell(figures, metric) for figures in every]
         columns.append(FilledColumn(Column(f"{metric} (95%)", "number"), cells))
     columns += _count_and_latency_columns(every)
-    return columns + (_uncached_cost_columns(every) if uncached else _total_cost_columns(every))
+    return columns + (_cost_per_case_columns(every) if uncached else _total_cost_columns(every))
 
 
-def _headline_columns(every: Sequence[SliceFigures]) -> list[FilledColumn]:
-    """Return the headline figure with its chart, and the mean score beside a pass rate where it says more."""
-    headline = headline_for(every)
-    title, axis = HEADLINE_TITLES[headline], _AXES[HEADLINE_UNITS[headline]]
-    drawn = [headline_figure(figures, headline) for figures in every]
-    chart = Column(f"{title} with its 95% interval", "chart", axis=axis)
-    columns = [
-        FilledColumn(Column(f"{title} (95%)", "number"), [headline_cell(figures, headline) for figures in every]),
-        FilledColumn(chart, [_drawn_cell(figure.value, figure.interval) for figure in drawn]),
-    ]
-    if headline == "pass_rate" and any(figures["mean_score"] != figures["pass_rate"] for figures in every):
-        means = [headline_cell(figures, "mean_score") for figures in every]
-        columns.append(FilledColumn(Column("Mean score (95%)", "number"), means))
-    return columns
+def _headline_columns(every: Sequence[SliceFigures], beside: Sequence[ShownBy]) -> list[FilledColumn]:
+    """Return the first headline figure with its chart, then any others, and then those of `beside`."""
+    first, *others = dict.fromkeys([*headlines_for(every), *beside])
+
+    def numbers(shown: ShownBy) -> FilledColumn:
+        return FilledColumn(Column(f"{shown.title} (95%)", "number"), [shown.cell(figures) for figures in every])
+
+    chart = Column(f"{first.title} with its 95% interval", "chart", axis=_AXES[first.unit])
+    drawn = FilledColumn(chart, [_drawn_cell(first.of(figures)) for figures in every])
+    return [numbers(first), drawn, *map(numbers, others)]
 
 
 def _metric_cell(figures: FullFigures, name: str) -> Cell:
     metric = figures["metrics"].get(name)
-    if not metric:
-        return Cell(fmt.UNKNOWN)
-    note = fmt.measured(metric["measured"], figures["expected"])
-    return _number_cell(metric["value"], metric["interval"], "score", note)
+    return shown_cell(metric["headline"], "score") if metric else Cell(fmt.UNKNOWN)
 
 
 def _count_and_latency_columns(every: Sequence[SliceFigures]) -> list[FilledColumn]:
@@ -204,10 +140,24 @@ def _total_cost_columns(every: Sequence[FullFigures]) -> list[FilledColumn]:
     return [FilledColumn(Column("Cost", "number"), [total_cost_text(figures) for figures in every])]
 
 
-def _uncached_cost_columns(every: Sequence[SliceFigures]) -> list[FilledColumn]:
+def _cost_per_case_columns(every: Sequence[SliceFigures]) -> list[FilledColumn]:
+    """Return the system's own cost, and apart from it the cost of evaluating, where there is any."""
     if all(figures["uncached_cost_usd"] is None and "usage" not in figures["damaged"] for figures in every):
         return []
-    return [FilledColumn(Column("Cost, uncached", "number"), [uncached_cost_text(figures) for figures in every])]
+    own = [_cost_per_case_cell(figures, figures["cost_per_case_usd"]) for figures in every]
+    columns = [FilledColumn(Column("Cost per case", "number"), own)]
+    if any(figures["evaluation_cost_per_case_usd"] for figures in every):
+        cells = [_cost_per_case_cell(figures, figures["evaluation_cost_per_case_usd"]) for figures in every]
+        columns.append(FilledColumn(Column("Evaluation per case", "number", is_optional=True), cells))
+    return columns
+
+
+def _cost_per_case_cell(figures: SliceFigures, usd: float | None) -> Cell:
+    """Return a cost, or why it is unknown."""
+    if "usage" in figures["damaged"]:
+        return Cell(fmt.UNKNOWN, "part damaged")
+    unpriced = figures["uncached_unpriced_call_count"]
+    return Cell(fmt.cost(usd), f"{unpriced:,} unpriced" if usd is None and unpriced else "")
 
 
 # Tables that look inside an Eval
@@ -222,7 +172,7 @@ class TitledEval(NamedTuple):
 
 def has_several_measures(figures: FullFigures) -> bool:
     """Say whether a table of scorers would show more than the Eval's own row does."""
-    return len(figures["by_scorer"]) > 1 or len(figures["metrics"]) > 1
+    return has_several_scorers(figures) or len(figures["metrics"]) > 1
 
 
 def scorers_table(evals: Sequence[TitledEval], *, names_evals: bool) -> Table:
@@ -236,28 +186,35 @@ def scorers_table(evals: Sequence[TitledEval], *, names_evals: bool) -> Table:
     rows = []
     for titled in evals:
         figures = titled.figures
-        own_rows = [_scorer_row(name, scorer, figures["expected"]) for name, scorer in figures["by_scorer"].items()]
-        own_rows += [_metric_row(name, metric, figures["expected"]) for name, metric in figures["metrics"].items()]
+        own_rows = [_scorer_row(name, scorer) for name, scorer in figures["by_scorer"].items()]
+        own_rows += [_metric_row(name, metric) for name, metric in figures["metrics"].items()]
         rows += [[Cell(titled.title), *row] if names_evals else row for row in own_rows]
     return Table([Column("Eval"), *columns] if names_evals else columns, rows)
 
 
-def _scorer_row(name: str, scorer: ScorerFigures, expected: int) -> list[Cell]:
+def _scorer_row(name: str, scorer: ScorerFigures) -> list[Cell]:
+    broke = f"broke {fmt.plural(scorer['broken'], 'time')}" if scorer["broken"] else ""
+    skipped = f"skipped {scorer['skipped']:,}" if scorer["skipped"] else ""
     return [
-        Cell(name, f"broke {fmt.plural(scorer['broken'], 'time')}" if scorer["broken"] else ""),
-        _number_cell(scorer["mean"], scorer["interval"], "score", fmt.measured(scorer["measured"], expected)),
-        _drawn_cell(scorer["mean"], scorer["interval"]),
+        Cell(name, fmt.joined(", ", broke, skipped)),
+        shown_cell(scorer["headline"], "score"),
+        _drawn_cell(scorer["headline"]),
         Cell(f"{scorer['passed']:,} of {scorer['judged']:,} pass" if scorer["judged"] else fmt.UNKNOWN),
     ]
 
 
-def _metric_row(name: str, metric: MetricFigures, expected: int) -> list[Cell]:
-    return [
-        Cell(name, "metric"),
-        _number_cell(metric["value"], metric["interval"], "score", fmt.measured(metric["measured"], expected)),
-        _drawn_cell(metric["value"], metric["interval"]),
-        Cell(fmt.UNKNOWN),
-    ]
+def _metric_row(name: str, metric: MetricFigures) -> list[Cell]:
+    figure = metric["headline"]
+    return [Cell(name, "metric"), shown_cell(figure, "score"), _drawn_cell(figure), Cell(fmt.UNKNOWN)]
+
+
+def experiments_by_scorer_table(by_experiment: Mapping[str, FullFigures]) -> Table:
+    """Return a row for each scorer of one Eval, with a column for each Experiment."""
+    scorers = by_each_scorer(by_experiment.values())
+    columns = [FilledColumn(Column("Scorer"), [shown.title for shown in scorers])]
+    for label, figures in by_experiment.items():
+        columns.append(FilledColumn(Column(label, "number"), [shown.cell(figures) for shown in scorers]))
+    return table_of(columns)
 
 
 def class_blocks(figures: FullFigures, eval_name: str | None) -> list[Block]:
@@ -323,14 +280,18 @@ def _groups_cases(by_value: Mapping[str, SliceFigures], repeats: int) -> bool:
     return len(by_value) > 1 and 2 * shared >= len(by_value)
 
 
+def _beside_in_slices(every: Sequence[SliceFigures]) -> list[ShownBy]:
+    return by_each_scorer(every)[:_MOST_SCORERS_IN_SLICES] or figures_beside(every)
+
+
 def slice_table(key: str, by_value: Mapping[str, SliceFigures], eval_name: str | None) -> Table:
     """Return a row of figures for each value of a metadata key."""
     every = list(by_value.values())
     columns = [
         FilledColumn(Column(key), list(by_value)),
-        *_headline_columns(every),
+        *_headline_columns(every, _beside_in_slices(every)),
         *_count_and_latency_columns(every),
-        *_uncached_cost_columns(every),
+        *_cost_per_case_columns(every),
     ]
     return table_of(columns, folded=title_for(f"By {key}", eval_name))
 
@@ -341,33 +302,22 @@ def sliced_experiments_table(key: str, by_experiment: Mapping[str, Mapping[str, 
     for by_value in by_experiment.values():
         for value, figures in by_value.items():
             attempts[value] = max(attempts.get(value, 0), figures["expected"])
-    headline = headline_for(figures for by_value in by_experiment.values() for figures in by_value.values())
+    every = [figures for by_value in by_experiment.values() for figures in by_value.values()]
+    shown_by = list(dict.fromkeys([*headlines_for(every), *by_each_scorer(every)[:_MOST_SCORERS_IN_SLICES]]))
+    rows = [(value, shown) for value in attempts for shown in shown_by]
     columns = [
-        FilledColumn(Column(key), list(attempts)),
-        FilledColumn(Column("Attempts", "number"), [f"{count:,}" for count in attempts.values()]),
+        FilledColumn(Column(key), [value for value, _ in rows]),
+        FilledColumn(Column("Attempts", "number"), [f"{attempts[value]:,}" for value, _ in rows]),
     ]
+    if len(shown_by) > 1:
+        columns.append(FilledColumn(Column("Figure"), [shown.title for _, shown in rows]))
     for label, by_value in by_experiment.items():
-        cells = [headline_cell(by_value[value], headline) if value in by_value else fmt.UNKNOWN for value in attempts]
+        cells = [shown.cell(by_value[value]) if value in by_value else fmt.UNKNOWN for value, shown in rows]
         columns.append(FilledColumn(Column(label, "number"), cells))
-    return table_of(columns, folded=f"{HEADLINE_TITLES[headline]} by {key}")
+    return table_of(columns, folded=f"{shown_by[0].title} by {key}" if len(shown_by) == 1 else f"By {key}")
 
 
 # Sentences
-
-
-def result_phrase(figures: EvalSummary) -> str:
-    """Give an Eval's result in the words that follow its name, as in "passes 38 of 40 cases: 95.0% (...)"."""
-    rate, mean = headline_figure(figures, "pass_rate"), headline_figure(figures, "mean_score")
-    if rate.value is not None:
-        has_repeats = figures["expected"] > figures["declared_cases"] or figures["repeat_n"] > 1 or figures["retried"]
-        passed = rate.measured - figures["counts"]["fail"]
-        rated = fmt.plural(rate.measured + figures["retried"], "attempt" if has_repeats else "case")
-        phrase, figure = f"passes {passed:,} of {rated}: {rate.text}", rate
-    elif mean.value is not None:
-        phrase, figure = f"has a mean score of {mean.text}", mean
-    else:
-        return f"has no score ({mean.measured_note})"
-    return fmt.with_remarks(phrase, f"95% interval {figure.interval_text}", figure.measured_note)
 
 
 def coverage_lines(title: str, figures: FullFigures, *, with_missing: bool = True) -> list[str]:
@@ -401,5 +351,5 @@ def calls_phrase(figures: FullFigures) -> str:
     if figures["scorer_cost_usd"]:
         parts.append(f"{fmt.cost(figures['scorer_cost_usd'])} of the cost is the scorers'")
     if figures["uncached_cost_usd"] not in (None, figures["total_cost_usd"]):
-        parts.append(f"{uncached_cost_text(figures)} with nothing reused")
+        parts.append(f"{_uncached_cost_text(figures)} with nothing reused")
     return fmt.joined("; ", *parts)

@@ -1,11 +1,41 @@
 """Verdicts in words: a sentence for a paired test, and for each finding of the gates."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from evalstand.base.errors import choices
+from evalstand.base.gate_syntax import BUILT_IN_FIGURES, Gate, parse_gate
 from evalstand.report import formatting as fmt
-from evalstand.results.documents import ComparedSide, EvalComparison, FullFigures, PairedFigures, ThresholdCheck
-from evalstand.results.gates import Finding, Reason, Verdict, gated_figure, has_dropped_too_far
+from evalstand.results.documents import (
+    BriefComparison,
+    ComparedSide,
+    EvalComparison,
+    FullFigures,
+    GateCheck,
+    GateRemark,
+    MovedFigure,
+    PairedFigures,
+)
+from evalstand.results.gate_checks import error_allowance
+from evalstand.results.gates import (
+    Finding,
+    Reason,
+    Verdict,
+    gates_of,
+    has_dropped_too_far,
+    is_worse_without_crashes,
+    new_error_rate,
+)
+
+_MOST_MOVED_NAMED = 4
+_REMARKS: dict[GateRemark, str] = {
+    "no_selected_case": "is ungated: no case of that slice was selected",
+    "all_skipped": "is ungated: every case was skipped",
+    "no_baseline": "is ungated: there is no baseline to measure a change from",
+    "not_a_share": "cannot be applied: that figure is a share from 0 to 1. Write 0.9, or 90%",
+    "unknown": "is not met: that figure is unknown",
+    "too_many_crashes": "is not met: so many cases crashed that the others cannot stand for them",
+}
 
 
 class FindingText(NamedTuple):
@@ -24,13 +54,30 @@ def finding_texts(verdict: Verdict) -> list[FindingText]:
     return [FindingText(each.exit_code, _sentence(each, verdict), _gate_name(each)) for each in verdict.findings]
 
 
-def threshold_sentence(check: ThresholdCheck, figures: FullFigures) -> str:
-    """Say how a figure stands to its threshold. The Eval must have that figure."""
-    name, limit, floor = check["scorer"], check["threshold"], check["value"]
-    assert floor is not None
-    missing = "" if gated_figure(figures, name).value == floor else ", counting what was not measured as 0,"
-    outcome = "meets" if check["met"] else "is below"
-    return f"{name or 'mean score'} {fmt.beside(floor, limit)}{missing} {outcome} the threshold of {limit:g}"
+def gate_sentence(check: GateCheck) -> str:
+    """Say how a figure stands to its gate or its threshold. The Eval must have that figure and that slice."""
+    value, remark = check["value"], check["remark"]
+    if remark or value is None:
+        return f"the gate {check['gate']} {_REMARKS[remark or 'unknown']}"
+    gate = _gate_of(check)
+    worst = 1 if gate.is_upper_limit else 0
+    missing = f", counting what was not measured as {worst}," if check["counts_missing"] else ""
+    if check["is_threshold"]:
+        outcome = "meets" if check["met"] else "is below"
+        return f"{_figure_name(check)} {fmt.beside(value, gate.limit)}{missing} {outcome} the threshold of {gate.limit:g}"
+    outcome = "meets" if check["met"] else "fails"
+    return f"{gate.subject} {fmt.beside(value, gate.limit)}{missing} {outcome} the gate {gate}"
+
+
+def _gate_of(check: GateCheck) -> Gate:
+    """Return the gate that was checked. A threshold's name may be any text, so only its limit is read."""
+    if check["is_threshold"]:
+        return Gate(check["figure"], ">=", float(check["gate"].rpartition(">=")[2]))
+    return parse_gate(check["gate"])
+
+
+def _figure_name(check: GateCheck) -> str:
+    return "mean score" if check["figure"] == "mean_score" else check["figure"]
 
 
 def side_name(side: ComparedSide, other: ComparedSide) -> str:
@@ -42,22 +89,67 @@ def verdict_sentence(tested: PairedFigures, a_name: str, b_name: str, *, is_rate
     """Give a paired test's verdict with its evidence. If it is inconclusive, say what it could have shown."""
     if not tested["shared_cases"]:
         return f"{b_name} and {a_name} share no measured case, so they cannot be compared."
-    unit = " points" if is_rate else ""
-    delta = fmt.difference(tested["delta"], is_rate=is_rate)
-    interval = fmt.difference_interval(tested["interval"], is_rate=is_rate)
-    evidence = (
-        f"{delta}{unit} on {fmt.plural(tested['shared_cases'], 'shared case')} "
-        f"(95% interval {interval}; {fmt.p_value(tested['p_value'])}), "
-        f"with {tested['fixed']:,} fixed and {tested['broken']:,} broken"
-    )
-    if tested["verdict"] != "inconclusive":
+    evidence = _evidence(tested, is_rate=is_rate)
+    if tested["adjusted_verdict"] != "inconclusive":
         return f"{b_name} is {tested['verdict']} than {a_name}: {evidence}."
-    if tested["smallest_detectable"] is None:
+    if tested["verdict"] != "inconclusive":
+        power = f"That is corrected for the number of scorers. Alone it would be {_alone(tested)}."
+    elif tested["smallest_detectable"] is None:
         power = "So few cases cannot show any difference."
     else:
         size = fmt.difference(tested["smallest_detectable"], is_rate=is_rate, signed=False)
-        power = f"The smallest difference that these cases could show is {size}{unit}."
+        power = f"The smallest difference that these cases could show is {size}{' points' if is_rate else ''}."
     return f"{b_name} against {a_name} is inconclusive: {evidence}. {power}"
+
+
+def _alone(tested: PairedFigures) -> str:
+    return f"{tested['verdict']} ({fmt.p_value(tested['p_value'])})"
+
+
+def _evidence(tested: PairedFigures, *, is_rate: bool) -> str:
+    delta = fmt.difference(tested["delta"], is_rate=is_rate) + (" points" if is_rate else "")
+    interval = fmt.difference_interval(tested["interval"], is_rate=is_rate)
+    return (
+        f"{delta} on {fmt.plural(tested['shared_cases'], 'shared case')} "
+        f"(95% interval {interval}; {fmt.p_value(tested['p_adjusted'])}), "
+        f"with {fixed_text(tested)} and {broken_text(tested)}"
+    )
+
+
+def fixed_text(tested: PairedFigures | BriefComparison) -> str:
+    crashes = tested["fixed_from_crash"]
+    return fmt.with_remarks(f"{tested['fixed']:,} fixed", f"{crashes:,} had crashed" if crashes else "")
+
+
+def broken_text(tested: PairedFigures | BriefComparison) -> str:
+    crashes = tested["broken_by_crash"]
+    return fmt.with_remarks(f"{tested['broken']:,} broken", f"{crashes:,} by a crash" if crashes else "")
+
+
+def without_crashes_sentence(tested: EvalComparison) -> str:
+    """Give the result on the cases that neither side crashed on, or nothing if that is all of them or none."""
+    without = tested["without_crashes"]
+    if without is None or not without["shared_cases"]:
+        return ""
+    if (without["shared_cases"], without["delta"]) == (tested["shared_cases"], tested["delta"]):
+        return ""
+    evidence = _evidence(without, is_rate=tested["measure"] == "pass_rate")
+    return f"Without the crashes it is {without['verdict']}: {evidence}."
+
+
+def moved_sentence(moved: Sequence[MovedFigure]) -> str:
+    """Name the scorers and metrics whose change the verdict does not show, or return "" if there is none."""
+    phrases = []
+    for each in moved:
+        direction = "rose" if each["b_value"] > each["a_value"] else "fell"
+        phrases.append(f"{each['name']} {direction} from {fmt.score(each['a_value'])} to {fmt.score(each['b_value'])}")
+    return f"Note that {fmt.some(phrases, _MOST_MOVED_NAMED)}." if phrases else ""
+
+
+def edited_sentence(count: int) -> str:
+    if not count:
+        return ""
+    return f"{fmt.plural(count, 'case')} {'was' if count == 1 else 'were'} edited, and so could not be compared."
 
 
 def _gate_name(finding: Finding) -> str:
@@ -66,11 +158,14 @@ def _gate_name(finding: Finding) -> str:
         return ""
     if finding.reason is Reason.STOPPED:
         return f"{finding.run['name']} finishes"
-    if finding.check is None:
+    if finding.reason is Reason.NEW_ERRORS:
+        return f"{title}: new errors"
+    check = finding.check
+    if check is None:
         return f"{title}: baseline"
-    if finding.reason is Reason.UNKNOWN_THRESHOLD:
-        return f"threshold of {finding.check['scorer']}"
-    return f"{title}: {finding.check['scorer'] or 'mean score'}"
+    if finding.reason is Reason.UNKNOWN_FIGURE:
+        return f"threshold of {check['figure']}" if check["is_threshold"] else check["gate"]
+    return f"{title}: {_figure_name(check) if check['is_threshold'] else check['gate']}"
 
 
 def _sentence(finding: Finding, verdict: Verdict) -> str:
@@ -79,11 +174,9 @@ def _sentence(finding: Finding, verdict: Verdict) -> str:
     match finding.reason:
         case Reason.STOPPED:
             return f"{run['name']} stopped early: {run['stopped_because']}"
-        case Reason.UNKNOWN_THRESHOLD:
+        case Reason.UNKNOWN_FIGURE:
             assert finding.check
-            name = finding.check["scorer"] or ""
-            hint = choices(name, verdict.gated_names, "names")
-            return f"A threshold names {name!r}, but no scorer or metric does. {hint}"
+            return _unknown_figure_sentence(finding.check, verdict.gated_names)
         case Reason.SHARD:
             return f"These figures and gates are of shard {shard} alone. To gate all: merge the Records, then --resume."
         case Reason.EMPTY_SHARD:
@@ -91,13 +184,30 @@ def _sentence(finding: Finding, verdict: Verdict) -> str:
     return _eval_sentence(finding, verdict)
 
 
+def _unknown_figure_sentence(check: GateCheck, names: list[str]) -> str:
+    name = check["figure"]
+    if check["is_threshold"]:
+        return f"A threshold names {name!r}, but no scorer or metric does. {choices(name, names, 'names')}"
+    if name == "pass_rate":
+        return f"The gate {check['gate']} needs verdicts, but the scorers gave only values: {fmt.some(names, 10)}."
+    hint = choices(name, [*names, *BUILT_IN_FIGURES], "names")
+    return f"The gate {check['gate']} names {name!r}, but no figure, scorer or metric does. {hint}"
+
+
 def _eval_sentence(finding: Finding, verdict: Verdict) -> str:
     """Return the sentence of a finding about one Eval."""
     title, figures = fmt.title(finding.run["name"], finding.eval_name), finding.run["by_eval"][finding.eval_name]
     match finding.reason:
-        case Reason.THRESHOLD:
+        case Reason.GATE:
             assert finding.check
-            return f"{title}: {threshold_sentence(finding.check, figures)}."
+            return f"{title}: {gate_sentence(finding.check)}."
+        case Reason.NEW_ERRORS:
+            share = fmt.percent(new_error_rate(finding.run, finding.eval_name))
+            allowed = error_allowance(gates_of(finding.run, finding.eval_name))
+            return (
+                f"{title}: {share} of its cases crashed or had a broken scorer, and did not in the baseline "
+                f"({_errors(figures)}). That is over {allowed:.0%}; --gate 'error_rate<=X' sets another limit."
+            )
         case Reason.NOT_ALL_PASSED:
             return f"{title}: {_faults(figures)}, of {figures['expected']:,}."
         case Reason.ERRORS:
@@ -139,27 +249,36 @@ def _faults(figures: FullFigures) -> str:
 def _baseline_sentence(finding: Finding, title: str, max_drop: float | None) -> str:
     """Say what the comparison with the baseline found for one Eval."""
     comparison, figures = finding.run["baseline"], finding.run["by_eval"][finding.eval_name]
-    side = comparison["a"]
+    side, tested = comparison["a"], comparison["by_eval"].get(finding.eval_name)
+    # An Eval that the baseline's newest Run lacks, or has only a part of, is held against an earlier Run.
+    is_of_newest = tested is None or side["runs"][0] in tested["a_runs"]
+    if tested and not is_of_newest:
+        side = {**side, "runs": tested["a_runs"], "git_sha": None}
     baseline = f"the baseline {side_name(side, comparison['b'])}"
     if side["git_sha"]:
         baseline += f" (commit {fmt.commit(side['git_sha'], side['git_dirty'])})"
     if finding.reason is Reason.EVAL_NOT_IN_BASELINE:
         return f"{title} is not in {baseline}, so it is ungated."
-    if finding.reason is Reason.NOTHING_SHARED_WITH_BASELINE:
+    if finding.reason is Reason.NOTHING_SHARED_WITH_BASELINE or tested is None:
         remedy = "If its Eval or its cases are all new, run once without --baseline."
+        if tested and tested["shared_cases"]:
+            remedy = "That Run only crashed, so name an earlier one, or run once without --baseline."
         return f"{title} shares no measured case with {baseline}. {remedy}"
 
-    tested = comparison["by_eval"][finding.eval_name]
     is_rate = tested["measure"] == "pass_rate"
-    sentences = [verdict_sentence(tested, baseline, title, is_rate=is_rate)]
-    measured = figures["pass_rate_measured"] if is_rate else figures["mean_score_measured"]
-    if measured < figures["expected"]:
+    subject = title if is_rate or len(tested["by_scorer"]) < 2 else f"On the mean of its scorers, {title}"
+    sentences = [verdict_sentence(tested, baseline, subject, is_rate=is_rate), without_crashes_sentence(tested)]
+    if tested["verdict"] != "worse" and is_worse_without_crashes(tested):
+        sentences.append("That fails the gate.")
+    shown = figures["headline"][tested["measure"]]
+    if shown["crashed"] or shown["measured"] < shown["expected"]:
         sentences.append("What was not measured counts as 0.")
+    sentences.append(moved_sentence(tested["moved"]))
     if ungated := _ungated_cases(tested):
         sentences.append(f"Cases that are not gated: {ungated}.")
     if has_dropped_too_far(tested, max_drop):
         sentences.append(f"The drop is past --max-drop {max_drop:g}.")
-    return " ".join(sentences)
+    return fmt.joined(" ", *sentences)
 
 
 def _ungated_cases(tested: EvalComparison) -> str:

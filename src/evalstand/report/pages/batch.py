@@ -1,9 +1,11 @@
 """What `evalstand run` prints of a Batch: the figures that it ends with, or under `--dry` what it would do."""
 
 from collections.abc import Sequence
+from math import ceil
 
 from evalstand.report import formatting as fmt
-from evalstand.report.blocks import Block, Column, Heading, Notice, Page, Text
+from evalstand.report.blocks import Block, Cell, Column, Heading, Notice, Page, Text
+from evalstand.report.headlines import crash_phrase
 from evalstand.report.tables import (
     FilledColumn,
     TitledEval,
@@ -14,7 +16,7 @@ from evalstand.report.tables import (
     scorers_table,
     table_of,
 )
-from evalstand.results.documents import FullFigures, PlannedEval, RunSummary
+from evalstand.results.documents import EvalSummary, FullFigures, PlannedEval, RunSummary
 
 _MOST_NAMED = 12  # cases or files in one line of a plan
 
@@ -24,13 +26,14 @@ def batch_blocks(runs: Sequence[RunSummary]) -> list[Block]:
     evals = [
         TitledEval(fmt.title(run["name"], name), figures) for run in runs for name, figures in run["by_eval"].items()
     ]
-    titles = FilledColumn(Column("Eval"), [titled.title for titled in evals])
+    titles = FilledColumn(Column("Eval"), [Cell(titled.title, _selected_note(titled.figures)) for titled in evals])
     blocks: list[Block] = [table_of([titles, *eval_columns([titled.figures for titled in evals], uncached=False)])]
     with_several = [titled for titled in evals if has_several_measures(titled.figures)]
     if with_several:
         blocks.append(scorers_table(with_several, names_evals=len(evals) > 1))
 
-    notes = [f"{titled.title}: {_repeats_phrase(titled.figures)}." for titled in evals if titled.figures["repeats"]]
+    notes = [f"{titled.title}: {crash_phrase(titled.figures)}." for titled in evals if titled.figures["counts"]["error"]]
+    notes += [f"{titled.title}: {_repeats_phrase(titled.figures)}." for titled in evals if titled.figures["repeats"]]
     carried = sum(run["carried"] for run in runs)
     if carried:
         executed = sum(run["result_count"] for run in runs) - carried
@@ -44,6 +47,12 @@ def batch_blocks(runs: Sequence[RunSummary]) -> list[Block]:
     if warnings:
         blocks.append(Notice("Warning", warnings))
     return blocks
+
+
+def _selected_note(figures: EvalSummary) -> str:
+    """Mark an Eval of which only some cases were selected."""
+    selected, declared = ceil(figures["expected"] / figures["repeat_n"]), figures["declared_cases"]
+    return f"{selected:,} of {declared:,} cases" if selected < declared else ""
 
 
 def _repeats_phrase(figures: FullFigures) -> str:

@@ -5,21 +5,16 @@ from collections.abc import Sequence
 from evalstand.report import formatting as fmt
 from evalstand.report import paths
 from evalstand.report.blocks import Block, Cell, Chart, Column, Heading, Page, Pictures, Point, Series, Table, Text
-from evalstand.report.tables import (
-    HEADLINE_TITLES,
-    HEADLINE_UNITS,
-    NO_RUNS,
-    FilledColumn,
-    eval_columns,
-    headline_figure,
-    headline_for,
-    table_of,
-)
-from evalstand.results.documents import Headline, RunSummary
+from evalstand.report.headlines import ShownBy, gaps_note, headlines_for, partial_note, recorded_cases
+from evalstand.report.tables import NO_RUNS, FilledColumn, eval_columns, table_of
+from evalstand.results.documents import RunSummary
 
 _RUNS_IN_TABLE = 30
 _EVALS_IN_LINK = 3
-_TREND_NOTE = "Oldest first, with the 95% interval. A hollow mark, or a *, is a Run with uncommitted changes."
+_TREND_NOTE = (
+    "Oldest first, with the 95% interval. A hollow mark, or a *, is a Run with uncommitted changes. "
+    "A Run of only some of the cases is off the line."
+)
 
 
 def history_page(runs: Sequence[RunSummary]) -> Page:
@@ -52,7 +47,7 @@ def _runs_table(runs: Sequence[RunSummary]) -> Table:
         for eval_name, figures in run["by_eval"].items():
             ids.append(Cell(run["id"], link=paths.run_link(run["id"])))
             times.append(fmt.moment(run["started_at"]))
-            names.append(fmt.title(run["name"], eval_name) + remarks)
+            names.append(Cell(fmt.title(run["name"], eval_name) + remarks, partial_note(figures)))
             commits.append(fmt.commit(run["git_sha"], run["git_dirty"]))
             every.append(figures)
     return table_of(
@@ -70,8 +65,9 @@ def _run_link(run: RunSummary) -> Cell:
     """Return a Run's entry in the list. Each Eval has its own line, since the Run's total would hide one."""
     lines = [f"{fmt.moment(run['started_at'])} · {_version(run)}"]
     for eval_name, figures in list(run["by_eval"].items())[:_EVALS_IN_LINK]:
-        figure = headline_figure(figures, headline_for([figures]))
-        result = fmt.joined(", ", figure.text, figure.measured_note)
+        shown = headlines_for([figures])[0]
+        cell = shown.cell(figures)
+        result = fmt.joined(", ", fmt.joined(" ", shown.scorer or "", cell.text), cell.note, partial_note(figures))
         lines.append(result if eval_name == run["name"] else f"{eval_name}: {result}")
     if len(run["by_eval"]) > _EVALS_IN_LINK:
         lines.append(f"and {len(run['by_eval']) - _EVALS_IN_LINK:,} more")
@@ -89,30 +85,34 @@ def _trend_charts(runs: Sequence[RunSummary]) -> list[Chart]:
 
 def _trend_chart(eval_name: str, runs: list[RunSummary]) -> Chart:
     """Draw an Eval's headline figure over some Runs, which are oldest first."""
-    headline = headline_for(run["by_eval"][eval_name] for run in runs)
-    points = [_trend_point(run, eval_name, headline) for run in runs]
+    headlines = headlines_for(run["by_eval"][eval_name] for run in runs)
+    most_cases = max(recorded_cases(run["by_eval"][eval_name]) for run in runs)
+    series = [Series(shown.title, [_trend_point(run, eval_name, shown, most_cases) for run in runs]) for shown in headlines]
     return Chart(
         title=fmt.title(runs[0]["name"], eval_name) + _shard_note(runs[0]),
-        series=[Series(HEADLINE_TITLES[headline], points)],
+        series=series,
         kind="line",
         x_label="Commit" if any(run["git_sha"] for run in runs) else "Started (UTC)",
-        y_label=HEADLINE_TITLES[headline],
-        y_unit=HEADLINE_UNITS[headline],
+        y_label=headlines[0].title if len(headlines) == 1 else "Mean",
+        y_unit=headlines[0].unit,
     )
 
 
-def _trend_point(run: RunSummary, eval_name: str, headline: Headline) -> Point:
-    """Return a Run's point, named by its commit, or by its time outside Git."""
-    figure = headline_figure(run["by_eval"][eval_name], headline)
-    size = figure.measured_note or fmt.plural(figure.expected, "slot")
+def _trend_point(run: RunSummary, eval_name: str, shown: ShownBy, most_cases: int) -> Point:
+    """Return a Run's point, named by its commit, or by its time outside Git. A spot check stays off the line."""
+    figures = run["by_eval"][eval_name]
+    figure, cases = shown.of(figures), recorded_cases(figures)
+    size = fmt.joined(", ", partial_note(figures) or fmt.plural(cases, "case"), gaps_note(figure))
+    is_spot_check = cases < min(most_cases, figures["declared_cases"]) and not run["shard"]
     dirty_mark = "*" if run["git_dirty"] else ""
     return Point(
         x=run["git_sha"][:7] + dirty_mark if run["git_sha"] else fmt.short_moment(run["started_at"]),
-        y=figure.value,
-        interval=figure.interval,
+        y=figure["value"],
+        interval=figure["interval"],
         label=f"{fmt.moment(run['started_at'])}, {_version(run)}, {size}",
         link=paths.run_link(run["id"]),
         is_hollow=bool(run["git_dirty"]),
+        apart=f"{cases:,} of {figures['declared_cases']:,}" if is_spot_check else "",
     )
 
 

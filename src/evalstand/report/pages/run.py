@@ -23,6 +23,14 @@ from evalstand.report.blocks import (
     Table,
     Text,
 )
+from evalstand.report.headlines import (
+    BY_MEAN_SCORE,
+    ShownBy,
+    by_each_scorer,
+    has_several_scorers,
+    headlines_for,
+    result_sentence,
+)
 from evalstand.report.tables import (
     FilledColumn,
     TitledEval,
@@ -31,11 +39,8 @@ from evalstand.report.tables import (
     coverage_lines,
     eval_columns,
     has_several_measures,
-    has_verdicts,
-    headline_figure,
     keys_shown,
     repeat_blocks,
-    result_phrase,
     scorers_table,
     slice_table,
     table_of,
@@ -43,9 +48,10 @@ from evalstand.report.tables import (
     total_cost_text,
     verdict_cell,
 )
-from evalstand.report.verdicts import threshold_sentence
-from evalstand.results.documents import Bin, BriefComparison, Headline, RunDetails
+from evalstand.report.verdicts import broken_text, fixed_text, gate_sentence, moved_sentence
+from evalstand.results.documents import Bin, BriefComparison, RunDetails
 
+_MOST_SCORER_TOTALS = 3  # the table of scorers has them all
 _MOST_PARAMS_TEXT = 300  # characters
 
 
@@ -64,8 +70,9 @@ def run_page(
         *_opening(run),
         *_coverage(run),
         *_totals(run),
-        *_thresholds(run),
+        *_gates(run),
         Links([*_case_links(run), *_comparison_links(run, since or {})]),
+        *_moved_since(since or {}),
         Pictures(_histograms(run)),
         *_scorers(run),
         *_breakdowns(run, by),
@@ -106,7 +113,7 @@ def _opening(run: RunDetails) -> list[Block]:
     descriptions = [run["description"]]
     if len(run["by_eval"]) == 1:
         [(eval_name, figures)] = run["by_eval"].items()
-        blocks.append(Text(f"{fmt.title(run['name'], eval_name)} {result_phrase(figures)}.", "lead"))
+        blocks.append(Text(result_sentence(fmt.title(run["name"], eval_name), figures), "lead"))
         descriptions.append(figures["description"])
     return blocks + [Text(fmt.gist(description), "note") for description in descriptions if description]
 
@@ -131,29 +138,25 @@ def _totals(run: RunDetails) -> list[Block]:
         columns = eval_columns(list(run["by_eval"].values()), uncached=False)
         return [table_of([FilledColumn(Column("Eval"), names), *columns])]
 
-    totals = [_headline_total(run, "pass_rate")] if has_verdicts(run) else []
+    means = by_each_scorer([run])[:_MOST_SCORER_TOTALS] if has_several_scorers(run) else [BY_MEAN_SCORE]
+    totals = [_headline_total(run, shown) for shown in dict.fromkeys([*headlines_for([run]), *means])]
     latency = run["latency_ms"]
     slowest = "" if latency["p95"] is None else f"95th percentile {fmt.duration(latency['p95'])}"
     totals += [
-        _headline_total(run, "mean_score"),
         Figure("Median latency", fmt.duration(latency["p50"]), slowest),
         Figure("Cost", total_cost_text(run), calls_phrase(run) or "no model call traced"),
     ]
     return [Figures(totals), Counts(run["counts"])]
 
 
-def _headline_total(run: RunDetails, headline: Headline) -> Figure:
-    figure = headline_figure(run, headline)
-    return Figure(figure.title, figure.text, fmt.joined(", ", figure.interval_text, figure.measured_note))
+def _headline_total(run: RunDetails, shown: ShownBy) -> Figure:
+    cell = shown.cell(run)
+    return Figure(shown.title, cell.text, fmt.joined(", ", cell.interval, cell.note))
 
 
-def _thresholds(run: RunDetails) -> list[Block]:
-    return [
-        Text(f"{eval_name}: {threshold_sentence(check, figures)}.")
-        for eval_name, figures in run["by_eval"].items()
-        for check in figures["thresholds"]
-        if check["met"] is not None
-    ]
+def _gates(run: RunDetails) -> list[Block]:
+    """Give each gate that was applied. Those on a change are not, since a baseline is no part of the Record."""
+    return [Text(f"{check['eval']}: {gate_sentence(check)}.") for check in run["gates"] if check["met"] is not None]
 
 
 def _case_links(run: RunDetails) -> list[Cell]:
@@ -172,9 +175,14 @@ def _comparison_links(run: RunDetails, since: Mapping[str, BriefComparison | Non
             verdict = verdict_cell(brief)
             subject = f"{eval_name} against" if len(run["by_eval"]) > 1 else "Against"
             text = f"{subject} the previous Run: {verdict.text}"
-            note = f"{verdict.note}; {brief['fixed']:,} fixed, {brief['broken']:,} broken"
+            note = f"{verdict.note}; {fixed_text(brief)}, {broken_text(brief)}"
             links.append(Cell(text, note, link=verdict.link, verdict=verdict.verdict))
     return links
+
+
+def _moved_since(since: Mapping[str, BriefComparison | None]) -> list[Block]:
+    sentences = {name: moved_sentence(brief["moved"]) for name, brief in since.items() if brief and brief["moved"]}
+    return [Text(f"{name}, since the previous Run: {sentence}", "note") for name, sentence in sentences.items()]
 
 
 def _name_in_titles(run: RunDetails, eval_name: str) -> str | None:
