@@ -15,7 +15,7 @@ from evalstand.base.errors import UsageError
 __all__ = ["Case", "Result", "Score", "Trace"]
 
 # How an Attempt ended. `status_of` gives the rule.
-Status = Literal["pass", "fail", "error", "unmeasured", "scored"]
+Status = Literal["pass", "fail", "error", "unmeasured", "scored", "skipped"]
 
 
 @dataclass(slots=True)
@@ -87,7 +87,7 @@ def generated_id(position: int) -> str:
 
 @dataclass(slots=True)
 class Score(_Model):
-    """What one scorer made of one output: a value from 0 to 1 with an optional verdict, or an error."""
+    """What one scorer made of one output: a value from 0 to 1 with an optional verdict, an error, or a skip."""
 
     scorer_name: str
     value: float | None = None
@@ -101,10 +101,10 @@ class Score(_Model):
             raise UsageError(f"A Score's scorer_name must be text, not {self.scorer_name!r}.")
         if type(self.scorer_name) is not str:
             self.scorer_name = str.__str__(self.scorer_name)
-        if (self.value is None) == (self.error is None):
+        if (self.value is None) == (self.error is None) and not isinstance(self, _SkippedScore):
             raise UsageError(f"Score {self.scorer_name!r} needs exactly one of value (0 to 1) and error.")
         if self.value is None:
-            self.error, self.passed = str(self.error), None
+            self.error, self.passed = None if self.error is None else str(self.error), None
         elif hasattr(self.value, "__float__") and 0 <= float(self.value) <= 1:
             self.value = float(self.value)
         else:
@@ -120,6 +120,21 @@ class Score(_Model):
     def from_error(cls, scorer_name: str, error: str | BaseException) -> Self:
         """Return a score that could not be measured."""
         return cls(scorer_name, error=describe_error(error) if isinstance(error, BaseException) else error)
+
+    @staticmethod
+    def skip(name: str, reason: str = "") -> "Score":
+        """Return a score that says that this scorer does not apply to this case, which is then left out of its mean."""
+        return _SkippedScore(name, metadata={"reason": str(reason)} if reason else {})
+
+    @property
+    def skipped(self) -> bool:
+        return self.value is None and self.error is None
+
+
+class _SkippedScore(Score):
+    """The one kind of Score that may have neither a value nor an error. Forgetting both is otherwise a mistake."""
+
+    __slots__ = ()
 
 
 def describe_error(error: BaseException) -> str:
@@ -152,6 +167,7 @@ class Trace(_Model):
     scorer: str | None = None  # the scorer that made the node; None for the task
     cached: bool = False  # the reply was reused, so `cost_usd` is 0
     uncached_cost_usd: float | None = None  # what a reused reply cost when it was made
+    evaluation: bool = False  # made within the task in order to test it, as a simulated user's calls are
 
 
 @dataclass(slots=True)
@@ -182,7 +198,7 @@ class Result(_Model):
 
     @property
     def status(self) -> Status:
-        """One of "pass", "fail", "scored", "unmeasured" and "error"."""
+        """One of "pass", "fail", "scored", "unmeasured", "skipped" and "error"."""
         return status_of(self.error, self.scores)
 
 
@@ -190,7 +206,7 @@ def status_of(error: str | None, scores: list[Score]) -> Status:
     """Return an Attempt's status, which is the first of these that applies.
 
     "error": the task raised or timed out. "fail": a scorer failed it. "pass": a scorer passed it. "scored": a scorer
-    gave a value with no verdict. "unmeasured": no scorer gave a value.
+    gave a value with no verdict. "skipped": every scorer skipped it. "unmeasured": no scorer gave a value.
     """
     if error is not None:
         return "error"
@@ -200,6 +216,8 @@ def status_of(error: str | None, scores: list[Score]) -> Status:
             return "fail"
         if score.passed:
             status = "pass"
-        elif score.error is None and status == "unmeasured":
+        elif score.value is not None and status == "unmeasured":
             status = "scored"
+    if status == "unmeasured" and scores and all(score.skipped for score in scores):
+        return "skipped"
     return status

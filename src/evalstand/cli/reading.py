@@ -16,7 +16,7 @@ from evalstand.record.reader import SlotReader
 from evalstand.report import formatting as fmt
 from evalstand.results.documents import Comparison, RunList
 from evalstand.results.facts import FactReader
-from evalstand.results.sample import Sample, named_sample
+from evalstand.results.sample import Sample, latest_samples, named_sample
 
 _CASES_SHOWN = 10  # by `compare`, of the broken and of the fixed ones
 
@@ -85,11 +85,12 @@ def compare(
         a, experiment = None, a
     with SlotReader(catalog) as slots:
         reader = FactReader(slots)
-        first = named_sample(reader, invocation.project, "previous" if a is None else a, experiment)
-        if b is None:
-            second = named_sample(reader, invocation.project, "latest", experiment or first.name)
+        if a is None:
+            first, second = latest_samples(reader, experiment)
         else:
-            second = named_sample(reader, invocation.project, b, experiment)
+            first = named_sample(reader, invocation.project, a, experiment)
+            whose = (experiment or first.name) if b is None else experiment
+            second = named_sample(reader, invocation.project, "latest" if b is None else b, whose)
         if evals:
             _require_evals(evals, sorted({*first.evals, *second.evals}))
             first, second = _with_only(evals, first), _with_only(evals, second)

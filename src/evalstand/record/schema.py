@@ -114,6 +114,9 @@ class EvalHeader:
     description: str | None = None
     threshold: dict[str, float] | None = None
     metrics: list[str] = field(default_factory=list)
+    gates: list[str] = field(default_factory=list)  # as `--gate` takes them
+    # For each slice that a gate names, as "tier=critical", a bit for each declared case: whether it is in the slice.
+    gated_slices: dict[str, bytes] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

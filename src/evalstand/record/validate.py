@@ -108,6 +108,16 @@ def _import_origin(value: object) -> bool:
     return _by_name(_optional_text)(value) and _has_origin_keys(value)
 
 
+def _gate(value: object) -> bool:
+    from evalstand.base.errors import UsageError
+    from evalstand.base.gate_syntax import parse_gate
+
+    try:
+        return type(value) is str and bool(parse_gate(value))
+    except UsageError:
+        return False
+
+
 _HEADER_CHECKS: dict[str, _Check] = {
     "id": _text,
     "batch_id": _text,
@@ -144,6 +154,8 @@ _EVAL_CHECKS: dict[str, _Check] = {
     "metrics": _texts,
     "description": _optional_text,
     "threshold": _optional(_by_name(_amount)),
+    "gates": _list_of(_gate),
+    "gated_slices": _by_name(_exactly(bytes)),
 }
 _SEAL_CHECKS: dict[str, _Check] = {
     "status": _one_of(get_args(SealStatus)),
@@ -169,6 +181,8 @@ def header_fault(header: Header) -> str | None:
             return f"evals.{name}"
         if not 0 < eval_header.repeat <= MOST_SLOTS or eval_header.expected > eval_header.cases * eval_header.repeat:
             return "evals.repeat"
+        if any(len(bits) * 8 < eval_header.cases for bits in eval_header.gated_slices.values()):
+            return "evals.gated_slices"
     eval_names = {each.name for each in header.evals}
     if not eval_names or len(eval_names) != len(header.evals) or header.layout.slot_count > MOST_SLOTS:
         return "evals"
@@ -248,11 +262,11 @@ def _is_case(case: object) -> bool:
 
 
 def _are_scores(rows: Any) -> bool:
-    """Check that each row has a name, and an error or a value from 0 to 1."""
+    """Check that each row has a name, and an error, a value from 0 to 1, or for a skip neither."""
     for name, value, passed, error, metadata, *_ in rows:
         if type(name) is not str or type(metadata) is not dict or not (passed is None or type(passed) is bool):
             return False
-        if not (type(error) is str or (error is None and value is not None)):
+        if error is not None and type(error) is not str:
             return False
         if not (value is None or (type(value) in _NUMBERS and 0 <= value <= 1)):
             return False

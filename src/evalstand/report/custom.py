@@ -15,8 +15,9 @@ from evalstand.base.errors import UsageError, choices
 from evalstand.models import Score
 from evalstand.report import formatting as fmt
 from evalstand.report.blocks import CUSTOM_BLOCKS, Block, Cell, Chart, Figure, Point, Series, Text
-from evalstand.results.documents import AttemptResult, Interval
-from evalstand.results.figures import naturally, pass_value
+from evalstand.results.documents import AttemptResult, Interval, ScoreData
+from evalstand.results.figures import naturally
+from evalstand.results.missing import Use, counts_as_zero, gap_of, has_verdict
 from evalstand.results.statistics import Mean, t_critical
 
 _CHART_KINDS = ("bars", "line", "scatter")
@@ -63,7 +64,7 @@ def attempt_of(experiment: str, result: AttemptResult, link: str, retried: Seque
         output=result["output"],
         metadata=result["metadata"],
         error=result["error"],
-        scores=[Score(**score) for score in result["scores"]],
+        scores=[_score_of(score) for score in result["scores"]],
         mean_score=result["mean_score"],
         latency_ms=result["latency_ms"] if result["reuse"] == "none" else None,
         input_tokens=result["input_tokens"],
@@ -73,6 +74,12 @@ def attempt_of(experiment: str, result: AttemptResult, link: str, retried: Seque
         link=link,
         retried=retried,
     )
+
+
+def _score_of(data: ScoreData) -> Score:
+    if "skipped" in data:
+        return Score.skip(data["scorer_name"]).model_copy(update={"metadata": data["metadata"]})
+    return Score(data["scorer_name"], data["value"], data["passed"], data["error"], data["metadata"])
 
 
 class Unfilled(NamedTuple):
@@ -259,15 +266,29 @@ def _mean_with_t_interval(values: list[float]) -> tuple[float | None, Interval |
 
 
 def _verdict(attempt: Attempt) -> float | None:
-    return pass_value(attempt.status, any(score.error is not None for score in attempt.scores))
+    if has_verdict(attempt.status, has_broken_scorer=_has_broken_scorer(attempt)):
+        return float(attempt.status == "pass")
+    return _in_place_of_value(attempt)
 
 
-def _score_values(attempt: Attempt) -> list[float]:
-    return [score.value for score in attempt.scores if score.value is not None]
+def _mean_score(attempt: Attempt) -> float | None:
+    if attempt.mean_score is None or _has_broken_scorer(attempt):
+        return _in_place_of_value(attempt)
+    return attempt.mean_score
+
+
+def _has_broken_scorer(attempt: Attempt) -> bool:
+    return any(score.error is not None for score in attempt.scores)
+
+
+def _in_place_of_value(attempt: Attempt) -> float | None:
+    has_skip = any(score.skipped for score in attempt.scores)
+    gap = gap_of(attempt.status, has_broken_scorer=_has_broken_scorer(attempt), has_skip=has_skip)
+    return 0.0 if counts_as_zero(gap, Use.HEADLINE) else None
 
 
 PASS_RATE = Calculation("Pass rate", _verdict, "percent")
-MEAN_SCORE = Calculation("Mean score", _score_values, "score")
+MEAN_SCORE = Calculation("Mean score", _mean_score, "score")
 
 
 # Pages

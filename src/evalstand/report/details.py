@@ -25,7 +25,7 @@ from evalstand.results.documents import (
     TurnData,
 )
 
-ScoreStatus: TypeAlias = Literal["pass", "fail", "scored", "unmeasured"]
+ScoreStatus: TypeAlias = Literal["pass", "fail", "scored", "unmeasured", "skipped"]
 
 _STATUS_OF_VERDICT: dict[bool | None, ScoreStatus] = {True: "pass", False: "fail", None: "scored"}
 _CHECK_KEYS = frozenset({"check", "file", "line", "source"})  # the metadata that `ctx.check` gives a score
@@ -165,7 +165,7 @@ def _score_details(score: ScoreData, most: int | None) -> ScoreDetails:
         if type(metadata.get("frames")) is list:
             reason = "\n".join([reason, *map(str, metadata.pop("frames"))])
     else:
-        status = _STATUS_OF_VERDICT[score["passed"]]
+        status = "skipped" if "skipped" in score else _STATUS_OF_VERDICT[score["passed"]]
         reason = metadata.pop("reason") if type(metadata.get("reason")) is str else ""
     source = None
     if metadata.keys() >= _CHECK_KEYS:

@@ -46,7 +46,9 @@ def _add_test(suite: Element, reader: SlotReader, slot: Slot, repeats: int) -> N
     status = result["status"]
     if result["latency_ms"] is not None:
         test.set("time", f"{result['latency_ms'] / 1000:.3f}")
-    if text := failure_text(result):
+    if status == "skipped":
+        _child(test, "skipped", message="every scorer skipped it")
+    elif text := failure_text(result):
         tag = "error" if status == "error" else "failure"
         _child(test, tag, type=status, message=text.partition("\n")[0]).text = _legal(text)
 

@@ -12,6 +12,7 @@ from evalstand.report.cases import ROW_TEXT, text_of
 from evalstand.results.attempts import result_of
 from evalstand.results.compare import case_keys
 from evalstand.results.documents import CaseTexts, ChangedCase, Comparison, Headline, Place, SlotStatus
+from evalstand.results.missing import Use
 from evalstand.results.sample import EvalSample
 from evalstand.results.statistics import CaseSums, rounded
 
@@ -58,12 +59,12 @@ class CaseGrid:
 
 def sample_grid(eval_name: str, samples: Mapping[str, EvalSample]) -> CaseGrid:
     """Return every case of one Eval under each Experiment. `samples` is by the Experiment's label."""
-    is_by_verdict = any(sample.tally.passes.cases for sample in samples.values())
+    is_by_verdict = any(sample.tally.has_verdicts for sample in samples.values())
     case_ids: dict[bytes, str] = {}
     cells: dict[bytes, list[Pointer | None]] = {}
     for column, sample in enumerate(samples.values()):
-        mean = sample.tally.passes if is_by_verdict else sample.tally.values
-        sums = mean.by_case(len(sample.facts.case_ids))
+        readings = sample.tally.passes if is_by_verdict else sample.tally.values
+        sums = readings.mean(Use.HEADLINE).by_case(len(sample.facts.case_ids))
         for key, case in case_keys(sample.facts):
             case_ids[key] = str(sample.facts.case_ids[case])
             row = cells.setdefault(key, [None] * len(samples))

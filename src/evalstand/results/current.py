@@ -180,6 +180,11 @@ def _runs_matching(config: _Config, history: list[EvalRun], now: _Fingerprints) 
     return MatchingRuns(basis, matching, _why_stale(basis, config, now))
 
 
+def agree(a: EvalRun, b: EvalRun) -> bool:
+    """Return whether two Runs were of the same code, whatever the project is like now."""
+    return _agrees(a, b, None)
+
+
 def _agrees(other: EvalRun, basis: EvalRun, now: _Fingerprints) -> bool:
     """Return whether two Runs had the same config and sources, so that their slots can stand side by side.
 

@@ -20,6 +20,7 @@ SHAPES = {
     "error": "!",
     "unmeasured": "?",
     "scored": "~",
+    "skipped": "-",
     "not-recorded": "·",
     "core-invalid": "×",
 }
@@ -34,6 +35,7 @@ _STYLES = {
     "error": "35",
     "unmeasured": "33",
     "scored": "36",
+    "skipped": "2",
     "not-recorded": "2",
     "core-invalid": "33",
 }

@@ -6,8 +6,14 @@ from typing import Any, NamedTuple
 from evalstand.report import formatting as fmt
 from evalstand.report import paths
 from evalstand.report.blocks import Block, Cell, Column, Estimate, Heading, Links, Notice, Page, Sides, Table, Text
-from evalstand.report.tables import HEADLINE_TITLES, FilledColumn, table_of, verdict_cell
-from evalstand.report.verdicts import side_name, verdict_sentence
+from evalstand.report.tables import FilledColumn, table_of, verdict_cell
+from evalstand.report.verdicts import (
+    edited_sentence,
+    moved_sentence,
+    side_name,
+    verdict_sentence,
+    without_crashes_sentence,
+)
 from evalstand.results.documents import (
     BriefComparison,
     CaseTexts,
@@ -21,10 +27,13 @@ from evalstand.results.documents import (
     PairedFigures,
     RankedExperiment,
     SampleSummary,
+    SideFigures,
+    SincePrevious,
 )
 from evalstand.results.ranks import standings
 
 _AXIS_LIMITS = (0.01, 0.02, 0.04, 0.1, 0.2, 0.4, 0.6, 1)  # how far a chart of differences may reach from zero
+_MOST_SCORER_SENTENCES = 3
 _NOTHING_CHANGED = "Nothing that is recorded: the model, the params and the files that both used are the same."
 _NO_PAIRS = "There is nothing to compare yet. It takes two Experiments over one Eval, or two Runs of one Experiment."
 
@@ -46,9 +55,12 @@ def compare_page(comparison: Comparison, texts: Mapping[str, CaseTexts], most_ca
     return Page(_page_title(comparison), blocks, facts=_facts(comparison))
 
 
-def compare_site_page(comparison: Comparison, key: str, cases: Sides) -> Page:
-    """Return the page for the site, which ends with one table of every changed case."""
-    blocks = [block for eval_name in comparison["by_eval"] for block in _eval_blocks(comparison, eval_name)]
+def compare_site_page(comparison: Comparison, key: str, cases: Sides, corrected: Mapping[str, BriefComparison]) -> Page:
+    """Return the page for the site, which ends with one table of every changed case.
+
+    `corrected` has the Evals on which the verdict is another among all the pairs of Experiments.
+    """
+    blocks = [block for name in comparison["by_eval"] for block in _eval_blocks(comparison, name, corrected.get(name))]
     blocks += _closing_blocks(comparison)
     open_a = Cell("Open A", link=paths.run_link(comparison["a"]["runs"][0]))
     open_b = Cell("Open B", link=paths.run_link(comparison["b"]["runs"][0]))
@@ -79,12 +91,21 @@ def _side_fact(side: ComparedSide) -> str:
     return f"{side['name']}, {fmt.some(side['runs'], 3)}, {fmt.moment(side['started_at'])}{stale}"
 
 
-def _eval_blocks(comparison: Comparison, eval_name: str) -> list[Block]:
+def _eval_blocks(comparison: Comparison, eval_name: str, corrected: BriefComparison | None = None) -> list[Block]:
     """Return one Eval's verdict, its figures, and the cases that could not be paired."""
     a, b, compared = comparison["a"], comparison["b"], comparison["by_eval"][eval_name]
     blocks: list[Block] = [Heading(eval_name)] if len(comparison["by_eval"]) > 1 else []
-    verdict = verdict_sentence(compared, side_name(a, b), side_name(b, a), is_rate=compared["measure"] == "pass_rate")
-    blocks += [Text(verdict, "lead"), _figures_table(compared)]
+    blocks += [Text(sentence, "lead") for sentence in _verdict_sentences(compared, side_name(a, b), side_name(b, a))]
+    remarks = fmt.joined(
+        " ",
+        _corrected_sentence(corrected) if corrected else "",
+        without_crashes_sentence(compared),
+        "" if _is_by_scorer(compared) else moved_sentence(compared["moved"]),
+        edited_sentence(len(compared["edited"])),
+    )
+    if remarks:
+        blocks.append(Text(remarks))
+    blocks.append(_figures_table(compared))
     unpaired = {
         "edited between the two": compared["edited"],
         "only in A": compared["only_a"],
@@ -95,6 +116,29 @@ def _eval_blocks(comparison: Comparison, eval_name: str) -> list[Block]:
     if lines:
         blocks.append(Notice("Left out of the comparison", lines))
     return blocks
+
+
+def _is_by_scorer(compared: EvalComparison) -> bool:
+    """Say whether there are several scorers and no verdicts, so that no one figure is the result."""
+    return compared["measure"] == "mean_score" and len(compared["by_scorer"]) > 1
+
+
+def _verdict_sentences(compared: EvalComparison, a_name: str, b_name: str) -> list[str]:
+    if not _is_by_scorer(compared) or not compared["shared_cases"]:
+        return [verdict_sentence(compared, a_name, b_name, is_rate=compared["measure"] == "pass_rate")]
+    by_scorer = compared["by_scorer"]
+    surest_first = sorted(by_scorer, key=lambda name: by_scorer[name]["adjusted_verdict"] == "inconclusive")
+    return [
+        f"On {name}, {verdict_sentence(by_scorer[name], a_name, b_name, is_rate=False)}"
+        for name in surest_first[:_MOST_SCORER_SENTENCES]
+    ]
+
+
+def _corrected_sentence(brief: BriefComparison) -> str:
+    return (
+        "That is for this pair alone. Corrected for the number of pairs of Experiments, as in the Overview, "
+        f"it is {brief['adjusted_verdict']} ({fmt.p_value(brief['p_adjusted'])})."
+    )
 
 
 def _closing_blocks(comparison: Comparison) -> list[Block]:
@@ -123,6 +167,7 @@ class _FigureChange(NamedTuple):
     delta: float | None
     interval: Interval | None
     verdict: str = ""  # a metric has none
+    verdict_alone: str = ""  # where correcting for the number of scorers has changed it
     is_rate: bool = False
 
 
@@ -134,7 +179,8 @@ def _paired_change(title: str, tested: PairedFigures, *, is_rate: bool) -> _Figu
         b=tested["b_value"],
         delta=tested["delta"],
         interval=tested["interval"],
-        verdict=tested["verdict"],
+        verdict=tested["adjusted_verdict"],
+        verdict_alone="" if tested["verdict"] == tested["adjusted_verdict"] else f"{tested['verdict']} if alone",
         is_rate=is_rate,
     )
 
@@ -142,7 +188,7 @@ def _paired_change(title: str, tested: PairedFigures, *, is_rate: bool) -> _Figu
 def _figures_table(compared: EvalComparison) -> Table:
     """Return a row for the headline figure, each scorer and each metric, and then the latency and the cost."""
     is_rate = compared["measure"] == "pass_rate"
-    headline = _paired_change(HEADLINE_TITLES[compared["measure"]], compared, is_rate=is_rate)
+    headline = _paired_change("Pass rate" if is_rate else "Mean score", compared, is_rate=is_rate)
     scorers = [_paired_change(name, tested, is_rate=False) for name, tested in compared["by_scorer"].items()]
     metrics = [
         _FigureChange(name, a=metric["a"], b=metric["b"], delta=metric["delta"], interval=metric["interval"])
@@ -151,14 +197,15 @@ def _figures_table(compared: EvalComparison) -> Table:
     bounds = [abs(bound) for change in (headline, *scorers, *metrics) for bound in change.interval or ()]
     limit = next(limit for limit in _AXIS_LIMITS if limit >= max(bounds, default=0))
 
-    shown = [headline, *scorers, *metrics] if len(scorers) > 1 else [headline, *metrics]
+    if _is_by_scorer(compared):
+        shown = [*scorers, *metrics]
+    elif len(scorers) == 1 and (scorers[0].a, scorers[0].b) == (headline.a, headline.b):
+        shown = [headline, *metrics]
+    else:
+        shown = [headline, *scorers, *metrics]
     rows = [_change_row(change, limit) for change in shown]
-    sides = (compared["figures"]["a"], compared["figures"]["b"])
-    latencies = [Cell(fmt.duration(side["latency_ms"]["p50"])) for side in sides]
-    costs = [Cell(fmt.cost(side["uncached_cost_usd"], side["uncached_unpriced_call_count"])) for side in sides]
-    untested = [Cell(), Cell(), Cell()]
-    rows.append([Cell("Median latency"), *latencies, *untested])
-    rows.append([Cell("Cost, uncached"), *costs, *untested])
+    for title, texts in _of_whole_sides([compared["figures"]["a"], compared["figures"]["b"]]).items():
+        rows.append([Cell(title), *map(Cell, texts), Cell(), Cell(), Cell()])
 
     scale = 100 if is_rate else 1  # a rate's axis is in percentage points
     axis = [f"{limit * step * scale:+g}" if step else "0" for step in (-1, -0.5, 0, 0.5, 1)]
@@ -171,6 +218,18 @@ def _figures_table(compared: EvalComparison) -> Table:
         Column("Verdict", "word", is_optional=True),
     ]
     return Table(columns, rows)
+
+
+def _of_whole_sides(sides: Sequence[SideFigures]) -> dict[str, list[str]]:
+    """Return the figures that are not paired, by their titles."""
+    rows = {}
+    if any(side["crashed"] for side in sides):
+        rows["Crashed"] = [f"{side['crashed']:,} of {side['expected']:,}" for side in sides]
+    rows["Median latency"] = [fmt.duration(side["latency_ms"]["p50"]) for side in sides]
+    rows["Cost per case"] = [fmt.cost(side["cost_per_case_usd"]) for side in sides]
+    if any(side["evaluation_cost_per_case_usd"] for side in sides):
+        rows["Evaluation per case"] = [fmt.cost(side["evaluation_cost_per_case_usd"]) for side in sides]
+    return rows
 
 
 def _change_row(change: _FigureChange, limit: float) -> list[Cell]:
@@ -187,7 +246,7 @@ def _change_row(change: _FigureChange, limit: float) -> list[Cell]:
         Cell(show(change.b)),
         Cell(fmt.difference(change.delta, is_rate=change.is_rate), interval=interval),
         Cell(estimate=estimate),
-        Cell(change.verdict, verdict=change.verdict),
+        Cell(change.verdict, change.verdict_alone, verdict=change.verdict),
     ]
 
 
@@ -257,6 +316,7 @@ def comparisons_page(current: SampleSummary) -> Page:
                 Heading(eval_name),
                 sides_links(eval_name),
                 _pairs_table(eval_name, ranked, current["comparisons"]),
+                *correction_note(len(ranked)),
             ]
 
     titles, briefs = [], []
@@ -267,9 +327,35 @@ def comparisons_page(current: SampleSummary) -> Page:
                 briefs.append(figures["since_previous"])
     if briefs:
         note = "The page of an older Run links to its own comparison."
-        blocks.append(Heading("Each newest Run (B) against the one before (A)", note))
-        blocks.append(table_of([FilledColumn(Column("Eval"), titles), *_verdict_columns(briefs)]))
+        blocks.append(Heading("Each current Run (B) against its previous Run (A)", note))
+        columns = [
+            FilledColumn(Column("Eval"), titles),
+            FilledColumn(Column("B", "id"), [since["b_run"] for since in briefs]),
+            FilledColumn(Column("A", "id"), [since["a_run"] for since in briefs]),
+        ]
+        blocks.append(table_of([*columns, *_verdict_columns(briefs)]))
+        for title, since in zip(titles, briefs, strict=True):
+            blocks += since_previous_note(title, since)
     return Page("Compare", blocks or [Text(_NO_PAIRS, "lead")], path=paths.COMPARISONS)
+
+
+def correction_note(rivals: int) -> list[Block]:
+    """Say that the verdicts among so many Experiments are corrected, if there is more than one pair."""
+    pairs = rivals * (rivals - 1) // 2
+    return [Text(f"Verdicts and p are corrected for the {pairs:,} pairs of Experiments.", "note")] if pairs > 1 else []
+
+
+def since_previous_note(title: str, since: SincePrevious) -> list[Block]:
+    """Say what the verdict on a change does not show, and why it is of these Runs if others lie among or after them."""
+    sentences = [moved_sentence(since["moved"]), edited_sentence(since["edited_cases"])]
+    if since["partial_runs"] or since["undone_runs"]:
+        sentences.append(f"This is {since['b_run']} against {since['a_run']}.")
+    if since["undone_runs"]:
+        sentences.append(f"The project no longer matches the newer {fmt.some(since['undone_runs'], 3)}.")
+    if since["partial_runs"]:
+        sentences.append(f"Passed over for covering fewer cases: {fmt.some(since['partial_runs'], 3)}.")
+    text = fmt.joined(" ", *sentences)
+    return [Text(f"{title}: {text}")] if text else []
 
 
 def _pairs_table(eval_name: str, ranked: Sequence[RankedExperiment], every_pair: Sequence[ComparedPair]) -> Table:
@@ -291,8 +377,12 @@ def _verdict_columns(briefs: Sequence[BriefComparison]) -> list[FilledColumn]:
         FilledColumn(Column("B against A"), [verdict_cell(brief) for brief in briefs]),
         FilledColumn(Column("Shared cases", "number"), [f"{brief['shared_cases']:,}" for brief in briefs]),
         FilledColumn(Column("Fixed in B", "number"), [f"{brief['fixed']:,}" for brief in briefs]),
-        FilledColumn(Column("Broken in B", "number"), [f"{brief['broken']:,}" for brief in briefs]),
+        FilledColumn(Column("Broken in B", "number"), [broken_cell(brief) for brief in briefs]),
     ]
+
+
+def broken_cell(brief: BriefComparison) -> Cell:
+    return Cell(f"{brief['broken']:,}", f"{brief['broken_by_crash']:,} by a crash" if brief["broken_by_crash"] else "")
 
 
 def sides_links(eval_name: str) -> Links:

@@ -28,19 +28,24 @@ from evalstand.report.blocks import (
     Table,
     Text,
 )
-from evalstand.report.pages.compare import sides_links
+from evalstand.report.headlines import (
+    BY_PASS_RATE,
+    ShownBy,
+    has_several_scorers,
+    headlines_for,
+    result_sentence,
+)
+from evalstand.report.pages.compare import broken_cell, correction_note, sides_links, since_previous_note
 from evalstand.report.tables import (
-    HEADLINE_TITLES,
-    HEADLINE_UNITS,
     NO_RUNS,
     FilledColumn,
+    TitledEval,
     coverage_lines,
     eval_columns,
-    headline_cell,
-    headline_figure,
-    headline_for,
+    experiments_by_scorer_table,
+    has_several_measures,
     keys_shown,
-    result_phrase,
+    scorers_table,
     slice_table,
     sliced_experiments_table,
     table_of,
@@ -48,7 +53,6 @@ from evalstand.report.tables import (
 )
 from evalstand.results.documents import (
     FullFigures,
-    Headline,
     RankedEval,
     RankedExperiment,
     SampleKind,
@@ -65,15 +69,31 @@ _SAMPLE_FACTS: dict[SampleKind, str] = {
     "named": "The Runs that were named, each whole",
 }
 _TERMS = {
-    "Pass rate": "Passes over passes and fails. Where some cases were not measured, it says how many were.",
+    "Pass rate": "The share of the cases that pass. A crash counts as a fail. Where some were not measured, it says how "
+    "many were.",
     "95% interval": "The range that a rate or a mean would probably settle in, with more cases of the same kind.",
     "Rank": "It counts what is missing as 0, so that failing to answer hard cases cannot win.",
-    "Verdict": "Paired on the cases that both sides measured. It is “better” or “worse” when p is under 0.05, and "
-    "otherwise “inconclusive”, which does not mean that the two are equal.",
+    "Verdict": "Paired on the cases that both sides have. It is “better” or “worse” when p is under 0.05, and "
+    "otherwise “inconclusive”, which does not mean that the two are equal. Among many, p is corrected for their number.",
+    "Cost per case": "What the system itself spends on one case, with nothing cached. Judges and other calls that only "
+    "evaluate it are counted apart.",
     "-": "Unknown, and never zero.",
 }
 _MOST_MATRIX_COLUMNS = 6  # of Evals, before the matrix is turned round
 _MOST_SETTING_TEXT = 4000  # characters
+_MOST_CHARTED_SCORERS = 2
+
+
+class _TradeOffAxis(NamedTuple):
+    """What quality is plotted against."""
+
+    noun: str
+    label: str
+    unit: str
+
+
+_COST_AXIS = _TradeOffAxis("cost", "The system's own cost for 1,000 cases, uncached", "cost")
+_LATENCY_AXIS = _TradeOffAxis("latency", "Median latency", "duration")
 
 
 class Standing(NamedTuple):
@@ -101,8 +121,17 @@ class Standing(NamedTuple):
 
     @property
     def link(self) -> str:
-        """Link to the newest Run that its results come from."""
-        return paths.run_link(self.figures["runs"][0])
+        """Link to the Run that most of its results come from."""
+        return paths.run_link(self.main_run)
+
+    @property
+    def main_run(self) -> str:
+        runs, main = self.figures["runs"], self.figures["main_run"]
+        return main if main in runs else runs[0]
+
+    @property
+    def has_completed_case(self) -> bool:
+        return self.figures["result_count"] > self.figures["counts"]["error"]
 
 
 class Contest(NamedTuple):
@@ -121,17 +150,17 @@ class Contest(NamedTuple):
 
     @property
     def is_level(self) -> bool:
-        return self.runner_up.figures["rank"] == 1
+        return self.runner_up.figures["rank"] == 1 or not self.leader.has_completed_case
 
     @property
     def has_clear_leader(self) -> bool:
         """Say whether the lead is more than chance."""
         against = self.runner_up.figures["against_leader"]
-        return against is not None and against["verdict"] == "worse"
+        return against is not None and against["adjusted_verdict"] == "worse"
 
     @property
-    def headline(self) -> Headline:
-        return headline_for(standing.figures for standing in self.ranked)
+    def headlines(self) -> list[ShownBy]:
+        return headlines_for(standing.figures for standing in self.ranked)
 
 
 def standings_in(current: SampleSummary) -> list[Standing]:
@@ -199,7 +228,7 @@ def _lead(contests: Sequence[Contest], others: Sequence[Standing], *, has_stale:
     if not others:
         return "The project has changed since these results. Run it again for current ones." if has_stale else NO_RUNS
     if len(others) == 1:
-        return f"{others[0].title} {result_phrase(others[0].figures)}."
+        return result_sentence(others[0].title, others[0].figures)
     troubled = sum(_has_failures(standing.figures) for standing in others)
     if troubled:
         return f"{troubled:,} of {len(others):,} Evals {'has' if troubled == 1 else 'have'} cases that fail or break."
@@ -213,9 +242,10 @@ def _has_failures(figures: FullFigures) -> bool:
 def _leader_sentence(contest: Contest) -> str:
     """Name the leader of one contest, and say whether its lead over the runner-up is more than chance."""
     leader, second = contest.leader.label, contest.runner_up.label
-    result = result_phrase(contest.leader.figures)
+    if not contest.leader.has_completed_case:
+        return "no Experiment completed a case."
     if contest.is_level:
-        return f"{leader} and {second} are level. {leader} {result}."
+        return f"{leader} and {second} are level. {result_sentence(leader, contest.leader.figures)}"
     against = contest.runner_up.figures["against_leader"]
     if against and against["shared_cases"]:
         findings = {
@@ -223,10 +253,11 @@ def _leader_sentence(contest: Contest) -> str:
             "inconclusive": f"Its lead over {second} could be chance",
             "better": f"But {second} is better on the cases that both measured",
         }
-        lead = f"{findings[against['verdict']]} ({fmt.p_value(against['p_value'])})."
+        lead = f"{findings[against['adjusted_verdict']]} ({fmt.p_value(against['p_adjusted'])})."
     else:
         lead = f"It shares no measured case with {second}, so its lead is untested."
-    return f"{leader} ranks first of {len(contest.ranked)}. It {result}. {lead}"
+    basis = " on the mean of its scorers" if len(contest.headlines) > 1 else ""
+    return f"{leader} ranks first of {len(contest.ranked)}{basis}. {result_sentence('It', contest.leader.figures)} {lead}"
 
 
 def _wins_sentence(contests: Sequence[Contest], *, has_others: bool) -> str:
@@ -264,10 +295,10 @@ def _matrix(contests: Sequence[Contest]) -> Table:
     cells: dict[tuple[str, str], Cell] = {}  # by Experiment and Eval
     ranks: dict[str, list[int]] = {}
     for contest in contests:
-        headline = contest.headline
+        shown = contest.headlines[0]
         for standing in contest.ranked:
-            cell = headline_cell(standing.figures, headline)
-            shade = headline_figure(standing.figures, headline).value
+            cell, shade = shown.cell(standing.figures), shown.of(standing.figures)["value"]
+            cell = replace(cell, note=fmt.joined(", ", shown.scorer or "", cell.note))
             cells[standing.label, contest.eval_name] = replace(cell, link=standing.link, shade=shade)
             ranks.setdefault(standing.label, []).append(standing.figures["rank"] or 0)
     labels = sorted(ranks, key=lambda label: (sum(ranks[label]) / len(ranks[label]), label))
@@ -285,7 +316,8 @@ def _matrix(contests: Sequence[Contest]) -> Table:
 def _contest_blocks(contest: Contest, by: Sequence[str] | None) -> list[Block]:
     """Return the ranking on one Eval, its charts, and the Experiments' figures by metadata key."""
     ranked = contest.ranked
-    verdicts = [Cell("leader"), *(verdict_cell(standing.figures["against_leader"]) for standing in ranked[1:])]
+    first = Cell("leader" if contest.leader.has_completed_case else fmt.UNKNOWN)
+    verdicts = [first, *(verdict_cell(standing.figures["against_leader"]) for standing in ranked[1:])]
     columns = [
         FilledColumn(Column("#", "rank"), [str(standing.figures["rank"]) for standing in ranked]),
         FilledColumn(Column("Experiment"), [Cell(standing.label, link=standing.link) for standing in ranked]),
@@ -297,9 +329,12 @@ def _contest_blocks(contest: Contest, by: Sequence[str] | None) -> list[Block]:
         table_of(columns),
         *_rank_note(contest),
         *_left_out_note(ranked),
+        *correction_note(len(ranked)),
         sides_links(contest.eval_name),
-        Pictures(_trade_offs(contest)),
     ]
+    if any(has_several_scorers(standing.figures) for standing in ranked):
+        blocks.append(experiments_by_scorer_table({standing.label: standing.figures for standing in ranked}))
+    blocks.append(Pictures(_trade_offs(contest)))
     for key in keys_shown(contest.leader.slices, contest.leader.figures, by):
         by_experiment = {standing.label: standing.slices.get(key, {}) for standing in ranked}
         blocks.append(sliced_experiments_table(key, by_experiment))
@@ -309,23 +344,26 @@ def _contest_blocks(contest: Contest, by: Sequence[str] | None) -> list[Block]:
 def _runs_column(rows: Sequence[Standing]) -> FilledColumn:
     cells = []
     for standing in rows:
-        newest, *older = standing.figures["runs"]
-        cells.append(Cell(newest, f"and {len(older):,} earlier" if older else "", link=standing.link))
+        others = len(standing.figures["runs"]) - 1
+        cells.append(Cell(standing.main_run, f"and {others:,} more" if others else "", link=standing.link))
     return FilledColumn(Column("Run", "id", is_optional=True), cells)
 
 
 def _rank_note(contest: Contest) -> list[Block]:
     """Give the values that the ranks come from, where they differ from those in the table."""
-    headline = contest.headline
-    by_label = {standing.label: headline_figure(standing.figures, headline) for standing in contest.ranked}
-    if all(figure.measured == figure.expected for figure in by_label.values()):
-        return []
-    floors = [f"{label} {fmt.in_unit(figure.floor, figure.unit)}" for label, figure in by_label.items()]
-    return [Text(f"Ranks count what was not measured as 0: {fmt.some(floors, 6)}.", "note")]
+    shown = contest.headlines[0]
+    floors, differs = [], False
+    for standing in contest.ranked:
+        floor = standing.figures["pass_rate_floor"] if shown == BY_PASS_RATE else standing.figures["mean_score_floor"]
+        floors.append(f"{standing.label} {fmt.in_unit(floor, shown.unit)}")
+        differs |= floor != shown.of(standing.figures)["value"]
+    if len(contest.headlines) > 1:
+        return [Text(f"Ranks and verdicts go by the mean of the scorers: {fmt.some(floors, 6)}.", "note")]
+    return [Text(f"Ranks count what was not measured as 0: {fmt.some(floors, 6)}.", "note")] if differs else []
 
 
 def _left_out_note(rows: Sequence[Standing]) -> list[Block]:
-    """Explain a pass rate that has fewer passes in it than the counts beside it."""
+    """Explain a pass rate that has fewer verdicts in it than the counts beside it."""
     counts = []
     for standing in rows:
         left_out = standing.figures["judged"] - standing.figures["pass_rate_measured"]
@@ -333,50 +371,49 @@ def _left_out_note(rows: Sequence[Standing]) -> list[Block]:
             counts.append(f"{left_out:,} in {standing.title}")
     if not counts:
         return []
-    return [Text(f"A rate leaves out what passed while a scorer broke: {fmt.some(counts, 6)}.", "note")]
+    return [Text(f"A rate leaves out what passed or failed while a scorer broke: {fmt.some(counts, 6)}.", "note")]
 
 
 def _trade_offs(contest: Contest) -> list[Chart]:
     """Plot quality against cost and against latency, wherever two or more Experiments can be placed."""
     charts = []
-    costs = _trade_off_points(contest, _cost_of_thousand)
-    if len(costs) > 1:
-        charts.append(_trade_off(contest, costs, "cost", x_label="Cost of 1,000 Attempts, uncached", x_unit="cost"))
-    latencies = _trade_off_points(contest, lambda figures: figures["latency_ms"]["p50"])
-    if len(latencies) > 1 and any(float(point.x) >= 1 for point in latencies):  # under 1 ms is noise
-        charts.append(_trade_off(contest, latencies, "latency", x_label="Median latency", x_unit="duration"))
+    for shown in contest.headlines[:_MOST_CHARTED_SCORERS]:
+        costs = _trade_off_points(contest, shown, _cost_of_thousand)
+        if len(costs) > 1 and any(point.x for point in costs):
+            charts.append(_trade_off(contest, shown, costs, _COST_AXIS))
+        latencies = _trade_off_points(contest, shown, lambda figures: figures["latency_ms"]["p50"])
+        if len(latencies) > 1 and any(float(point.x) >= 1 for point in latencies):  # under 1 ms is noise
+            charts.append(_trade_off(contest, shown, latencies, _LATENCY_AXIS))
     return charts
 
 
 def _cost_of_thousand(figures: FullFigures) -> float | None:
-    """Return the uncached cost of 1,000 Attempts, or None if any part of it is unknown."""
-    if figures["uncached_cost_usd"] is None or figures["uncached_unpriced_call_count"] or "usage" in figures["damaged"]:
-        return None
-    return figures["uncached_cost_usd"] / figures["result_count"] * 1000
+    cost = figures["cost_per_case_usd"]
+    return None if cost is None else cost * 1000
 
 
-def _trade_off_points(contest: Contest, x_of: Callable[[FullFigures], float | None]) -> list[Point]:
-    points, headline = [], contest.headline
+def _trade_off_points(contest: Contest, shown: ShownBy, x_of: Callable[[FullFigures], float | None]) -> list[Point]:
+    points = []
     for standing in contest.ranked:
-        quality = headline_figure(standing.figures, headline)
-        if quality.value is not None and (x := x_of(standing.figures)) is not None:
-            points.append(Point(x, quality.value, quality.interval, label=standing.label, link=standing.link))
+        quality, x = shown.of(standing.figures), x_of(standing.figures)
+        if quality["value"] is not None and x is not None:
+            label = fmt.with_remarks(standing.label, f"{quality['crashed']:,} crashed" if quality["crashed"] else "")
+            points.append(Point(x, quality["value"], quality["interval"], label=label, link=standing.link))
     return points
 
 
-def _trade_off(contest: Contest, points: list[Point], what: str, *, x_label: str, x_unit: str) -> Chart:
+def _trade_off(contest: Contest, shown: ShownBy, points: list[Point], axis: _TradeOffAxis) -> Chart:
     """Return a scatter chart. An Experiment that has no point is named under it, and not drawn at zero."""
-    drawn = {point.label for point in points}
-    absent = [standing.label for standing in contest.ranked if standing.label not in drawn]
-    quality = HEADLINE_TITLES[contest.headline]
+    drawn = {point.link for point in points}
+    absent = [standing.label for standing in contest.ranked if standing.link not in drawn]
     return Chart(
-        title=f"{quality} against {what}",
-        series=[Series(quality, points)],
+        title=f"{shown.title} against {axis.noun}",
+        series=[Series(shown.title, points)],
         kind="scatter",
-        x_label=x_label,
-        y_label=quality,
-        x_unit=x_unit,
-        y_unit=HEADLINE_UNITS[contest.headline],
+        x_label=axis.label,
+        y_label=shown.title,
+        x_unit=axis.unit,
+        y_unit=shown.unit,
         note=f"Unknown for {fmt.some(absent, 4)}." if absent else "",
     )
 
@@ -392,6 +429,9 @@ def _unranked_table(rows: Sequence[Standing]) -> Table:
 
 def _uncontested_blocks(rows: Sequence[Standing], by: Sequence[str] | None) -> list[Block]:
     blocks: list[Block] = [_unranked_table(rows), *_left_out_note(rows)]
+    with_several = [TitledEval(each.title, each.figures) for each in rows if has_several_measures(each.figures)]
+    if with_several:
+        blocks.append(scorers_table(with_several, names_evals=len(rows) > 1))
     for standing in rows:
         for key in keys_shown(standing.slices, standing.figures, by):
             blocks.append(slice_table(key, standing.slices[key], standing.eval_name))
@@ -408,20 +448,22 @@ def _stale_blocks(stale: Sequence[Standing]) -> list[Block]:
 
 
 def _change_blocks(fresh: Sequence[Standing]) -> list[Block]:
-    """Compare each result with the previous Run's. Those in which no case changed are only named."""
-    rows, unchanged = [], []
+    """Compare each result with the previous Run's. Those in which nothing changed are only named."""
+    rows, unchanged, notes = [], [], []
     for standing in fresh:
         since = standing.figures["since_previous"]
         if not since:
             continue
-        if since["shared_cases"] and not since["fixed"] and not since["broken"]:
-            unchanged.append(standing.title)
+        has_changed = since["fixed"] or since["broken"] or since["moved"] or since["edited_cases"]
+        if since["shared_cases"] and not has_changed:
+            unchanged.append(f"{standing.title} ({fmt.plural(since['shared_cases'], 'case')} compared)")
         else:
-            rows.append(_change_row(standing.title, since))
+            rows.append(_change_row(standing, since))
+        notes += since_previous_note(standing.title, since)
 
     blocks: list[Block] = []
     if rows or unchanged:
-        blocks.append(Heading("Since the previous Run", "Paired on the cases that both measured."))
+        blocks.append(Heading("Since the previous Run", "Paired on the cases that both have."))
     if rows:
         columns = [
             Column("Eval"),
@@ -435,20 +477,22 @@ def _change_blocks(fresh: Sequence[Standing]) -> list[Block]:
         blocks.append(Table(columns, rows))
     if unchanged:
         blocks.append(Text(f"No case changed its result in {fmt.some(unchanged, 8)}."))
-    return blocks
+    return blocks + notes
 
 
-def _change_row(title: str, since: SincePrevious) -> list[Cell]:
-    """Return the row of an Eval whose cases changed, or that shares none with the previous Run."""
-    unit = HEADLINE_UNITS[since["measure"]]
+def _change_row(standing: Standing, since: SincePrevious) -> list[Cell]:
+    """Return the row of an Eval whose results changed, or that shares no case with the previous Run."""
+    is_rate = since["measure"] == "pass_rate"
+    unit = "percent" if is_rate else "score"
+    changed = [*since["changed"], *([fmt.plural(since["edited_cases"], "case")] if since["edited_cases"] else [])]
     return [
-        Cell(title),
-        Cell(fmt.in_unit(since["a_value"], unit)),
-        Cell(fmt.in_unit(since["b_value"], unit)),
+        Cell(standing.title, "mean of its scorers" if not is_rate and has_several_scorers(standing.figures) else ""),
+        Cell(fmt.in_unit(since["a_value"], unit), link=paths.run_link(since["a_run"])),
+        Cell(fmt.in_unit(since["b_value"], unit), link=paths.run_link(since["b_run"])),
         verdict_cell(since),
         Cell(f"{since['fixed']:,}" if since["shared_cases"] else fmt.UNKNOWN),
-        Cell(f"{since['broken']:,}" if since["shared_cases"] else fmt.UNKNOWN),
-        Cell(fmt.some(since["changed"], 4) or "nothing that is recorded"),
+        broken_cell(since) if since["shared_cases"] else Cell(fmt.UNKNOWN),
+        Cell(fmt.some(changed, 4) or "nothing that is recorded"),
     ]
 
 
