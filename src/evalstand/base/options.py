@@ -71,6 +71,15 @@ def thresholds(value: Any, label: str) -> Thresholds:
     return {str.__str__(name): float(limit) for name, limit in limits.items()}
 
 
+def gates(value: Any, label: str) -> tuple[str, ...]:
+    """Check one gate or a collection of them, and return each in its standard spelling."""
+    if not value:
+        return ()
+    from evalstand.base.gate_syntax import parse_gate
+
+    return tuple(str(parse_gate(each)) for each in texts(value, label))
+
+
 def prices(value: Any, label: str) -> Prices:
     """Check a mapping of prices by model."""
     if not isinstance(value, Mapping):

@@ -58,6 +58,9 @@ class UsagePayload(TypedDict, total=False):
     uncached_cost_usd: float
     scorer_cost_usd: float
     uncached_scorer_cost_usd: float
+    # Of the scorers' calls together with the task's that are marked as evaluation.
+    uncached_evaluation_cost_usd: float
+    uncached_evaluation_unpriced_calls: int
 
 
 class TraceNodePayload(TypedDict):
@@ -80,6 +83,7 @@ class TraceNodePayload(TypedDict):
     error: Any
     metadata: NotRequired[Any]
     kind: NotRequired[Literal["span", "call"]]
+    evaluation: NotRequired[bool]
     scorer: str | None
     cached: bool
     uncached_cost_usd: Any
@@ -289,7 +293,29 @@ def usage_of(nodes: list[Trace], calls: list[Trace], untraced_calls: int) -> Usa
     if of_scorers:
         usage["scorer_cost_usd"] = fsum([price for node, price in of_scorers if not node.cached])
         usage["uncached_scorer_cost_usd"] = fsum([price for _, price in of_scorers])
+    of_evaluation = [price for node, price in priced if node.scorer or node.evaluation]
+    if of_evaluation:
+        usage["uncached_evaluation_cost_usd"] = fsum(of_evaluation)
+    unpriced_evaluation = [node for node in unpriced if node.scorer or node.evaluation]
+    if unpriced_evaluation:
+        usage["uncached_evaluation_unpriced_calls"] = len(unpriced_evaluation)
     return usage
+
+
+class SplitCost(NamedTuple):
+    """What an Attempt is worth in dollars, with nothing reused. A part is None if a call in it has no price."""
+
+    system: float | None
+    evaluation: float | None
+
+
+def split_cost(usage: UsagePayload) -> SplitCost:
+    """Separate the cost of the system under test from that of testing it. The first release marked only scorers."""
+    evaluation = usage.get("uncached_evaluation_cost_usd", usage.get("uncached_scorer_cost_usd", 0.0))
+    evaluation_unpriced = usage.get("uncached_evaluation_unpriced_calls", 0)
+    system_unpriced = usage.get("uncached_unpriced_calls", 0) + usage.get("untraced_calls", 0) - evaluation_unpriced
+    system = max(0.0, usage.get("uncached_cost_usd", 0.0) - evaluation)
+    return SplitCost(None if system_unpriced else system, None if evaluation_unpriced else evaluation)
 
 
 def reuse_of(calls: list[Trace]) -> Reuse:

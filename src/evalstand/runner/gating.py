@@ -4,6 +4,7 @@ A case that never runs has no metadata in the Record, so only the runner can say
 """
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 from evalstand.authoring.declarations import Eval
@@ -12,11 +13,11 @@ from evalstand.base.errors import UsageError, choices
 from evalstand.base.gate_syntax import BUILT_IN_FIGURES, GateSlice, parse_gate
 from evalstand.base.options import Thresholds
 from evalstand.models import Case
-from evalstand.record.masking import Masker
 from evalstand.record.values import Packer, unpack
 from evalstand.results.json_data import slice_text, slice_values
 
 _PLAIN = (str, int, bool, type(None))
+_packer = cache(Packer)
 
 
 class GatedEval(NamedTuple):
@@ -89,4 +90,4 @@ def _values(case: Case, key: str) -> set[str]:
 
 
 def _as_recorded(value: Any) -> Any:
-    return unpack(Packer(Masker()).pack(value))
+    return unpack(_packer().pack(value))
