@@ -28,6 +28,7 @@ OURS = [
     "Page.section",
     "Page.aside",
     "Point.is_hollow",
+    "Point.apart",
     "Text.style",
 ]
 MADE_BY_US = ("Context", "Conversation", "Sandbox", "Scorer", "LLMError", "Sample", "Attempt", "Measure")

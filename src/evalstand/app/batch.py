@@ -84,7 +84,8 @@ def run(options: RunOptions, caller: Caller | None = None) -> BatchResult:
             plans = caller.plan(workspace)
             # Before any work is paid for, and without counting what it reads as the eval's sources.
             with workspace.observer.paused():
-                baselines = _baselines(options, [plan.experiment.name for plan in plans])
+                planned = {plan.experiment.name: [each.declared.name for each in plan.evals] for plan in plans}
+                baselines = _baselines(options, planned)
             if options.cluster:
                 from evalstand.cluster.executor import cluster_executor
 
@@ -125,7 +126,8 @@ def rescore(options: RunOptions, caller: Caller, catalog: Catalog, name: str, ex
     project = options.project
     with SlotReader(catalog) as reader:
         stored = named_attempts(reader, name, experiment)
-        baselines = _baselines(options, [stored[0].run.header.name])
+        header = stored[0].run.header
+        baselines = _baselines(options, {header.name: [each.name for each in header.evals]})
         with _working(caller, project, request_for(stored, project, options.request())) as (workspace, listener):
             finished = run_batch(workspace, plan_rescore(workspace, reader, stored, listener.notify), listener)
     return _conclude(options, caller, project.record, finished, baselines)
@@ -164,13 +166,13 @@ def _working(caller: Caller, project: Project, request: BatchRequest) -> Iterato
         yield workspace, listener
 
 
-def _baselines(options: RunOptions, experiments: list[str]) -> dict[str, Sample]:
-    """Return the recorded results that each Experiment is gated against."""
+def _baselines(options: RunOptions, planned: dict[str, list[str]]) -> dict[str, Sample]:
+    """Return the recorded results that each Experiment is gated against. `planned` has the Evals of each."""
     if options.baseline is None:
         return {}
     from evalstand.results.baselines import find_baselines
 
-    return find_baselines(options.project, options.baseline, experiments)
+    return find_baselines(options.project, options.baseline, planned)
 
 
 def _conclude(

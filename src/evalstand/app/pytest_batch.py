@@ -345,6 +345,9 @@ def _item_outcomes(record: Path, result: batch.BatchResult) -> dict[SlotName, It
                 if slot.attempt is None:
                     outcomes[name] = ItemOutcome("skipped", "The Run stopped before this case.")
                     continue
+                if slot.attempt.status == "skipped":
+                    outcomes[name] = ItemOutcome("skipped", "Every scorer skipped this case.")
+                    continue
                 attempt = read_result(reader, slot)
                 failure = failure_text(attempt)
                 outcomes[name] = ItemOutcome("failed" if failure else "passed", failure, visible(attempt["log"]))

@@ -80,6 +80,7 @@ class Eval:
     fixtures: Fixtures
     metrics: tuple[str, ...]
     threshold: options.Thresholds | None
+    gates: tuple[str, ...]
     inputs: tuple[str, ...]  # globs of files that the results depend on, besides those that are seen to be read
     env: tuple[str, ...]  # names of variables that the results depend on
     version: str | None
@@ -97,6 +98,7 @@ def evaluate(
     fixtures: Sequence[Any] | Mapping[str, Any] | Path = (),
     metrics: Sequence[str] = (),
     threshold: float | Mapping[str, float] | None = None,
+    gates: str | Sequence[str] = (),
     inputs: Sequence[str | Path] = (),
     env: Sequence[str] = (),
     version: str | int | None = None,
@@ -116,6 +118,7 @@ def evaluate(
         fixtures=fixtures_of(fixtures),
         metrics=_checked_metrics(metrics),
         threshold=None if threshold is None else options.thresholds(threshold, "threshold"),
+        gates=options.gates(gates, "Each of gates"),
         inputs=options.texts(inputs, "Each of inputs"),
         env=options.texts(env, "Each of env"),
         version=None if version is None else str(version),
@@ -201,6 +204,7 @@ class Experiment:
     setup: Any = None  # a context manager, or a function that gives one
     carry: bool = False
     threshold: options.Thresholds | None = None
+    gates: tuple[str, ...] = ()
     env: tuple[str, ...] = ()
     description: str | None = None
     version: str | None = None
@@ -221,6 +225,7 @@ def experiment(
     setup: _ContextManager | Callable[[], _ContextManager] | None = None,
     carry: bool = False,
     threshold: float | Mapping[str, float] | None = None,
+    gates: str | Sequence[str] = (),
     env: Sequence[str] = (),
     description: str | None = None,
     version: str | int | None = None,
@@ -248,6 +253,7 @@ def experiment(
         setup=setup,
         carry=options.switch(carry, "carry"),
         threshold=None if threshold is None else options.thresholds(threshold, "threshold"),
+        gates=options.gates(gates, "Each of gates"),
         env=options.texts(env, "Each of env"),
         description=None if description is None else str(description),
         version=None if version is None else str(version),

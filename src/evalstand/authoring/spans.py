@@ -38,7 +38,8 @@ other_parents: list[Callable[[], Trace | None]] = []
 class trace:
     """Record a span, as `with trace("name") as node:` or as a decorator. Outside an Attempt it records nothing.
 
-    Set `node.output`, or any other field, inside the block when it is not known at the start.
+    Set `node.output`, or any other field, inside the block when it is not known at the start. With
+    `evaluation=True`, what the block spends counts as the cost of testing the system, and not as the system's own.
     """
 
     # An open span is kept in `open_spans` and not here, since one decorator serves many calls at once.
@@ -53,6 +54,7 @@ class trace:
         input_tokens: int | None = None,
         output_tokens: int | None = None,
         cost_usd: float | None = None,
+        evaluation: bool = False,
     ) -> None:
         if callable(name):
             raise TypeError('trace needs a name: write @trace("name").')
@@ -64,6 +66,7 @@ class trace:
             "input_tokens": input_tokens,
             "output_tokens": output_tokens,
             "cost_usd": cost_usd,
+            "evaluation": bool(evaluation),
         }
 
     def __enter__(self) -> Trace:
@@ -142,7 +145,10 @@ def add_node(**fields: Any) -> Trace:
 
 def new_node(parent: Trace | None, **fields: Any) -> Trace:
     """Make a node with a new id. It is in no Attempt's trace yet."""
-    return Trace(id=os.urandom(8).hex(), parent_id=parent.id if parent else None, **fields)
+    node = Trace(id=os.urandom(8).hex(), parent_id=parent.id if parent else None, **fields)
+    if parent and parent.evaluation:
+        node.evaluation = True
+    return node
 
 
 def innermost(*others: Trace | None) -> Trace | None:

@@ -52,6 +52,8 @@ class UsagePayload(TypedDict, total=False):
     unpriced_calls: int
     uncached_unpriced_calls: int
     untraced_calls: int
+    offline_requests: int
+    uncached_latency_ms: float
     input_tokens: int
     output_tokens: int
     cost_usd: float  # the scorers' cost included

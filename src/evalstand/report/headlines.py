@@ -5,6 +5,7 @@ the mean of several is never shown as a result.
 """
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from math import ceil
 from typing import NamedTuple
 
@@ -87,6 +88,13 @@ def by_each_scorer(every: Iterable[SliceFigures]) -> list[ShownBy]:
 def shown_cell(figure: ShownFigure, unit: str) -> Cell:
     """Return a figure with its interval and its gaps."""
     return Cell(fmt.in_unit(figure["value"], unit), gaps_note(figure), interval=fmt.interval(figure["interval"], unit))
+
+
+def headline_cell(figures: EvalSummary) -> Cell:
+    """Return an Eval's result in one cell. If it is one scorer's among several, or of only some cases, it says so."""
+    shown = headlines_for([figures])[0]
+    cell = shown.cell(figures)
+    return replace(cell, note=fmt.joined(", ", shown.scorer or "", cell.note, partial_note(figures)))
 
 
 def gaps_note(figure: ShownFigure) -> str:

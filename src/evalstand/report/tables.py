@@ -57,7 +57,7 @@ def total_cost_text(figures: TotalCost) -> str:
     return _cost_text(figures["total_cost_usd"], figures["unpriced_call_count"], figures["damaged"])
 
 
-def _uncached_cost_text(figures: SliceFigures) -> str:
+def uncached_cost_text(figures: SliceFigures) -> str:
     """Format what would have been spent with nothing reused."""
     return _cost_text(figures["uncached_cost_usd"], figures["uncached_unpriced_call_count"], figures["damaged"])
 
@@ -351,5 +351,5 @@ def calls_phrase(figures: FullFigures) -> str:
     if figures["scorer_cost_usd"]:
         parts.append(f"{fmt.cost(figures['scorer_cost_usd'])} of the cost is the scorers'")
     if figures["uncached_cost_usd"] not in (None, figures["total_cost_usd"]):
-        parts.append(f"{_uncached_cost_text(figures)} with nothing reused")
+        parts.append(f"{uncached_cost_text(figures)} with nothing reused")
     return fmt.joined("; ", *parts)

@@ -64,7 +64,9 @@ def gate_sentence(check: GateCheck) -> str:
     missing = f", counting what was not measured as {worst}," if check["counts_missing"] else ""
     if check["is_threshold"]:
         outcome = "meets" if check["met"] else "is below"
-        return f"{_figure_name(check)} {fmt.beside(value, gate.limit)}{missing} {outcome} the threshold of {gate.limit:g}"
+        return (
+            f"{_figure_name(check)} {fmt.beside(value, gate.limit)}{missing} {outcome} the threshold of {gate.limit:g}"
+        )
     outcome = "meets" if check["met"] else "fails"
     return f"{gate.subject} {fmt.beside(value, gate.limit)}{missing} {outcome} the gate {gate}"
 

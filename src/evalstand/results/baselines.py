@@ -73,7 +73,7 @@ def _with_other_shards(eval_run: EvalRun, history: list[EvalRun]) -> list[EvalRu
 def _at_commit(
     reader: FactReader, project: Project, ref: str, planned: Mapping[str, Sequence[str]]
 ) -> dict[str, Sample]:
-    """Return each Eval's results at the nearest of `ref` and its ancestors that has any, or at an earlier and fuller one.
+    """Return each Eval's results at the nearest of `ref` and its ancestors that has any, or at a fuller one.
 
     A Run from a dirty work tree is passed over: it may be of the very change that is being gated. So is one that
     measured nothing, or an outage on the main branch would block every pull request.

@@ -14,7 +14,7 @@ from evalstand.results.facts import FactReader
 from evalstand.results.gates import GateOptions, Verdict, verdict_of
 from evalstand.results.missing import Use
 from evalstand.results.sample import Sample, run_sample
-from evalstand.results.summaries import run_summary
+from evalstand.results.summaries import gated_summary
 
 _FAILURES_SHOWN = 3
 
@@ -55,7 +55,7 @@ def judge_batch(
     for run in stored:
         sample = run_sample(reader, run)
         baseline = None if options.baseline is None else baselines.get(run.header.name)
-        summary = run_summary(reader, sample, baseline)
+        summary = gated_summary(reader, sample, baseline)
         if baseline:
             from evalstand.results.compare import compare
 

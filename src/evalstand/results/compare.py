@@ -29,7 +29,7 @@ from evalstand.results.documents import (
 from evalstand.results.facts import FactReader, Facts
 from evalstand.results.metrics import metric_differences
 from evalstand.results.missing import Use
-from evalstand.results.sample import EvalSample, Sample, run_sample
+from evalstand.results.sample import EvalSample, Sample, about_experiment, iso_time, run_sample
 from evalstand.results.statistics import (
     NO_CHANGE,
     CaseSums,
@@ -44,7 +44,6 @@ from evalstand.results.statistics import (
     rounded,
     sign_p,
 )
-from evalstand.results.summaries import about_experiment, iso_time
 
 _GENERATED_ID = re.compile(r"case_\d{4,}")
 

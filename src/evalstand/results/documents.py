@@ -219,7 +219,14 @@ class ThresholdCheck(TypedDict):
 
 # Why a gate was not applied, or why it failed whatever its value.
 GateRemark: TypeAlias = Literal[
-    "no_such_figure", "no_such_slice", "no_selected_case", "all_skipped", "no_baseline", "not_a_share", "unknown", "too_many_crashes"
+    "no_such_figure",
+    "no_such_slice",
+    "no_selected_case",
+    "all_skipped",
+    "no_baseline",
+    "not_a_share",
+    "unknown",
+    "too_many_crashes",
 ]
 
 

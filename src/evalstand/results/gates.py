@@ -172,7 +172,7 @@ def _eval_findings(run: RunSummary, name: str, options: GateOptions) -> Iterator
 
 
 def _replaces_default(check: GateCheck, figures: FullFigures) -> bool:
-    """Return whether a gate is on quality. One whose slice is empty here still is, or each shard would have its rule."""
+    """Return whether a gate is on quality. One whose slice is empty here still is, so that all shards agree."""
     return check["figure"] in (*QUALITY_FIGURES, *gate_names(figures)) and check["remark"] != "no_baseline"
 
 

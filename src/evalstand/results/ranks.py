@@ -12,6 +12,7 @@ from evalstand.results.documents import (
     PairedVerdict,
     RankedEval,
     RankedExperiment,
+    SampleSummary,
 )
 
 _MOST_FOR_EVERY_PAIR = 12  # 66 pairs; beyond that each is compared with the leaders only
@@ -111,6 +112,16 @@ def brief_comparison(comparison: Comparison, key: str, eval_name: str) -> BriefC
         "edited_cases": len(whole["edited"]),
         "comparison": key,
     }
+
+
+def corrected_verdicts(current: SampleSummary) -> dict[str, dict[str, BriefComparison]]:
+    """Return the comparisons whose verdict the correction has changed: by their key, and then by Eval."""
+    corrected: dict[str, dict[str, BriefComparison]] = {}
+    for pair in current["comparisons"]:
+        for eval_name, brief in pair["by_eval"].items():
+            if brief["adjusted_verdict"] != brief["verdict"]:
+                corrected.setdefault(brief["comparison"], {})[eval_name] = brief
+    return corrected
 
 
 def reversed_comparison(brief: BriefComparison) -> BriefComparison:

@@ -7,6 +7,7 @@ baselines, exports and custom reports all start from it.
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
@@ -14,15 +15,16 @@ from typing import NamedTuple
 from evalstand.base.errors import UsageError, choices
 from evalstand.base.project import Project
 from evalstand.record.names import UnknownRun
-from evalstand.record.schema import Locator
+from evalstand.record.schema import Header, Locator
 from evalstand.record.stored import StoredRun
 from evalstand.results.coverage import coverage_of, fullest
 from evalstand.results.current import EvalRun, MatchingRuns, current_runs, evals_of
-from evalstand.results.documents import FullFigures, SlotStatus
+from evalstand.results.documents import AboutExperiment, FullFigures, SlotStatus
 from evalstand.results.facts import FactReader, Facts
 from evalstand.results.figures import Tally, lacks_slice_values
 from evalstand.results.filling import WantedSlots, fill_slots
 from evalstand.results.history import latest_change, series_in
+from evalstand.results.json_data import jsonable
 
 
 class CaseCounts(NamedTuple):
@@ -107,6 +109,20 @@ class Sample:
             [only] = self.evals.values()
             return only.tally.figures
         return Tally(Facts.joined(each.facts for each in self.evals.values())).figures
+
+
+def iso_time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds")
+
+
+def about_experiment(header: Header) -> AboutExperiment:
+    return {
+        "name": header.name,
+        "description": header.description,
+        "model": header.model,
+        "params": jsonable(header.params),
+        "imported_from": header.imported_from,
+    }
 
 
 def run_sample(reader: FactReader, run: StoredRun) -> Sample:

@@ -31,22 +31,7 @@ from evalstand.results.documents import (
 from evalstand.results.facts import FactReader, Facts
 from evalstand.results.figures import distributions, slice_figures, with_other_calls
 from evalstand.results.gate_checks import gate_checks, threshold_checks
-from evalstand.results.json_data import jsonable
-from evalstand.results.sample import EvalSample, Sample, current_sample, main_run, run_sample
-
-
-def iso_time(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds")
-
-
-def about_experiment(header: Header) -> AboutExperiment:
-    return {
-        "name": header.name,
-        "description": header.description,
-        "model": header.model,
-        "params": jsonable(header.params),
-        "imported_from": header.imported_from,
-    }
+from evalstand.results.sample import EvalSample, Sample, about_experiment, current_sample, iso_time, main_run, run_sample
 
 
 def _eval_summary(sample: EvalSample) -> EvalSummary:
@@ -69,7 +54,7 @@ def run_details(reader: FactReader, run: StoredRun, causes: ErrorCauses) -> RunD
     """Return a sealed Run's own document. `causes` has been given all its results."""
     sample = run_sample(reader, run)
     return {
-        **run_summary(reader, sample),
+        **gated_summary(reader, sample, baseline=None),
         "slices": {name: slice_figures(each.tally) for name, each in sample.evals.items()},
         "distributions": {name: distributions(each.facts) for name, each in sample.evals.items()},
         "error_causes": causes.commonest(),
@@ -77,13 +62,20 @@ def run_details(reader: FactReader, run: StoredRun, causes: ErrorCauses) -> RunD
     }
 
 
-def run_summary(reader: FactReader, sample: Sample, baseline: Sample | None = None) -> RunSummary:
+def run_summary(reader: FactReader, run: StoredRun) -> RunSummary:
+    """Return a sealed Run's summary."""
+    return gated_summary(reader, run_sample(reader, run), baseline=None)
+
+
+def gated_summary(reader: FactReader, sample: Sample, baseline: Sample | None) -> RunSummary:
     """Return the summary of a sealed Run's Sample. The gates on a change need the `baseline`."""
     [run] = sample.runs
     header, seal, is_comparable = run.header, run.seal, reader.catalog.is_published(run)
     assert seal
     earlier = baseline.evals if baseline else {}
-    gates = [check for name, each in sample.evals.items() for check in gate_checks(reader.slots, each, earlier.get(name))]
+    gates = [
+        check for name, each in sample.evals.items() for check in gate_checks(reader.slots, each, earlier.get(name))
+    ]
     return {
         "id": header.id,
         "batch_id": header.batch_id,
@@ -233,7 +225,8 @@ def run_as_experiment(run: RunDetails) -> CurrentExperiment:
     """Return a Run that `--run` names as an Experiment of the Sample: whole, with its own denominator."""
     freshness = _freshness([], [run["id"]])
     by_eval: dict[str, CurrentEval] = {
-        name: {**summary, **freshness, "main_run": run["id"], "superseded": []} for name, summary in run["by_eval"].items()
+        name: {**summary, **freshness, "main_run": run["id"], "superseded": []}
+        for name, summary in run["by_eval"].items()
     }
     # It keeps the Run's other fields too, which the type does not list.
     return {**run, **freshness, "by_eval": by_eval}  # type: ignore[typeddict-item]

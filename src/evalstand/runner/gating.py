@@ -1,6 +1,6 @@
 """The runner's part in gates: refuse a mistyped one before any work is paid for, and record which cases a slice has.
 
-A case that never runs has no metadata in the Record, so only the runner can say that a gate on its slice should miss it.
+A case that never runs has no metadata in the Record, so only the runner knows which slices miss it.
 """
 
 from collections.abc import Iterable, Sequence
@@ -42,7 +42,9 @@ def require_known_names(evals: Sequence[GatedEval]) -> None:
     for each in evals:
         for name in each.threshold or ():
             if name and not is_known(name):  # the empty name is the mean score
-                raise UsageError(f"A threshold names {name!r}, but no scorer or metric does. {choices(name, known, 'names')}")
+                raise UsageError(
+                    f"A threshold names {name!r}, but no scorer or metric does. {choices(name, known, 'names')}"
+                )
         for gate in map(parse_gate, each.gates):
             if gate.figure not in BUILT_IN_FIGURES and not is_known(gate.figure):
                 hint = choices(gate.figure, [*known, *BUILT_IN_FIGURES], "names")

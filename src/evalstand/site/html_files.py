@@ -14,7 +14,7 @@ from evalstand.report.pages.overview import about_page, overview_page
 from evalstand.report.pages.run import run_page
 from evalstand.report.rows import csv_cell
 from evalstand.report.side_by_side import CaseGrid, comparison_grid, grid_data, sample_grid, sides_block
-from evalstand.results.documents import PageEntry
+from evalstand.results.documents import BriefComparison, PageEntry
 from evalstand.site.builder import Files, SiteFile, content_named
 from evalstand.site.json_files import JsonFiles, Predecessors, SampleSource
 from evalstand.site.reading import Site
@@ -63,13 +63,13 @@ class HtmlFiles:
         since = {name: self._json.since_previous(predecessors, run_id, name) for name in run["by_eval"]}
         return self._rendered(run_page(run, replace(cases, csv=download), since=since))
 
-    def comparison(self, key: str) -> Files:
+    def comparison(self, key: str, corrected: Mapping[str, BriefComparison]) -> Files:
         comparison = self._json.read_comparison(key)
         grid = comparison_grid(comparison, compare.column_titles(comparison))
         script = self._grid_script(grid, paths.comparison_link(key))
         if grid.lines:
             yield script
-        yield from self._rendered(compare.compare_site_page(comparison, key, self._grid_block(grid, script)))
+        yield from self._rendered(compare.compare_site_page(comparison, key, self._grid_block(grid, script), corrected))
 
     def side_by_side(self, eval_name: str, sources: Mapping[str, SampleSource]) -> Files:
         """Make the page of one Eval's cases under several Experiments. `sources` is by the Experiment's label."""

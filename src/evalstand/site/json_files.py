@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
+from math import comb
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from evalstand.base.project import Project
 from evalstand.record.reader import Slot
@@ -14,7 +15,7 @@ from evalstand.report.blocks import Page, to_data
 from evalstand.report.pages.compare import what_changed
 from evalstand.results import summaries
 from evalstand.results.attempts import ErrorCauses, result_of, shards_of
-from evalstand.results.compare import compare
+from evalstand.results.compare import compare, correct_for_number
 from evalstand.results.current import MatchingRuns
 from evalstand.results.documents import (
     AttemptResult,
@@ -23,6 +24,7 @@ from evalstand.results.documents import (
     Comparison,
     PageEntry,
     PageList,
+    RankedEval,
     RankedExperiment,
     RunFile,
     RunSummary,
@@ -42,8 +44,16 @@ from evalstand.site.reading import Site
 if TYPE_CHECKING:
     from evalstand.site.own_pages import ReportPages
 
-# The key of each Run's comparison with the Run before it, by the Run's id and then by Eval.
-Predecessors: TypeAlias = dict[str, dict[str, str]]
+
+class Predecessor(NamedTuple):
+    """The previous Run of one Eval of a Run."""
+
+    key: str  # of their comparison
+    run_id: str
+    series: list[str]  # all the Runs of that Eval and Experiment, newest first
+
+
+Predecessors: TypeAlias = dict[str, dict[str, Predecessor]]  # by the Run's id, and then by Eval
 
 _IN_A_CUSTOM_ATTEMPT = ("case", "output", "error", "scores", "usage")  # the Attachments that a report file is given
 
@@ -121,11 +131,15 @@ class JsonFiles:
         """Make `current.json`, after filling in what the comparisons say of each Experiment."""
         for experiment in experiments:
             for eval_name, figures in experiment["by_eval"].items():
-                figures["since_previous"] = self.since_previous(predecessors, figures["runs"][0], eval_name)
+                since = figures["since_previous"] = self.since_previous(predecessors, figures["main_run"], eval_name)
+                if since and kind != "named":
+                    _add_later_runs(since, predecessors[since["b_run"]][eval_name].series, figures)
         pairs: dict[LabelPair, ComparedPair] = {
             pair: {"a": pair.a, "b": pair.b, "by_eval": self._briefs(key)} for pair, key in pair_keys.items()
         }
         for eval_name, (leader, *others) in standings(experiments).items():
+            briefs = [pair["by_eval"][eval_name] for pair in pairs.values() if eval_name in pair["by_eval"]]
+            correct_for_number(briefs, tests=max(comb(len(others) + 1, 2), len(briefs)))
             for other in others:
                 pair = LabelPair(leader["label"], other["label"])
                 other["by_eval"][eval_name]["against_leader"] = _brief_of_pair(pairs, pair, eval_name)
@@ -142,12 +156,19 @@ class JsonFiles:
         return {eval_name: brief_comparison(comparison, key, eval_name) for eval_name in comparison["by_eval"]}
 
     def since_previous(self, predecessors: Predecessors, run_id: str, eval_name: str) -> SincePrevious | None:
-        """Return what changed in one Eval of a Run since the Run before it, or None if it is the first."""
-        key = predecessors.get(run_id, {}).get(eval_name)
-        if key is None:
+        """Return what changed in one Eval of a Run since its previous Run, or None if it is the first."""
+        previous = predecessors.get(run_id, {}).get(eval_name)
+        if previous is None:
             return None
-        comparison = self.read_comparison(key)
-        return {**brief_comparison(comparison, key, eval_name), "changed": what_changed(comparison)}
+        comparison, series = self.read_comparison(previous.key), previous.series
+        return {
+            **brief_comparison(comparison, previous.key, eval_name),
+            "changed": what_changed(comparison),
+            "a_run": previous.run_id,
+            "b_run": run_id,
+            "partial_runs": series[series.index(run_id) + 1 : series.index(previous.run_id)],
+            "undone_runs": [],
+        }
 
     def notes(self, list_path: str, project: Project, files: list[str]) -> Files:
         from evalstand.site.own_pages import note_pages
@@ -186,6 +207,13 @@ class JsonFiles:
 
     def page_list(self, pages: list[PageEntry]) -> Files:
         yield _json_file(paths.PAGES, {"pages": pages})
+
+
+def _add_later_runs(since: SincePrevious, series: list[str], figures: RankedEval) -> None:
+    """List the Runs that are newer than the one that stands for the current results, by why they do not."""
+    later, matching = series[: series.index(since["b_run"])], {*figures["runs"], *figures["superseded"]}
+    since["partial_runs"][:0] = [run_id for run_id in later if run_id in matching]
+    since["undone_runs"] = [run_id for run_id in later if run_id not in matching]
 
 
 def _brief_of_pair(pairs: Mapping[LabelPair, ComparedPair], pair: LabelPair, eval_name: str) -> BriefComparison:

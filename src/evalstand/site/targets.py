@@ -26,13 +26,14 @@ from evalstand.report.blocks import ShardScripts
 from evalstand.results.current import CurrentRuns, MatchingRuns
 from evalstand.results.documents import CurrentExperiment, PageEntry, RankedExperiment, RunDetails, narrowed
 from evalstand.results.facts import FactReader
+from evalstand.results.history import series_in, with_predecessors
 from evalstand.results.json_data import json_bytes
-from evalstand.results.ranks import LabelPair, pairs_to_compare, ranked, standings
+from evalstand.results.ranks import LabelPair, corrected_verdicts, pairs_to_compare, ranked, standings
 from evalstand.results.sample import current_sample, run_sample
 from evalstand.results.summaries import run_as_experiment
 from evalstand.site import rendering
 from evalstand.site.builder import Builder, Digests, Files
-from evalstand.site.json_files import JsonFiles, Predecessors, SampleSource
+from evalstand.site.json_files import JsonFiles, Predecessor, Predecessors, SampleSource
 from evalstand.site.reading import Site
 
 _NOTES_LIST, _REPORT_LIST = "api/pages/notes.json", "api/pages/report.json"
@@ -170,12 +171,16 @@ def sample_stage(graph: Graph, current: CurrentRuns | None) -> SampleStage:
         pairs = [LabelPair(pair.b, pair.a) for pair in pairs]
     pair_keys = {pair: _comparison(graph, stage, stage.sources[pair.a], stage.sources[pair.b]) for pair in pairs}
 
-    run_ids = [run_id for experiment in stage.experiments for run_id in experiment["runs"]]
-    earlier_keys = [key for run_id in run_ids for key in stage.predecessors.get(run_id, {}).values()]
+    main_runs = [(figures["main_run"], name) for each in stage.experiments for name, figures in each["by_eval"].items()]
+    earlier = [
+        stage.predecessors[run_id][name] for run_id, name in main_runs if name in stage.predecessors.get(run_id, ())
+    ]
+    earlier_keys = [each.key for each in earlier]
     kind = current.kind if current else "named"
     inputs = {
         "its Experiments": graph.of_files(each.path for each in built),
         "their comparisons": graph.of_files(map(paths.comparison_json, [*pair_keys.values(), *earlier_keys])),
+        "their histories": _joined(run_id for each in earlier for run_id in each.series),
         "the warnings": digest(json_bytes({"sample": kind, "warnings": warnings})),
     }
     make = partial(graph.json.current, kind, warnings, stage.experiments, pair_keys, stage.predecessors)
@@ -184,22 +189,13 @@ def sample_stage(graph: Graph, current: CurrentRuns | None) -> SampleStage:
 
 
 def _compare_with_predecessors(graph: Graph, stage: SampleStage) -> None:
-    """Compare each Eval of each Run with the newest earlier Run of the same Experiment and shard that has it."""
-    is_published = graph.reader.catalog.is_published
-    oldest_first = [run for run in reversed(graph.runs) if is_published(run) and _has_any_result(run)]
-    newest: dict[tuple[str, str | None, str], StoredRun] = {}
-    for run in sorted(oldest_first, key=lambda run: run.header.name):  # so that each is read once, for two pairs
-        for header in run.header.evals:
-            series = (run.header.name, run.header.shard, header.name)
-            if series in newest:
-                key = _comparison(graph, stage, _run_source(graph, newest[series]), _run_source(graph, run))
-                stage.predecessors.setdefault(run.id, {})[header.name] = key
-            newest[series] = run
-
-
-def _has_any_result(run: StoredRun) -> bool:
-    unfilled = sum(stop - start for start, stop in run.seal.unfilled) if run.seal else 0
-    return unfilled != sum(header.expected for header in run.header.evals)
+    """Compare each Eval of each Run with its previous Run."""
+    by_series = series_in(filter(graph.reader.catalog.is_published, graph.runs))
+    for series in by_series.values():
+        ids = [each.run.id for each in series]
+        for earlier, later in with_predecessors(series):
+            key = _comparison(graph, stage, _run_source(graph, earlier.run), _run_source(graph, later.run))
+            stage.predecessors.setdefault(later.run.id, {})[later.eval.name] = Predecessor(key, earlier.run.id, ids)
 
 
 def _comparison(graph: Graph, stage: SampleStage, a: SampleSource, b: SampleSource) -> str:
@@ -332,12 +328,15 @@ def html_stage(graph: Graph, runs: RunsStage, sample: SampleStage, custom: Custo
             details, rows = graph.target(f"html: {run.id} cases {number}", of_templates | inputs, make)
             html.scripts[run.id].append(ShardScripts(rows=rows, details=details, json=shard, start=start))
 
+    corrected = corrected_verdicts(graph.site.current()) if len(sample.experiments) > 2 else {}
     for key, run_ids in sample.comparisons.items():
         inputs = {"its data": graph.of_files([paths.comparison_json(key)]), "its cases": of_scripts(run_ids)}
-        page(f"compare {key}", inputs, partial(html.comparison, key))
+        if key in corrected:
+            inputs["the other pairs"] = digest(json_bytes(corrected[key]))
+        page(f"compare {key}", inputs, partial(html.comparison, key, corrected.get(key, {})))
 
     for run in graph.runs:
-        earlier_keys = sample.predecessors.get(run.id, {}).values()
+        earlier_keys = [each.key for each in sample.predecessors.get(run.id, {}).values()]
         inputs = {
             "its data": graph.of_file(paths.run_json(run.id)),
             "its cases": of_scripts([run.id]),

@@ -32,7 +32,9 @@ def batch_blocks(runs: Sequence[RunSummary]) -> list[Block]:
     if with_several:
         blocks.append(scorers_table(with_several, names_evals=len(evals) > 1))
 
-    notes = [f"{titled.title}: {crash_phrase(titled.figures)}." for titled in evals if titled.figures["counts"]["error"]]
+    notes = [
+        f"{titled.title}: {crash_phrase(titled.figures)}." for titled in evals if titled.figures["counts"]["error"]
+    ]
     notes += [f"{titled.title}: {_repeats_phrase(titled.figures)}." for titled in evals if titled.figures["repeats"]]
     carried = sum(run["carried"] for run in runs)
     if carried:

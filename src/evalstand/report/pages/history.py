@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from evalstand.report import formatting as fmt
 from evalstand.report import paths
 from evalstand.report.blocks import Block, Cell, Chart, Column, Heading, Page, Pictures, Point, Series, Table, Text
-from evalstand.report.headlines import ShownBy, gaps_note, headlines_for, partial_note, recorded_cases
+from evalstand.report.headlines import ShownBy, gaps_note, headline_cell, headlines_for, partial_note, recorded_cases
 from evalstand.report.tables import NO_RUNS, FilledColumn, eval_columns, table_of
 from evalstand.results.documents import RunSummary
 
@@ -65,9 +65,8 @@ def _run_link(run: RunSummary) -> Cell:
     """Return a Run's entry in the list. Each Eval has its own line, since the Run's total would hide one."""
     lines = [f"{fmt.moment(run['started_at'])} · {_version(run)}"]
     for eval_name, figures in list(run["by_eval"].items())[:_EVALS_IN_LINK]:
-        shown = headlines_for([figures])[0]
-        cell = shown.cell(figures)
-        result = fmt.joined(", ", fmt.joined(" ", shown.scorer or "", cell.text), cell.note, partial_note(figures))
+        cell = headline_cell(figures)
+        result = fmt.joined(", ", cell.text, cell.note)
         lines.append(result if eval_name == run["name"] else f"{eval_name}: {result}")
     if len(run["by_eval"]) > _EVALS_IN_LINK:
         lines.append(f"and {len(run['by_eval']) - _EVALS_IN_LINK:,} more")
@@ -87,7 +86,9 @@ def _trend_chart(eval_name: str, runs: list[RunSummary]) -> Chart:
     """Draw an Eval's headline figure over some Runs, which are oldest first."""
     headlines = headlines_for(run["by_eval"][eval_name] for run in runs)
     most_cases = max(recorded_cases(run["by_eval"][eval_name]) for run in runs)
-    series = [Series(shown.title, [_trend_point(run, eval_name, shown, most_cases) for run in runs]) for shown in headlines]
+    series = [
+        Series(shown.title, [_trend_point(run, eval_name, shown, most_cases) for run in runs]) for shown in headlines
+    ]
     return Chart(
         title=fmt.title(runs[0]["name"], eval_name) + _shard_note(runs[0]),
         series=series,

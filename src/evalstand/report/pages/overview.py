@@ -69,12 +69,13 @@ _SAMPLE_FACTS: dict[SampleKind, str] = {
     "named": "The Runs that were named, each whole",
 }
 _TERMS = {
-    "Pass rate": "The share of the cases that pass. A crash counts as a fail. Where some were not measured, it says how "
-    "many were.",
+    "Pass rate": "The share of the cases that pass. A crash counts as a fail. Where some were not measured, "
+    "it says how many were.",
     "95% interval": "The range that a rate or a mean would probably settle in, with more cases of the same kind.",
     "Rank": "It counts what is missing as 0, so that failing to answer hard cases cannot win.",
     "Verdict": "Paired on the cases that both sides have. It is “better” or “worse” when p is under 0.05, and "
-    "otherwise “inconclusive”, which does not mean that the two are equal. Among many, p is corrected for their number.",
+    "otherwise “inconclusive”, which does not mean that the two are equal. "
+    "Among many, p is corrected for their number.",
     "Cost per case": "What the system itself spends on one case, with nothing cached. Judges and other calls that only "
     "evaluate it are counted apart.",
     "-": "Unknown, and never zero.",
@@ -257,7 +258,9 @@ def _leader_sentence(contest: Contest) -> str:
     else:
         lead = f"It shares no measured case with {second}, so its lead is untested."
     basis = " on the mean of its scorers" if len(contest.headlines) > 1 else ""
-    return f"{leader} ranks first of {len(contest.ranked)}{basis}. {result_sentence('It', contest.leader.figures)} {lead}"
+    return (
+        f"{leader} ranks first of {len(contest.ranked)}{basis}. {result_sentence('It', contest.leader.figures)} {lead}"
+    )
 
 
 def _wins_sentence(contests: Sequence[Contest], *, has_others: bool) -> str:

@@ -10,12 +10,10 @@ from evalstand.report import paths
 from evalstand.report.blocks import Cell, Column, Notice, Page, Table, Text
 from evalstand.report.cases import ROW_TEXT, column_titles, text_of
 from evalstand.report.pages.compare import compare_page
+from evalstand.report.headlines import headline_cell, result_sentence
 from evalstand.report.pages.overview import Standing, contests_in, overview_page, standings_in
 from evalstand.report.pages.run import run_page
 from evalstand.report.tables import (
-    headline_cell,
-    headline_for,
-    result_phrase,
     total_cost_text,
     uncached_cost_text,
     verdict_cell,
@@ -93,9 +91,10 @@ class Browser:
         site = self._site()
         run: RunFile = site.summary(run_id)
         evals = list(run["by_eval"].values())
-        result = result_phrase(evals[0]) if len(evals) == 1 else f"has {len(evals)} Evals"
         cancelled = "" if run["is_comparable"] else ", cancelled"
-        view = self._cases_view(site, f"{run['name']} ({run_id}{cancelled}) {result}.", run, total_cost_text(run))
+        title = f"{run['name']} ({run_id}{cancelled})"
+        lead = result_sentence(title, evals[0]) if len(evals) == 1 else f"{title} has {len(evals)} Evals."
+        view = self._cases_view(site, lead, run, total_cost_text(run))
         view.reset(column_titles(run), shows_eval=len(evals) > 1)
         view.actions["s"] = lambda entry: self._shell.views.append(page_view(run_page(run, None)))
         self._shell.step_through(_load_rows(view, site, [(run_id, 0, run["expected"])]))
@@ -116,12 +115,12 @@ class Browser:
     def _eval_cases(self, site: Site, standing: Standing) -> CasesView:
         """Return the view of one Experiment's cases of one Eval, which may come from several Runs."""
         figures, stretches = standing.figures, _stretches_of(site, standing)
-        lead = f"{standing.title} {result_phrase(figures)}."
+        lead = result_sentence(standing.title, figures)
         if figures["stale"]:
             lead += f" It is stale, since {fmt.some(figures['stale_because'], 3)} changed."
 
         def newest_run_figures() -> View:
-            return page_view(run_page(site.summary(figures["runs"][0]), None))
+            return page_view(run_page(site.summary(standing.main_run), None))
 
         view = self._cases_view(site, lead, figures, uncached_cost_text(figures))
         view.reset(figures["columns"], shows_eval=False)
@@ -253,16 +252,12 @@ class _HomeList:
         elif standing.eval_name in self._contested:
             rank, against = str(figures["rank"]), _against_leader(figures)
         counts = fmt.counts_text(figures["counts"])
-        return [standing.eval_name, rank, standing.label, _result_cell(figures), against, counts]
+        return [standing.eval_name, rank, standing.label, headline_cell(figures), against, counts]
 
 
 def _against_leader(figures: RankedEval) -> str:
     is_leader = figures["rank"] == 1 and not figures["against_leader"]  # one that is level with it also ranks first
     return "leader" if is_leader else verdict_cell(figures["against_leader"]).text
-
-
-def _result_cell(figures: EvalSummary) -> Cell:
-    return headline_cell(figures, headline_for([figures]))
 
 
 @dataclass(frozen=True)
@@ -278,7 +273,7 @@ class _PastEval:
         return [
             run["id"],
             fmt.title(run["name"], self.eval_name),
-            _result_cell(figures),
+            headline_cell(figures),
             fmt.short_moment(run["started_at"]),
             fmt.commit(run["git_sha"], run["git_dirty"]),
             fmt.counts_text(figures["counts"]),

@@ -2,8 +2,9 @@
 
 from evalstand.report import formatting as fmt
 from evalstand.report.cycle import Cycle
+from evalstand.report.headlines import result_sentence
 from evalstand.report.pages.batch import batch_blocks
-from evalstand.report.tables import result_phrase, total_cost_text
+from evalstand.report.tables import total_cost_text
 from evalstand.results.documents import AttemptResult
 from evalstand.terminal.interactive.browsing import Browser
 from evalstand.terminal.interactive.cases import CaseEntry, CasesView, OpenedCase
@@ -100,7 +101,7 @@ class LiveTable:
             eval_name = cycle.run.header.evals[0].name
             lead = fmt.title(cycle.run.header.name, eval_name)
             if cycle.summary:
-                lead += f" {result_phrase(cycle.summary['by_eval'][eval_name])}."
+                lead = result_sentence(lead, cycle.summary["by_eval"][eval_name])
             head, notes = wrapped(lead, screen, style="bold"), cycle.notes()
         if self._problem:
             notes = lines(self._problem)
