@@ -238,7 +238,7 @@ def class_blocks(figures: FullFigures, eval_name: str | None) -> list[Block]:
 
 def repeat_blocks(figures: FullFigures, eval_name: str | None) -> list[Block]:
     """Return pass@k, pass^k and the flaky cases, if the Eval repeats its cases."""
-    if not figures["repeats"]:
+    if not figures["repeats_with_crashes"]:
         return []
     columns = [Column(title, "number") for title in ("Tries (k)", "pass@k: any passes", "pass^k: all pass", "Cases")]
     rows = [
@@ -248,7 +248,7 @@ def repeat_blocks(figures: FullFigures, eval_name: str | None) -> list[Block]:
             _number_cell(tries["pass_hat_k"], tries["pass_hat_k_interval"], "percent"),
             Cell(f"{tries['cases']:,}"),
         ]
-        for tries in figures["repeats"]
+        for tries in figures["repeats_with_crashes"]
     ]
     return [Table(columns, rows, folded=title_for("Repeats", eval_name)), Text(_flaky_sentence(figures), "note")]
 

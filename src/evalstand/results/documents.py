@@ -155,6 +155,7 @@ class FullFigures(SliceFigures):
     metrics: dict[str, MetricFigures]
     by_class: dict[str, ClassFigures]
     repeats: list[RepeatFigures]
+    repeats_with_crashes: list[RepeatFigures]  # what views show
     flaky_count: int
     flaky_cases: list[str | None]
     input_tokens: int | None

@@ -224,6 +224,9 @@ class Tally:
         shown_rate = _shown(self.passes)
         if self.has_only_values:
             shown_rate |= {"value": None, "interval": None, "measured": 0}
+        repeats = repeats_with_crashes = repeat_figures(passes, facts.case_ids)
+        if counts["error"] and self.has_verdicts:
+            repeats_with_crashes = repeat_figures(self.passes.mean(Use.HEADLINE), facts.case_ids)
         by_scorer = {name: self._scorer_figures(name) for name in self.scorers}
         metrics, by_class = self._metric_figures(expected)
         damaged = self._damaged()
@@ -252,7 +255,8 @@ class Tally:
             "by_scorer": by_scorer,
             "metrics": metrics,
             "by_class": by_class,
-            **repeat_figures(self.passes.mean(Use.HEADLINE) if self.has_verdicts else passes, facts.case_ids),
+            **repeats,
+            "repeats_with_crashes": repeats_with_crashes["repeats"],
             "latency_ms": _latency_figures(facts),
             **cost_figures(facts, is_whole="usage" not in damaged and not counts["core_invalid"]),
             "cost_per_case_usd": self._cost_per_case(usage.system_cost_usd),
@@ -303,7 +307,7 @@ class Tally:
                     "expected": expected,
                 },
             }
-        return metrics, shown["by_class"]
+        return metrics, completed["by_class"]
 
     def _damaged(self) -> dict[str, int]:
         """Count the unreadable Attachments, of those that these figures depend on."""

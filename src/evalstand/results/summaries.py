@@ -1,16 +1,14 @@
 """A Sample's figures as the JSON documents that every view reads: of a Run, a Batch, the history and an Experiment."""
 
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 from evalstand.base.version import __version__
-from evalstand.record.schema import FORMAT, Header
+from evalstand.record.schema import FORMAT
 from evalstand.record.stored import StoredRun
 from evalstand.results.attempts import ErrorCauses
 from evalstand.results.current import MatchingRuns
 from evalstand.results.documents import (
-    AboutExperiment,
     BatchSummary,
     CurrentEval,
     CurrentExperiment,
@@ -31,7 +29,15 @@ from evalstand.results.documents import (
 from evalstand.results.facts import FactReader, Facts
 from evalstand.results.figures import distributions, slice_figures, with_other_calls
 from evalstand.results.gate_checks import gate_checks, threshold_checks
-from evalstand.results.sample import EvalSample, Sample, about_experiment, current_sample, iso_time, main_run, run_sample
+from evalstand.results.sample import (
+    EvalSample,
+    Sample,
+    about_experiment,
+    current_sample,
+    iso_time,
+    main_run,
+    run_sample,
+)
 
 
 def _eval_summary(sample: EvalSample) -> EvalSummary:

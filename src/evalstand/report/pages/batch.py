@@ -35,7 +35,11 @@ def batch_blocks(runs: Sequence[RunSummary]) -> list[Block]:
     notes = [
         f"{titled.title}: {crash_phrase(titled.figures)}." for titled in evals if titled.figures["counts"]["error"]
     ]
-    notes += [f"{titled.title}: {_repeats_phrase(titled.figures)}." for titled in evals if titled.figures["repeats"]]
+    notes += [
+        f"{titled.title}: {_repeats_phrase(titled.figures)}."
+        for titled in evals
+        if titled.figures["repeats_with_crashes"]
+    ]
     carried = sum(run["carried"] for run in runs)
     if carried:
         executed = sum(run["result_count"] for run in runs) - carried
@@ -58,7 +62,7 @@ def _selected_note(figures: EvalSummary) -> str:
 
 
 def _repeats_phrase(figures: FullFigures) -> str:
-    most = figures["repeats"][-1]
+    most = figures["repeats_with_crashes"][-1]
     chances = f"pass@{most['k']} {fmt.percent(most['pass_at_k'])}, pass^{most['k']} {fmt.percent(most['pass_hat_k'])}"
     return f"{chances}, {fmt.plural(figures['flaky_count'], 'flaky case')}"
 

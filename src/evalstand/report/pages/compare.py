@@ -226,9 +226,13 @@ def _of_whole_sides(sides: Sequence[SideFigures]) -> dict[str, list[str]]:
     if any(side["crashed"] for side in sides):
         rows["Crashed"] = [f"{side['crashed']:,} of {side['expected']:,}" for side in sides]
     rows["Median latency"] = [fmt.duration(side["latency_ms"]["p50"]) for side in sides]
-    rows["Cost per case"] = [fmt.cost(side["cost_per_case_usd"]) for side in sides]
+    if any(side["cost_per_case_usd"] is not None for side in sides):
+        rows["Cost per case"] = [fmt.cost(side["cost_per_case_usd"]) for side in sides]
     if any(side["evaluation_cost_per_case_usd"] for side in sides):
         rows["Evaluation per case"] = [fmt.cost(side["evaluation_cost_per_case_usd"]) for side in sides]
+    rows["Cost, uncached"] = [
+        fmt.cost(side["uncached_cost_usd"], side["uncached_unpriced_call_count"]) for side in sides
+    ]
     return rows
 
 

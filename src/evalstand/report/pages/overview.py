@@ -374,7 +374,7 @@ def _left_out_note(rows: Sequence[Standing]) -> list[Block]:
             counts.append(f"{left_out:,} in {standing.title}")
     if not counts:
         return []
-    return [Text(f"A rate leaves out what passed or failed while a scorer broke: {fmt.some(counts, 6)}.", "note")]
+    return [Text(f"A rate leaves out what failed or passed while a scorer broke: {fmt.some(counts, 6)}.", "note")]
 
 
 def _trade_offs(contest: Contest) -> list[Chart]:

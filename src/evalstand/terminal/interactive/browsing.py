@@ -9,8 +9,8 @@ from evalstand.report import formatting as fmt
 from evalstand.report import paths
 from evalstand.report.blocks import Cell, Column, Notice, Page, Table, Text
 from evalstand.report.cases import ROW_TEXT, column_titles, text_of
-from evalstand.report.pages.compare import compare_page
 from evalstand.report.headlines import headline_cell, result_sentence
+from evalstand.report.pages.compare import compare_page
 from evalstand.report.pages.overview import Standing, contests_in, overview_page, standings_in
 from evalstand.report.pages.run import run_page
 from evalstand.report.tables import (
@@ -22,7 +22,6 @@ from evalstand.results.documents import (
     CaseTexts,
     Comparison,
     CurrentExperiment,
-    EvalSummary,
     FullFigures,
     PageEntry,
     Place,
