@@ -32,9 +32,27 @@ def test_a_request_goes_through_the_proxy_unless_its_host_is_excepted(provider, 
     [seen] = proxy.seen
     assert seen.path == f"{provider.url}/chat/completions"
     assert seen.headers["proxy-authorization"] == f"Basic {base64.b64encode(b'me:secret').decode()}"
-    monkeypatch.setenv("NO_PROXY", "example.com, 127.0.0.1")
-    llm.call("m", HELLO, api_key="another")
-    assert (len(proxy.seen), len(provider.seen)) == (1, 1)
+    exceptions = ["example.com, 127.0.0.1", "127.0.0.0/8", "a,*", provider.root]
+    for entry in [*exceptions, "27.0.0.1,10.0.0.0/8,127.0.0.1:1,"]:
+        monkeypatch.setenv("NO_PROXY", entry)
+        llm.call("m", HELLO, api_key=entry)  # another key, so that the variables are read again
+    assert (len(proxy.seen), len(provider.seen)) == (2, len(exceptions))
+
+
+def test_a_socks_proxy_is_asked_for_the_server(provider, proxy, monkeypatch):
+    asked, serve = [], proxy.finish_request
+
+    def shake_hands_and_serve(connection, client):
+        connection.recv(99)
+        connection.sendall(b"\5\0")  # no password is needed
+        asked.append(int.from_bytes(connection.recv(99)[-2:]))
+        connection.sendall(b"\5\0\0\1" + bytes(6))  # it is connected
+        serve(connection, client)
+
+    proxy.finish_request = shake_hands_and_serve
+    monkeypatch.setenv("ALL_PROXY", f"socks5h://127.0.0.1:{proxy.server_port}")
+    assert llm.call("m", HELLO).text == "reply 1"
+    assert (asked, provider.seen) == ([provider.server_port], [])
 
 
 def test_a_proxy_that_refuses_a_tunnel_is_named_without_its_password(provider, proxy, monkeypatch):
