@@ -1,68 +1,242 @@
-// What `view` adds to a page: a failed rebuild, the cases of Runs that are under way, and the reader's place.
+// What `view` adds to a page: what keeps it from being up to date, the Runs that are under way or were stopped, and
+// the reader's place across a reload.
 "use strict";
 
 (() => {
   if (typeof evalstand === "undefined") return;
   const { element, status } = evalstand;
-  const MOST_ROWS = 200;
-  const COLUMNS = ["case", "status", "input", "expected", "output", "score", "latency", "cost"];
-  const top = element("div", {});
-  (document.querySelector(".content") ?? document.body).prepend(top);
+  const MOST_ROWS = 200; // of a Run under way, unless the reader asks for earlier ones
+  const RETRY_MILLISECONDS = 1000;
+  const served = document.currentScript.dataset;
+  const number = (value) => value.toLocaleString("en");
 
-  const { problem } = document.currentScript.dataset;
-  if (problem) {
-    const title = element("strong", {}, "The last rebuild failed, so this is the report from before it.\n");
-    top.append(element("div", { class: "notice problem", role: "alert" }, title, problem));
+  function notice(kind, title, text) {
+    return element("div", { class: `notice ${kind}`, role: "alert" }, element("strong", {}, title), " ", text);
   }
 
-  const runs = new Map();
-  const live = element("div", {});
-  let lost = 0;
-  top.append(live);
+  async function ask(path) {
+    const response = await fetch(path);
+    const answer = await response.json();
+    if (!response.ok) throw new Error(answer.detail);
+    return answer;
+  }
 
-  function boxOf(id) {
-    if (!runs.has(id)) {
-      const head = (name) => element("th", { scope: "col", class: ["input", "expected", "output"].includes(name) && "is-value" }, name[0].toUpperCase() + name.slice(1));
-      const table = element("table", {}, element("thead", {}, element("tr", {}, COLUMNS.map(head))), element("tbody", {}));
-      const box = element("details", { class: "live", open: "" }, element("summary", {}), element("div", { class: "scroll", tabindex: 0 }, table), element("small", {}));
-      runs.set(id, box);
-      live.append(box);
+  const offline = notice("offline", "Lost the server.", "This page may be out of date. It catches up when evalstand view is running again.");
+  offline.hidden = true;
+  const boxes = element("div", {});
+  const top = element(
+    "div",
+    {},
+    offline,
+    served.problem && notice("problem", "The report is not up to date.", served.problem),
+    served.stale && notice("stale", "Stale.", served.stale),
+    boxes,
+  );
+  (document.querySelector(".content") ?? document.body).prepend(top);
+
+  // One case, in a panel like that of a Run's page. It stands in for the page's own panel while it is open.
+
+  const panel = element("section", { id: "attempt", "aria-label": "One case", tabindex: -1 });
+  const ownPanel = document.getElementById("attempt");
+  let opened = null; // its row and the titles of its Run's columns
+
+  const lineOf = (row) => boxes.querySelector(`tr[data-locator="${row.locator}"]`);
+
+  async function openCase(row, columns) {
+    const wanted = (opened = { row, columns });
+    const [run, slot] = [`-/runs/${row.run}`, row.locator.split(".")[1]];
+    const body = await ask(`/${run}/details/${slot}`).then(
+      (details) => evalstand.attempt.all({ ...row, shard: { json: `${run}/results/${slot}` } }, details, columns),
+      (fault) => element("p", { class: "notice" }, `This case cannot be read now. ${fault.message}`),
+    );
+    if (opened !== wanted) return;
+    const button = (label, title, onclick) => element("button", { type: "button", title, "aria-label": title, onclick }, label);
+    const controls = [button("↑", "Previous case (k)", panelKeys.k), button("↓", "Next case (j)", panelKeys.j), button("✕", "Close (Escape)", closeCase)];
+    panel.replaceChildren(element("header", {}, status(row.status), element("h2", {}, row.case), controls), element("div", {}, body));
+    if (!panel.isConnected) ownPanel ? ownPanel.replaceWith(panel) : document.body.append(panel);
+    panel.scrollTop = 0;
+    panel.focus();
+  }
+
+  function closeCase() {
+    if (!panel.isConnected) return;
+    ownPanel ? panel.replaceWith(ownPanel) : panel.remove();
+    lineOf(opened.row)?.querySelector("button").focus();
+    opened = null;
+  }
+
+  const panelKeys = {
+    j: () => lineOf(opened.row)?.nextElementSibling?.click(),
+    k: () => lineOf(opened.row)?.previousElementSibling?.click(),
+    Escape: closeCase,
+  };
+  function press(event) {
+    if (!opened || event.target.matches("input") || event.ctrlKey || event.metaKey || !Object.hasOwn(panelKeys, event.key)) return;
+    event.stopPropagation(); // the page's own table has the same keys
+    panelKeys[event.key]();
+  }
+  addEventListener("keydown", press, { capture: true });
+  document.getElementById("cases")?.addEventListener("click", closeCase, { capture: true });
+
+  // A Run's box: its progress, and its cases, newest first.
+
+  class RunBox {
+    constructor(run, isOpen) {
+      this.run = run;
+      this.mostRows = MOST_ROWS;
+      this.fields = [
+        ["case", "Case", "is-id"],
+        ...(run.evals.length > 1 ? [["eval", "Eval", "is-id"]] : []),
+        ["status", "Status", "is-status"],
+        ["input", "Input", "is-value"],
+        ["expected", "Expected", "is-value"],
+        ["output", "Output", "is-value"],
+        ["score", "Score", "is-number"],
+        ["latency", "Latency", "is-number"],
+        ["cost", "Cost", "is-number"],
+        ...run.columns.map((title, at) => [at, title, "is-custom"]),
+      ];
+      const heads = this.fields.map(([, title, kind]) => element("th", { scope: "col", class: kind }, title));
+      this.summary = element("summary", {});
+      this.note = element("p", { hidden: "" });
+      this.body = element("tbody", {});
+      this.earlier = element("button", { type: "button", onclick: () => this.loadEarlier() }, "Show earlier cases");
+      this.table = element("div", { class: "scroll", tabindex: 0 }, element("table", {}, element("thead", {}, element("tr", {}, heads)), this.body), this.earlier);
+      this.element = element("details", { class: "live" }, this.summary, this.note, this.table);
+      this.element.open = (sessionStorage.getItem(run.id) ?? String(isOpen)) === "true";
+      this.summary.addEventListener("click", () => sessionStorage.setItem(run.id, !this.element.open));
     }
-    return runs.get(id);
+
+    line(row) {
+      const content = (field) => {
+        if (field === "case") return element("button", { type: "button", title: row.case }, row.case);
+        return field === "status" ? status(row.status) : element("div", {}, row[field] ?? row.cells[field]);
+      };
+      const cells = this.fields.map(([field, , kind]) => element("td", { class: kind }, content(field)));
+      return element("tr", { "data-locator": row.locator, onclick: () => openCase(row, this.run.columns) }, cells);
+    }
+
+    addNewest(rows) {
+      this.body.prepend(...rows.slice(-this.mostRows).reverse().filter((row) => !lineOf(row)).map((row) => this.line(row)));
+      while (this.body.children.length > this.mostRows) this.body.lastChild.remove();
+    }
+
+    async loadEarlier() {
+      const rows = await ask(`/-/runs/${this.run.id}/cases/${this.body.children.length}`).catch(() => []);
+      this.mostRows += rows.length;
+      this.body.append(...rows.filter((row) => !lineOf(row)).map((row) => this.line(row)));
+      this.showTable();
+    }
+
+    showTable() {
+      this.table.hidden = !this.body.children.length;
+      this.earlier.hidden = this.body.children.length >= this.run.done - this.run.carried;
+    }
+
+    showProgress(run, isStopped = false) {
+      this.run = run;
+      const { name, done, expected, counts, carried } = run;
+      const count = `${number(done)} of ${number(expected)}`;
+      this.summary.replaceChildren(
+        element("strong", {}, name),
+        element("span", { class: "provisional" }, isStopped ? `Stopped at ${count}` : "provisional"),
+        element("progress", { value: done, max: expected, "aria-label": "Finished cases" }),
+        isStopped ? "" : element("span", {}, count),
+        ...Object.entries(counts).map(([kind, total]) => element("span", { class: `status ${kind}` }, `${number(total)} ${kind}`)),
+        carried ? element("span", {}, `${number(carried)} carried`) : "",
+      );
+      this.showTable();
+    }
+
+    showStopped(resume) {
+      const dismiss = () => {
+        for (const [id, box] of stopped) {
+          localStorage.setItem(id, "dismissed");
+          box.element.remove();
+        }
+      };
+      this.element.classList.add("stopped");
+      this.note.hidden = false;
+      this.note.append(
+        "This run did not finish, so the report below leaves it out. To go on without repeating these cases, add --resume to its command: ",
+        element("code", {}, resume),
+        " ",
+        element("button", { type: "button", onclick: dismiss }, "Dismiss"),
+      );
+      this.showProgress(this.run, true);
+      this.loadEarlier();
+    }
+  }
+
+  const running = new Map(); // each box, by its Run's id
+  const stopped = new Map();
+  let arrived = []; // the cases since the last `run` event, which always follows its own
+  let asked = 0;
+
+  // Reload if the page has missed a change, and otherwise show the Runs that were stopped.
+  async function catchUp() {
+    const turn = ++asked;
+    const state = await ask("/-/state").catch(() => null);
+    if (!state || turn !== asked) return;
+    if (state.version !== served.version) return location.reload();
+    const runs = state.stopped.filter((run) => !localStorage.getItem(run.id));
+    for (const [id, box] of stopped) {
+      if (runs.some((run) => run.id === id)) continue;
+      box.element.remove();
+      stopped.delete(id);
+    }
+    for (const run of runs.filter((each) => !stopped.has(each.id))) {
+      const box = new RunBox(run, run === runs[0]);
+      stopped.set(run.id, box);
+      boxes.append(box.element);
+      box.showStopped(state.resume);
+    }
   }
 
   const handlers = {
     open() {
-      runs.clear();
-      live.replaceChildren();
-      lost = 0;
+      for (const box of running.values()) box.element.remove();
+      running.clear();
+      arrived = [];
+      failures = 0;
+      offline.hidden = true;
+      top.classList.remove("is-offline");
+      catchUp();
     },
-    case(row) {
-      const body = boxOf(row.run).querySelector("tbody");
-      body.prepend(element("tr", {}, COLUMNS.map((name) => element("td", {}, name === "status" ? status(row.status) : row[name]))));
-      if (body.children.length > MOST_ROWS) body.lastChild.remove();
+    case: (row) => arrived.push(row),
+    run(run) {
+      if (!running.has(run.id)) {
+        running.set(run.id, new RunBox(run, true));
+        boxes.append(running.get(run.id).element);
+        if (stopped.size) catchUp(); // it may take a stopped one's place
+      }
+      const box = running.get(run.id);
+      box.addNewest(arrived.filter((row) => row.run === run.id));
+      arrived = [];
+      box.showProgress(run);
     },
-    run({ id, name, done, expected, counts }) {
-      const box = boxOf(id);
-      box.querySelector("summary").replaceChildren(
-        element("strong", {}, name),
-        element("span", { class: "provisional" }, "provisional"),
-        element("progress", { value: done, max: expected, "aria-label": "Finished cases" }),
-        element("span", {}, `${done.toLocaleString("en")} of ${expected.toLocaleString("en")}`),
-        ...Object.entries(counts).map(([kind, count]) => element("span", { class: `status ${kind}` }, `${count.toLocaleString("en")} ${kind}`)),
-      );
-      box.querySelector(".scroll").hidden = !box.querySelector("td");
-      box.lastChild.textContent = lost ? `${lost.toLocaleString("en")} updates came too fast to show. The counts are right.` : "";
+    lost() {
+      for (const box of running.values()) box.body.replaceChildren(); // so that "Show earlier cases" leaves no gap
     },
-    lost: ({ count }) => (lost += count),
     end({ id }) {
-      runs.get(id)?.remove();
-      runs.delete(id);
+      running.get(id)?.element.remove();
+      running.delete(id);
+      catchUp();
+    },
+    error() {
+      events.close();
+      if (++failures > 1) {
+        // Not at the first, which a browser also reports on leaving the page.
+        offline.hidden = false;
+        top.classList.add("is-offline");
+      }
+      setTimeout(listen, failures > 1 ? RETRY_MILLISECONDS : RETRY_MILLISECONDS / 4);
     },
   };
 
   // A browser opens only six connections to one server, so a tab that is out of sight gives up its own.
   let events;
+  let failures = 0;
   function listen() {
     events?.close();
     if (document.hidden) return;
@@ -73,21 +247,22 @@
   listen();
 
   // The table's view is in the URL. The rest of the place is kept here, and restored as its elements appear.
-  const folds = () => [...document.querySelectorAll("details:not(.live)")];
+  const folds = () => [...document.querySelectorAll("details:not(.live)")].filter((each) => !panel.contains(each));
   addEventListener("pagehide", () => {
     const open = folds().flatMap((each, at) => (each.open ? [at] : []));
-    const panel = document.getElementById("attempt")?.scrollTop;
-    sessionStorage.setItem("place", JSON.stringify({ href: location.href, y: scrollY - top.offsetHeight, isTop: !scrollY, open, panel }));
+    const panelY = document.getElementById("attempt")?.scrollTop;
+    sessionStorage.setItem("place", JSON.stringify({ href: location.href, y: scrollY - top.offsetHeight, isTop: !scrollY, open, panelY, opened }));
   });
   const place = JSON.parse(sessionStorage.getItem("place"));
   if (place?.href !== location.href || performance.getEntriesByType("navigation")[0]?.type !== "reload") return;
   function restore() {
     folds().forEach((each, at) => (each.open = place.open.includes(at)));
     scrollTo(0, place.isTop ? 0 : place.y + top.offsetHeight);
-    document.getElementById("attempt")?.scrollTo(0, place.panel);
+    document.getElementById("attempt")?.scrollTo(0, place.panelY);
   }
   const observer = new MutationObserver(restore);
   for (const each of document.querySelectorAll("#cases tbody, #attempt")) observer.observe(each, { childList: true });
   for (const name of ["wheel", "keydown", "pointerdown"]) addEventListener(name, () => observer.disconnect(), { once: true });
   restore();
+  if (place.opened) openCase(place.opened.row, place.opened.columns).then(restore);
 })();

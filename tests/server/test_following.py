@@ -1,7 +1,9 @@
 """`view` while the project changes, and while a run goes on in another process."""
 
 import json
+import signal
 import threading
+from itertools import islice
 
 from browsing import loaded
 from harness import wait_until
@@ -135,3 +137,16 @@ def test_a_reader_that_falls_behind_is_told_and_delays_nobody(project, view):
     assert seen["lost"] > 0
     assert seen["case"] < 5999 <= seen["case"] + seen["lost"]
     running.kill()
+
+
+def test_a_run_that_begins_and_ends_between_two_looks_has_its_events(project, view):
+    project.write_eval('evaluate(name="qa", cases=numbered(2), task=lambda n: n, scorers=[exact])')
+    project.run()  # before anyone listens, so it has none
+    server = view()
+    with server.open("/api/live") as response:
+        server.process.send_signal(signal.SIGSTOP)
+        run_id = project.run()["id"]
+        server.process.send_signal(signal.SIGCONT)
+        seen = list(islice(events(response), 4))
+    assert [name for name, _ in seen] == ["case", "case", "run", "end"]
+    assert {data.get("run") or data["id"] for _, data in seen} == {run_id}

@@ -1,63 +1,72 @@
-"""Build a site in a child process, for `view`. This module holds both ends.
+"""The child process that does one build for `view`. `server/builds.py` has the messages.
 
 So the project's report file is read afresh for each build, and can neither hang nor crash the server.
 """
 
 import os
-from dataclasses import dataclass
+import sys
+from importlib.util import source_from_cache
 from pathlib import Path
+from typing import Any
 
 from evalstand.app.console import error_text
-from evalstand.base.child import ChildExited, ChildProcess, ParentProcess
+from evalstand.base import audit
+from evalstand.base.child import ParentProcess
 from evalstand.base.errors import UsageError
-from evalstand.base.project import Project
 from evalstand.record.catalog import Catalog
-from evalstand.site.build import BuildOptions, build
-from evalstand.site.builder import Built
+from evalstand.server.builds import BuildOrder, BuildReport, FileUsed, JsonBuilt, ReportIsSlow, modified_at
+from evalstand.site.build import Stage, build, watched_paths
+from evalstand.site.own_pages import is_own_file, noticing_slow_report
 from evalstand.site.publishing import limit_warnings, sizes_of
 
-_OUTPUT_SHOWN = 2000  # characters, of a child that crashed
+
+class _ChildBuild:
+    """One build, which reports to the server as it goes."""
+
+    def __init__(self, parent: ParentProcess[BuildOrder, BuildReport]) -> None:
+        self._parent = parent
+        self._order = parent.receive()
+        self._used: set[str] = set()
+
+    def run(self) -> None:
+        project, options, folder = self._order.project, self._order.options, self._order.folder
+        catalog = Catalog.read(project.record)
+        for run_id in options.run_ids:
+            catalog.find(run_id)  # raises if the Run has been removed since the server started
+        if watched_paths(project, options):  # with none of the project's own files, nothing later can fail or hang
+            self._parent.send(JsonBuilt(build(project, catalog, folder, options, Stage.SAMPLE).watched))
+
+        sys.dont_write_bytecode = True  # bytecode is checked only to the second, so it could hide a quick fix
+        with (
+            audit.listening(["open", "os.listdir"], self._note_use),
+            noticing_slow_report(lambda message: self._parent.send(ReportIsSlow(message))),
+        ):
+            built = build(project, catalog, folder, options)
+        built.warnings += catalog.warnings()
+        if built.written:
+            built.warnings += limit_warnings(sizes_of(folder))
+        self._parent.send(built)
+
+    def _note_use(self, event: str, arguments: tuple[Any, ...]) -> None:
+        """Tell the server of a project's file as it is read, since a build that hangs or fails returns no list."""
+        name = arguments[0]
+        if name is None or isinstance(name, int) or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
+            return
+        path = os.path.abspath(os.fsdecode(name))  # noqa: PTH100 - resolving would follow links out
+        if path.endswith(".pyc") and "__pycache__" in path:
+            path = source_from_cache(path)
+        if path not in self._used and is_own_file(Path(path), [self._order.project.root]):
+            self._used.add(path)
+            self._parent.send(FileUsed(path, modified_at(path)))
 
 
-@dataclass(frozen=True)
-class _BuildOrder:
-    """What the child is to build, and where. It only travels to the child, which imports this module to unpickle it."""
-
-    project: Project
-    options: BuildOptions
-    folder: Path
-
-
-async def build_in_child(project: Project, options: BuildOptions, folder: Path) -> Built:
-    """Bring the site in `folder` up to date. Raise UsageError, worded for the user, if that fails in any way."""
-    child: ChildProcess[_BuildOrder, Built] = ChildProcess(__name__, own_session=True)
+def _main() -> None:
+    parent = ParentProcess[BuildOrder, BuildReport](on_gone=lambda: os._exit(1))
     try:
-        child.send(_BuildOrder(project, options, folder))
-        return await child.areceive()
-    except ChildExited as ended:
-        raise UsageError(ended.output.strip()[-_OUTPUT_SHOWN:] or "The build was killed.") from None
-    finally:
-        await child.kill()
-
-
-def _build(order: _BuildOrder) -> Built:
-    catalog = Catalog.read(order.project.record)
-    for run_id in order.options.run_ids:
-        catalog.find(run_id)  # raises if the Run has been removed since the server started
-    built = build(order.project, catalog, order.folder, order.options)
-    built.warnings += catalog.warnings()
-    if built.written:
-        built.warnings += limit_warnings(sizes_of(order.folder))
-    return built
-
-
-def _child_main() -> None:
-    parent = ParentProcess[_BuildOrder, Built](on_gone=lambda: os._exit(1))
-    try:
-        parent.send(_build(parent.receive()))
+        _ChildBuild(parent).run()
     except (UsageError, OSError) as error:
         parent.fail(UsageError(error_text(error)))
 
 
 if __name__ == "__main__":
-    _child_main()
+    _main()

@@ -26,6 +26,7 @@ from evalstand.results.documents import Health
 from evalstand.site.build import BuildOptions, Stage
 from evalstand.site.build import build as build_site
 from evalstand.site.builder import Built
+from evalstand.site.own_pages import noticing_slow_report
 from evalstand.site.publishing import limit_warnings, megabytes, sizes_of
 from evalstand.site.reading import Site
 
@@ -63,7 +64,8 @@ def _build_report(
         folder = options.working_folder(project)
     if out:
         folder = out.resolve()
-    built = build_site(project, catalog, folder, options)
+    with noticing_slow_report(lambda message: invocation.warn([f"{message} Ctrl-C stops it."])):
+        built = build_site(project, catalog, folder, options)
     built.warnings += catalog.warnings() + _empty_report_warnings(invocation, catalog, options)
     if built.written and not single_file:
         built.warnings += limit_warnings(sizes_of(folder))
@@ -128,25 +130,35 @@ def view(
 
     import asyncio
 
-    from evalstand.app.build_process import build_in_child
+    from evalstand.app import build_process
     from evalstand.server import serving
     from evalstand.server.rebuilding import Rebuilder
 
     catalog = invocation.catalog()
     options = site_flags.resolve(invocation, catalog)
+    for path in (site_flags.report, site_flags.templates):
+        if path and not path.exists():  # a typing mistake, which no edit would fix
+            raise UsageError(f"There is no {shown(path)}. Correct --report or --templates.")
     page = _first_page(invocation, catalog, name, options) if name else ""
     sockets = serving.bind(host, port)
     if not serving.is_local(sockets):
         invocation.warn([f"Whoever can reach {host!r} can read every input and output, with no password."])
     address = f"http://{_host_in_url(host)}:{sockets[0].getsockname()[1]}/{page}"
-    rebuilder = Rebuilder(invocation.project, options, build_in_child)
+    rebuilder = Rebuilder(invocation.project, options, build_process.__name__)
 
     def run_count() -> int:
         health: Health = Site(rebuilder.folder).document("api/health.json")
         return health["run_count"]
 
+    def warn_of_problem() -> None:
+        has_pages = (rebuilder.folder / paths.OVERVIEW).is_file()
+        served = "The last good report is still served." if has_pages else "There is no report to serve yet."
+        invocation.warn([f"{served} {rebuilder.problem}"])
+
     def on_ready() -> None:
         invocation.warn(rebuilder.warnings + _empty_report_warnings(invocation, catalog, options))
+        if rebuilder.problem:
+            warn_of_problem()
         invocation.say([f"Serving {fmt.plural(run_count(), 'Run')} at {address}", "Ctrl-C stops it."])
         invocation.emit({"url": address, "run_count": run_count()})
         if opens:
@@ -156,12 +168,12 @@ def view(
 
     def on_rebuilt() -> None:
         if rebuilder.problem:
-            invocation.warn([f"The last good report is still served. {rebuilder.problem}"])
+            warn_of_problem()
         else:
             invocation.say([f"Rebuilt, with {fmt.plural(run_count(), 'Run')}."])
 
     with suppress(KeyboardInterrupt):
-        asyncio.run(serving.serve(sockets, rebuilder, invocation.project.record, on_ready, on_rebuilt))
+        asyncio.run(serving.serve(sockets, rebuilder, invocation.command_line("run", "--resume"), on_ready, on_rebuilt))
     return EXIT_INTERRUPTED  # nothing else ends it
 
 

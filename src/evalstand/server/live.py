@@ -15,9 +15,10 @@ from typing import TypedDict
 from tornado.iostream import StreamClosedError
 
 from evalstand.record.locks import RunLock, started_here
-from evalstand.record.stored import UnreadableRun
-from evalstand.report.cases import row_of
-from evalstand.results.documents import AttemptResult
+from evalstand.record.stored import StoredRun, UnreadableRun, run_folder, run_ids
+from evalstand.report import formatting as fmt
+from evalstand.report.cases import column_titles, row_of
+from evalstand.results.documents import AttemptResult, RunProgress
 from evalstand.results.json_data import json_bytes
 from evalstand.results.live import LiveRun
 from evalstand.server.guards import Guarded
@@ -47,15 +48,28 @@ class CaseEvent(TypedDict):
     latency: str
     cost: str
     locator: str
+    cells: list[str]  # under the Run's `columns`
+
+
+class RunEvent(RunProgress):
+    """A Run's progress, with what the head of its table needs."""
+
+    evals: list[str]
+    columns: list[str]  # the titles of its Evals' own columns
 
 
 def _event(name: str, document: object) -> bytes:
     return b"event: %s\ndata: %s\n\n" % (name.encode(), json_bytes(document))
 
 
-def _case_event(run: LiveRun, result: AttemptResult) -> bytes:
-    row = row_of(result, run.about, [])
-    document = CaseEvent(
+def run_event(run: LiveRun) -> RunEvent:
+    titles = [fmt.visible(title) for title in column_titles(run.about)]
+    return {**run.progress(), "evals": list(run.about["by_eval"]), "columns": titles}
+
+
+def case_event(run: LiveRun, result: AttemptResult) -> CaseEvent:
+    row = row_of(result, run.about, column_titles(run.about))
+    return CaseEvent(
         run=run.header.id,
         provisional=True,
         case_id=result["case_id"],
@@ -70,8 +84,8 @@ def _case_event(run: LiveRun, result: AttemptResult) -> bytes:
         latency=row.latency,
         cost=row.cost,
         locator=row.locator,
+        cells=list(row.cells),
     )
-    return _event("case", document)
 
 
 @dataclass
@@ -112,17 +126,19 @@ class _FollowedRun:
 
     def __init__(self, folder: Path) -> None:
         self.run = LiveRun(folder)
+        header = self.run.header
+        self.order = (header.started_at, header.siblings.index(header.id))  # as they are run
         self._recent_cases: deque[bytes] = deque(maxlen=_RECENT_CASES)
         self._progress = b""
 
     def add_news(self, news: _News) -> None:
         """Add the cases that have finished since the last call, and then the Run's progress if it has changed."""
         slots = self.run.finished()
-        progress = _event("run", self.run.progress())
+        progress = _event("run", run_event(self.run))
         if progress == self._progress:
             return
         newest = slots[-_MOST_CASES_PER_POLL:]
-        cases = [_case_event(self.run, result) for result in self.run.results(newest)]
+        cases = [_event("case", case_event(self.run, result)) for result in self.run.results(newest)]
         self._recent_cases.extend(cases)
         self._progress = progress
         news.events += [*cases, progress]
@@ -141,9 +157,13 @@ class Feed:
         self._followed: dict[Path, _FollowedRun] = {}  # by folder
         self._crashed: set[str] = set()  # the names of locks that nobody holds
         self._checked_at = 0.0
+        self._since = 0.0  # when the first of the present clients came
+        self._known: set[str] = set()  # the ids of the Runs that have been followed, or that ended before that
         self._recent_events: list[bytes] = []
 
     def subscribe(self) -> _Subscriber:
+        if not self.subscribers:
+            self._since = time.time()
         subscriber = _Subscriber()
         subscriber.put(_News(self._recent_events))
         self.subscribers.add(subscriber)
@@ -165,17 +185,37 @@ class Feed:
 
     def _poll(self) -> _News:
         running = self._running_folders()
-        for folder in running - self._followed.keys():
+        for folder in (running | self._ended_unseen(running)) - self._followed.keys():
             with suppress(UnreadableRun):  # its header has not been written yet
                 self._followed[folder] = _FollowedRun(folder)
+                self._known.add(folder.name)
         news = _News()
-        for folder in sorted(self._followed, key=lambda folder: self._followed[folder].run.header.started_at):
+        for folder in sorted(self._followed, key=lambda folder: self._followed[folder].order):
             followed = self._followed[folder]
             followed.add_news(news)
             if folder not in running:
                 news.events.append(_event("end", {"id": followed.run.header.id}))
                 del self._followed[folder]
         return news
+
+    def _ended_unseen(self, running: set[Path]) -> set[Path]:
+        """Return the folders of the Runs that began and ended between two polls, which a quick Run does."""
+        folders = set()
+        for run_id in set(run_ids(self._record)) - self._known:
+            folder = run_folder(self._record, run_id)
+            if folder in running:
+                continue
+            try:
+                run = StoredRun.open(folder)
+            except UnreadableRun:
+                continue
+            if run.seal is None and run_id not in self._crashed:
+                continue  # it has only just begun, or is another machine's
+            self._known.add(run_id)
+            ended_at = run.seal.finished_at if run.seal else run.header.started_at
+            if ended_at >= self._since and run.header.kind != "import":
+                folders.add(folder)
+        return folders
 
     def _running_folders(self) -> set[Path]:
         """Return the folders of the Runs whose writers are alive. A Run that is followed is checked only at times."""

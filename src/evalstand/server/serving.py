@@ -7,14 +7,13 @@ import signal
 import socket
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
 from tornado.httpserver import HTTPServer
 from tornado.netutil import bind_sockets
 from tornado.web import Application
 
 from evalstand.base.errors import UsageError
-from evalstand.server import api, files
+from evalstand.server import api, files, unfinished
 from evalstand.server.guards import is_loopback
 from evalstand.server.live import Feed, LiveRoute
 from evalstand.server.rebuilding import Rebuilder
@@ -39,33 +38,37 @@ def is_local(sockets: list[socket.socket]) -> bool:
 async def serve(
     sockets: list[socket.socket],
     rebuilder: Rebuilder,
-    record: Path,
+    resume_command: str,
     on_ready: Callable[[], None],
     on_rebuilt: Callable[[], None],
 ) -> None:
-    """Build the site, then serve it until SIGTERM or Ctrl-C. Raise UsageError if the first build fails."""
+    """Build the site, then serve it until SIGTERM or Ctrl-C. Raise UsageError if there is nothing to serve."""
     for name in ("tornado.access", "tornado.general"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
-    await rebuilder.build()
-    if rebuilder.problem:
-        raise UsageError(rebuilder.problem)
-
-    def on_change() -> None:
-        on_rebuilt()
-        files.reload_pages()
-
-    feed = Feed(record)
+    feed = Feed(rebuilder.project.record)
     application = Application(
-        [("/api/live", LiveRoute, {"feed": feed}), *api.ROUTES, *files.ROUTES],
+        [("/api/live", LiveRoute, {"feed": feed}), *api.ROUTES, *unfinished.ROUTES, *files.ROUTES],
         rebuilder=rebuilder,
         is_local=is_local(sockets),
+        resume_command=resume_command,
+        last_served=files.LastServed(),
     )
     server = HTTPServer(application, max_body_size=2**16)
-    server.add_sockets(sockets)
+    is_serving = False
+
+    def on_change() -> None:
+        nonlocal is_serving
+        if is_serving:
+            on_rebuilt()
+            files.reload_pages()
+        else:
+            is_serving = True
+            server.add_sockets(sockets)
+            on_ready()
+
     work = asyncio.gather(rebuilder.keep_up(on_change), feed.follow())
     with suppress(NotImplementedError):  # on Windows
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, work.cancel)
-    on_ready()
     try:
         with suppress(asyncio.CancelledError):
             await work

@@ -4,8 +4,9 @@ import os
 import posixpath
 import re
 import sys
+import threading
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from glob import glob
@@ -29,6 +30,7 @@ _TITLE = re.compile(r"\s*(?:# +(.+?)[ #]*|(\S.*)\n=+ *)(?:\n|$)")
 _MODULE = "evalstand_custom_report"
 _MOST_PAGES = 1000  # in a family
 _MOST_PAGES_ASIDE = 50  # that are listed beside each page of their family
+_SLOW_SECONDS = 5
 _NOT_THE_PROJECTS = frozenset({"site-packages", "__pycache__", ".evalstand"})
 
 
@@ -108,7 +110,8 @@ def report_pages(file: Path, sample: CustomSample, project: Project) -> ReportPa
         except (Exception, SystemExit) as error:
             raise UsageError(_error_message(file, error)) from None
     imported = [getattr(sys.modules[name], "__file__", None) for name in sys.modules.keys() - modules_before]
-    used = {project.relative(path) for path in (*opened, *imported) if path and _is_own(Path(path), project, file)}
+    folders = [project.root, file.parent]
+    used = {project.relative(path) for path in (*opened, *imported) if path and is_own_file(Path(path), folders)}
     return ReportPages(pages, sorted(used))
 
 
@@ -124,10 +127,35 @@ def _importable(folders: Sequence[Path]) -> Iterator[None]:
             del sys.path[: len(added)]
 
 
-def _is_own(path: Path, project: Project, report: Path) -> bool:
-    """Return whether a file is the user's: in the project or beside the report file, and not installed or generated."""
-    is_near = path.is_relative_to(project.root) or path.is_relative_to(report.parent)
-    return is_near and _NOT_THE_PROJECTS.isdisjoint(path.parts)
+def is_own_file(path: Path, folders: Sequence[Path]) -> bool:
+    """Return whether a file is the user's: in one of these folders, and not installed or generated."""
+    return any(map(path.is_relative_to, folders)) and _NOT_THE_PROJECTS.isdisjoint(path.parts)
+
+
+@contextmanager
+def noticing_slow_report(notify: Callable[[str], object]) -> Iterator[None]:
+    """Call `notify` once, from another thread, if the report file runs for long during the block. It may be stuck."""
+    building_thread = threading.get_ident()
+    has_ended = threading.Event()
+
+    def look() -> None:
+        seconds = 0
+        while not has_ended.wait(1):
+            stack = traceback.walk_stack(sys._current_frames()[building_thread])
+            frame = next((frame for frame, _ in stack if frame.f_globals.get("__name__") == _MODULE), None)
+            if frame is None:
+                continue
+            seconds += 1
+            if seconds == _SLOW_SECONDS:
+                file = shown(frame.f_code.co_filename)
+                notify(f"The report {file} has been running for {seconds} seconds, and is at line {frame.f_lineno}.")
+                return
+
+    threading.Thread(target=look, name="evalstand-slow-report", daemon=True).start()
+    try:
+        yield
+    finally:
+        has_ended.set()
 
 
 def _run_report(file: Path, sample: CustomSample) -> list[Page]:
