@@ -1,5 +1,7 @@
 """An Attempt whose trace repeats itself, and one that is too large for a file."""
 
+import json
+
 import msgpack
 import pytest
 from harness import files_of
@@ -84,3 +86,16 @@ def test_an_attempt_too_large_for_a_file_is_kept_in_pieces_and_travels_by_the_br
     assert "overflow-000002.seg is damaged" in author.cli("check", code=1).out
     assert [result["damaged"] for result in author.results()] == [[], ["output"]]
     assert author.run("--resume")["carried"] == 1
+
+
+def test_large_attempts_end_a_shard_early_even_among_the_repeats_of_a_case(project):
+    project.write_eval("""
+        def task(n, ctx):
+            ctx.attach("scan.bin", bytes(6_000_000))
+        evaluate(name="qa", cases=numbered(1), repeat=3, task=task, scorers=[lambda output: True])
+    """)
+    run_id = project.run()["id"]
+    project.cli("build", code=0)
+    summary = json.loads((project.site / f"api/runs/{run_id}.json").read_bytes())
+    assert len(summary["shards"]) == 2
+    assert max(path.stat().st_size for path in project.site.rglob("*")) < 17_000_000

@@ -29,7 +29,8 @@ _NO_USAGE: UsagePayload = {}
 
 _SHARD_SLOTS = 1000
 _SHARD_BYTES = 4 * 2**20
-_FEWEST_SHARD_SLOTS = 10  # however large they are, so that there is never a file per case
+_FEWEST_SHARD_SLOTS = 10  # so that there is no file per case, unless they would pass the next limit
+_MOST_SHARD_BYTES = 15 * 10**6  # JSON may take six times as much, and GitHub refuses a file over 100 MB
 _MOST_REPEATS_TOGETHER = 100
 
 _MOST_CAUSES_LISTED = 20
@@ -143,21 +144,28 @@ def _missing_slot(slot: Slot) -> MissingSlot:
 # Shards
 
 
+def ends_shard(slot_count: int, size: int, next_repeat: int, next_size: int) -> bool:
+    """Return whether a shard ends before the next slot. The sizes are those of `Attachments.size`."""
+    if slot_count and size + next_size > _MOST_SHARD_BYTES:
+        return True
+    is_full = slot_count >= (_FEWEST_SHARD_SLOTS if size >= _SHARD_BYTES else _SHARD_SLOTS)
+    stays_with_its_case = 0 < next_repeat < _MOST_REPEATS_TOGETHER
+    return is_full and not stays_with_its_case
+
+
 def shards_of(reader: FactReader, run: StoredRun) -> Iterator[ResultShard]:
     """Yield a Run's results a shard at a time, so that they are never all in memory. Its facts are kept on the way."""
     shard: ResultShard = {"results": [], "missing": []}
     slot_count = size = 0
     for slot, attachments in reader.read_whole(run):
-        is_full = slot_count >= (_FEWEST_SHARD_SLOTS if size >= _SHARD_BYTES else _SHARD_SLOTS)
-        stays_with_its_case = 0 < slot.repeat < _MOST_REPEATS_TOGETHER
-        if is_full and not stays_with_its_case:
+        if ends_shard(slot_count, size, slot.repeat, attachments.size):
             yield shard
             shard = {"results": [], "missing": []}
             slot_count = size = 0
         slot_count += 1
         if slot.attempt:
             shard["results"].append(result_of(slot, attachments))
-            size += sum(slot.attempt.attachments.values())
+            size += attachments.size
         else:
             shard["missing"].append(_missing_slot(slot))
     if slot_count:
