@@ -5,6 +5,7 @@ So the project's report file is read afresh for each build, and can neither hang
 
 import os
 import sys
+from contextlib import suppress
 from importlib.util import source_from_cache
 from pathlib import Path
 from typing import Any
@@ -53,7 +54,7 @@ class _ChildBuild:
         if name is None or isinstance(name, int) or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
             return
         path = os.path.abspath(os.fsdecode(name))  # noqa: PTH100 - resolving would follow links out
-        if path.endswith(".pyc") and "__pycache__" in path:
+        with suppress(ValueError):  # it is no module's bytecode
             path = source_from_cache(path)
         if path not in self._used and is_own_file(Path(path), [self._order.project.root]):
             self._used.add(path)

@@ -87,6 +87,9 @@ class RunLock:
             self._lock.release()
 
     def is_held(self) -> bool:
-        """Return whether the Run has a living writer."""
-        with self.if_crashed() as crashed:
-            return not crashed and self._mark.exists()
+        """Return whether the Run has a living writer. On a disk that cannot be written, it is taken to have none."""
+        try:
+            with self.if_crashed() as crashed:
+                return not crashed and self._mark.exists()
+        except OSError:
+            return False
