@@ -110,7 +110,7 @@ def test_the_answers_of_1_0_2_are_matched_where_they_are_right(shared, provider)
     assert len(rows) == 14
     for row in rows:
         provider.script(row["judge_reply"])
-        score = scored(getattr(scorers, row["scorer"])(**row["args"]))
+        score = scored(getattr(scorers, row["scorer"])(**{"model": "gpt-4o-mini"} | row["args"]))
         value = corrected[row["judge_reply"]] if "wrong_in_1_0_2" in row else row["value"]
         assert (score.scorer_name, score.value, score.passed) == (row["name"], value, None), row
         assert "wrong_in_1_0_2" in row or row.get("metadata", {}).items() <= score.metadata.items()
@@ -119,7 +119,7 @@ def test_the_answers_of_1_0_2_are_matched_where_they_are_right(shared, provider)
 def test_in_a_run_the_verdict_reasoning_and_cost_of_a_judge_are_shown(project, provider):
     project.write_eval("""
         from evalstand import llm
-        evaluate(name="qa", cases=numbered(3), scorers=[factuality(threshold=1)],
+        evaluate(name="qa", cases=numbered(3), scorers=[factuality(threshold=1, model="gpt-4o-mini")],
                  task=lambda n: llm.call("gpt-4o-mini", [{"role": "user", "content": f"task {n}"}]).text)
     """)
     replies = {"0": "The same.\nVerdict: C", "1": "The year is off.\nVerdict: D", "2": "I cannot give a grade"}

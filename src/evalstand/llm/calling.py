@@ -5,8 +5,10 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from evalstand.authoring.scope import current_scope
 from evalstand.llm.background import call_on_loop, wait_for
 from evalstand.llm.call_node import TracedCall
+from evalstand.llm.gateway import Gateway
 from evalstand.llm.keys import KeyedRequest
 from evalstand.llm.pending import PendingCall
 from evalstand.llm.prices import tokens_of
@@ -47,6 +49,17 @@ async def acall(model: str, messages: Sequence[Any], *, bypass_cache: bool = Fal
 def acall_stream(model: str, messages: Sequence[Any], *, bypass_cache: bool = False, **params: Any) -> "ReplyStream":
     """Ask a model for a stream: `async for` gives the text piece by piece, and `response` is set at the end."""
     return ReplyStream(make_request(model, messages, params), bypass_cache)
+
+
+def is_recorded(model: str, messages: Sequence[Any], *, bypass_cache: bool = False, **params: Any) -> bool:
+    """Whether the cassette, or offline the cache, would answer this call if the Attempt in progress made it next."""
+    scope = current_scope.get()
+    if scope is None or scope.policy is None or not (scope.policy.cassette or scope.policy.offline):
+        return False
+    request = make_request(model, messages, params)
+    occurrence = scope.requests.get(request.digest, -1) + 1
+    keyed = KeyedRequest(request, scope.repeat, occurrence, bypasses_cache=bypass_cache)
+    return Gateway.of(scope.policy).is_recorded(keyed)
 
 
 class ReplyStream:

@@ -110,6 +110,16 @@ class Gateway:
         call_in_background(partial(self._start, pending, defers_cache))
         return pending
 
+    def is_recorded(self, keyed: KeyedRequest) -> bool:
+        """Whether the cassette, or offline the cache, has a reply that this request would be given."""
+        stores = self._stores
+        try:
+            if stores.from_cassette(keyed) is not None:
+                return True
+            return self.policy.offline and stores.may_reuse(keyed) and stores.from_cache(keyed) is not None
+        except LLMError:  # a store cannot be read, which the call itself then reports
+            return False
+
     def leave(self, pending: PendingCall) -> None:
         """Note that a caller has stopped waiting. A request that was sent is paid for, so only an unsent one stops."""
         with self._lock:

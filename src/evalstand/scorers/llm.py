@@ -13,6 +13,7 @@ from evalstand.authoring.scope import current_scope
 from evalstand.authoring.scoring import Scorer
 from evalstand.base import options
 from evalstand.base.errors import UsageError
+from evalstand.base.project import Project
 from evalstand.models import Case, Score
 from evalstand.scorers.judge_material import Material
 from evalstand.scorers.judge_replies import read_decision
@@ -20,7 +21,14 @@ from evalstand.scorers.reasons import shortened, unusable_expected
 
 __all__ = ["factuality", "faithfulness", "judge", "relevance"]
 
-_DEFAULT_MODEL = "gpt-4o-mini"
+_DEFAULT_MODEL = "gpt-6-luna"
+# The prompt has it reason in the open. Its own reasoning would cost more, and would rule out `temperature`.
+_DEFAULT_MODEL_PARAMS = {"reasoning_effort": "none"}
+_EARLIER_DEFAULT_MODEL = "gpt-4o-mini"  # the first release's, whose verdicts users' cassettes hold
+_MIXED_JUDGES = (
+    f"Recorded verdicts of {_EARLIER_DEFAULT_MODEL}, the earlier default judge, are replayed, and any new one is asked "
+    f"of {_DEFAULT_MODEL}. To have one judge for all, set judge_model in [tool.evalstand]."
+)
 _INSTRUCTIONS = """\
 You grade the output of another system.
 
@@ -54,7 +62,7 @@ def judge(
     *,
     rubric: str,
     choices: Mapping[Any, float],
-    model: str = _DEFAULT_MODEL,
+    model: str | None = None,
     name: str = "judge",
     include_expected: bool = True,
     threshold: float | None = None,
@@ -80,7 +88,7 @@ def judge(
 
 def factuality(
     *,
-    model: str = _DEFAULT_MODEL,
+    model: str | None = None,
     name: str = "factuality",
     threshold: float | None = None,
     context: Callable[[Any, Case], Any] | None = None,
@@ -103,7 +111,7 @@ def factuality(
 def faithfulness(
     *,
     context: Callable[[Any, Case], Any],
-    model: str = _DEFAULT_MODEL,
+    model: str | None = None,
     name: str = "faithfulness",
     threshold: float | None = None,
     **params: Any,
@@ -123,7 +131,7 @@ def faithfulness(
 
 
 def relevance(
-    *, model: str = _DEFAULT_MODEL, name: str = "relevance", threshold: float | None = None, **params: Any
+    *, model: str | None = None, name: str = "relevance", threshold: float | None = None, **params: Any
 ) -> Scorer:
     """Make a judge of whether the output addresses the case's input, be it right or wrong."""
     return judge(
@@ -137,10 +145,18 @@ def relevance(
     )
 
 
-def _is_offline() -> bool:
+def _current_policy() -> CallPolicy | None:
     scope = current_scope.get()
-    policy = scope.policy if scope else CallPolicy.active
-    return policy is not None and policy.offline
+    return scope.policy if scope else CallPolicy.active
+
+
+def _configured_model() -> str | None:
+    """Return the `judge_model` setting.
+
+    It is read while the eval file loads, so that pyproject.toml is among its sources and a new judge is a change.
+    """
+    policy = _current_policy()
+    return (policy.project if policy else Project.find()).settings().get("judge_model")
 
 
 class _Judge:
@@ -155,7 +171,7 @@ class _Judge:
         name: str,
         rubric: str,
         choices: Mapping[Any, float],
-        model: str,
+        model: str | None,
         params: dict[str, Any],
         threshold: float | None,
         context: Callable[[Any, Case], Any] | None,
@@ -165,13 +181,16 @@ class _Judge:
     ) -> None:
         self.__name__ = options.text(name, "The name of a judge")  # where a function has its name
         self._rubric = options.text(rubric, "rubric")
-        self._model = options.text(model, "The model of a judge")
+        named_model = _configured_model() if model is None else options.text(model, "The model of a judge")
+        self._model = named_model or _DEFAULT_MODEL
+        self._follows_default = named_model is None
         self._choices = _checked_choices(choices)
         if threshold is not None and not (options.is_number(threshold) and 0 <= threshold <= 1):
             raise UsageError(f"The threshold of a judge must be a number from 0 to 1, not {threshold!r}.")
         if (context is not None or needs_context) and not callable(context):
             raise UsageError(f"context must be a function of (output, case), not {reprlib.repr(context)}.")
-        self._params = params
+        self._given_params = params
+        self._params = _DEFAULT_MODEL_PARAMS | params if model is None and self._model == _DEFAULT_MODEL else params
         self._threshold = threshold
         self._context = context
         self._include_expected = include_expected
@@ -191,8 +210,11 @@ class _Judge:
         try:
             return await self._ask(material)
         except llm.LLMError as error:
-            no_reply = Score(self.__name__, error=f"The judge gave no reply. {error}", metadata=self._metadata())
-        if _is_offline() and (as_text := Material.all_as_text(values)) != material:
+            no_reply = Score(
+                self.__name__, error=f"The judge gave no reply. {error}", metadata=_about_judge(self._model)
+            )
+        policy = _current_policy()
+        if policy and policy.offline and (as_text := Material.all_as_text(values)) != material:
             with suppress(llm.LLMError):
                 return await self._ask(as_text)
         return no_reply
@@ -226,12 +248,27 @@ class _Judge:
 
         instructions = _INSTRUCTIONS.format(rubric=self._rubric, mark=material.mark, labels=", ".join(self._choices))
         messages = [{"role": "system", "content": instructions}, {"role": "user", "content": material.content()}]
-        reply = await llm.acall(self._model, messages, **self._params)
-        return self._score(reply.text, reply.raw.choices[0].finish_reason)
+        model, params = self._model, self._params
+        if self._was_recorded_under_earlier_default(messages):
+            model, params = _EARLIER_DEFAULT_MODEL, self._given_params
+            if policy := _current_policy():
+                policy.warn(_MIXED_JUDGES)
+        reply = await llm.acall(model, messages, **params)
+        return self._score(model, reply.text, reply.raw.choices[0].finish_reason)
 
-    def _score(self, reply: str, finish_reason: str | None) -> Score:
+    def _was_recorded_under_earlier_default(self, messages: list[Any]) -> bool:
+        """Whether this prompt can be replayed for the earlier default model, and not for the current one."""
+        from evalstand.llm.calling import is_recorded
+
+        return (
+            self._follows_default
+            and is_recorded(_EARLIER_DEFAULT_MODEL, messages, **self._given_params)
+            and not is_recorded(self._model, messages, **self._params)
+        )
+
+    def _score(self, model: str, reply: str, finish_reason: str | None) -> Score:
         """Turn the judge's reply into the value of its label, or into an error."""
-        metadata = self._metadata() | {"judge_reply": reply}
+        metadata = _about_judge(model) | {"judge_reply": reply}
         if finish_reason in ("length", "content_filter"):  # what is left is not trusted to hold the verdict
             cause = "at its token limit. Raise max_tokens" if finish_reason == "length" else "by a content filter"
             return Score(self.__name__, error=f"The judge's reply was cut off {cause}.", metadata=metadata)
@@ -247,9 +284,10 @@ class _Judge:
             explanation["reason"] = decision.reasoning
         return Score(self.__name__, value, passed=passed, metadata=explanation | metadata)
 
-    def _metadata(self) -> dict[str, Any]:
-        """Return what the judge's scores say about it: its model, and that its agreement with people is unmeasured."""
-        return {"judge_model": self._model, "unvalidated": True}
+
+def _about_judge(model: str) -> dict[str, Any]:
+    """Return what a judge's scores say about it: its model, and that its agreement with people is unmeasured."""
+    return {"judge_model": model, "unvalidated": True}
 
 
 def _checked_choices(choices: Any) -> dict[str, float]:
