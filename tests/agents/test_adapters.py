@@ -6,7 +6,7 @@ import socket
 import pytest
 from equipment import attempts, write_eval
 from harness import files_of
-from provider import PRICE, Answer, completion
+from provider import PRICE, Answer, completion, refusal
 
 TWO_TURNS = """
 async def task(message, ctx):
@@ -77,6 +77,38 @@ experiment(name="x", model="gpt-4o-mini", agent=agents.chat(system="Be brief.", 
     assert "still calling tools after 3 steps" in looped["error"]
     assert len(looped["evidence"]["conversation"][1]["tool_calls"]) == 3
     assert (run["total_cost_usd"], run["warnings"]) == (pytest.approx(len(provider.seen) * PRICE), [])
+
+
+def test_http_waits_for_a_busy_application_prices_what_it_reports_and_is_never_cached(project, provider):
+    def answer(seen):
+        times = [each.said for each in provider.seen[: seen.number]].count(seen.said)
+        if seen.said == "busy" and times < 3:
+            return refusal([429, 503][times - 1], "Later", retry_after=0)
+        if seen.said in ("down", "always"):
+            return refusal(503, "Down") if seen.said == "down" else refusal(429, "Later", retry_after=0)
+        return completion("hello")
+
+    provider.answer = answer
+    write_eval(
+        project,
+        f"""
+def reported(answer):
+    return Turn("hi", usage={{"model": "claude-haiku-4-5", "input_tokens": 1000, "output_tokens": 500}})
+def request(message, conversation):
+    return {{"model": "m", "messages": conversation.messages}}
+async def task(message, ctx):
+    return (await ctx.send(message)).text
+evaluate(name="qa", cases=[Case(each, each) for each in ["busy", "down", "always"]], task=task)
+for name, reply in dict(path="choices.0.message.content", reported=reported).items():
+    experiment(name=name, agent=agents.http("{provider.url}/chat/completions", request=request, reply=reply))
+""",
+    )
+    busy, down, always = project.results(project.run("-e", "path", "--capture"))
+    assert (busy["output"], busy["cost_usd"]) == ("hello", pytest.approx(PRICE))
+    assert [node["name"][:9] for node in busy["traces"]] == ["turn", "wait: 429", "wait: 503", "agent"]
+    assert ("HTTP 503" in down["error"], "HTTP 429" in always["error"], len(provider.seen)) == (True, True, 3 + 1 + 7)
+    run = project.run("-e", "reported", "-k", "busy", "--capture")
+    assert (run["total_cost_usd"], len(provider.seen)) == (pytest.approx(0.0035), 12)
 
 
 def test_http_shapes_requests_picks_replies_and_records_no_credential(project, provider):

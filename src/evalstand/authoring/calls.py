@@ -14,6 +14,9 @@ from evalstand.authoring.call_clock import Wait
 from evalstand.base.options import Prices
 from evalstand.base.project import Limits, Project
 
+# The start of every path of the gateway on loopback. A request to it is traced there, and not where it is sent.
+LOOPBACK_PATH = "/evalstand-gateway/"
+
 # True where evalstand itself is sending, so that the hooks on HTTP libraries leave the request alone.
 is_own_request: ContextVar[bool] = ContextVar("evalstand_own_request", default=False)
 

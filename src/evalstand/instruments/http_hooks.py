@@ -13,7 +13,7 @@ from copy import copy
 from functools import partial, wraps
 from typing import TYPE_CHECKING, Any
 
-from evalstand.authoring.calls import CallPolicy, is_own_request, own_request
+from evalstand.authoring.calls import LOOPBACK_PATH, CallPolicy, is_own_request, own_request
 from evalstand.authoring.scope import current_scope, note_request_sent
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def _is_to_model(method: str | None, url: object) -> bool:
     """Whether this is a request to a model's path that an application makes during a Batch."""
     if method != "POST" or is_own_request.get() or (CallPolicy.active is None and current_scope.get() is None):
         return False
-    return bool(_MODEL_PATH.search(str(url)))
+    return bool(_MODEL_PATH.search(str(url))) and LOOPBACK_PATH not in str(url)
 
 
 def _recognised(method: str | None, url: object, headers: Mapping[str, Any], body: object) -> "AppRequest | None":

@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 from aiohttp import web
 
+from evalstand.authoring.calls import LOOPBACK_PATH
 from evalstand.authoring.scope import Scope, current_scope
 from evalstand.llm.app_request import read_request
 from evalstand.llm.background import call_in_background
@@ -52,7 +53,7 @@ def model_env(scope: Scope) -> dict[str, str]:
     for name in _PATHS:
         provider = PROVIDERS[name]
         if configured_key(provider) or configured_address(provider) != provider.base_url:
-            variables[provider.url_variables[0]] = f"{server.url}/{name}"
+            variables[provider.url_variables[0]] = f"{server.url}{LOOPBACK_PATH}{name}"
             variables[provider.key_variables[0]] = token
     return variables
 
@@ -95,9 +96,9 @@ class _LoopbackServer:
         visitor = next((self._visitors[token] for token in offered if token in self._visitors), None)
         if visitor is None or visitor.scope.is_over or (visitor.scope.policy and visitor.scope.policy.is_over):
             return _plain(refusal("This key is not that of a case in progress. Use the one in ctx.model_env.", 401))
-        name, _, path = request.path.removeprefix("/").partition("/")
+        name, _, path = request.path.removeprefix(LOOPBACK_PATH).partition("/")
         if request.method != "POST" or f"/{path}" not in _PATHS.get(name, ()):
-            served = ", ".join(f"/{provider}{each}" for provider, paths in _PATHS.items() for each in paths)
+            served = ", ".join(each for paths in _PATHS.values() for each in paths)
             return _plain(refusal(f"evalstand's gateway serves only POST to {served}.", 404))
         forwarding = self._forward(request, PROVIDERS[name], f"/{path}", visitor.scope)
         return await asyncio.create_task(forwarding, context=visitor.variables.copy())

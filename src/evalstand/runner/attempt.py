@@ -474,6 +474,12 @@ class RunningAttempt:
         self._attachments.add_trace(trace_payload(nodes))
         usage = usage_of(nodes, calls, untraced_calls)
         reuse = reuse_of(calls)
+        if scope.offline_requests:
+            usage["offline_requests"] = scope.offline_requests
+        if reuse != "none" and scope.clock and self._latency_ms is not None and self._replay is None:
+            uncached_latency_ms = scope.clock.uncached_latency_ms(self._latency_ms)
+            if uncached_latency_ms is not None:
+                usage["uncached_latency_ms"] = uncached_latency_ms
         if usage:
             self._attachments.add_usage(usage)
         model = self._eval.experiment.model

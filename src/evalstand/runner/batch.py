@@ -294,6 +294,7 @@ class _ActiveRun:
     def _record(self, report: AttemptReport) -> None:
         """Charge an Attempt to the budget and write it, after the sources that it may have used."""
         attempt = report.attempt
+        self._offline_requests += report.usage.get("offline_requests", 0)
         self._collect_from_calls()
         self._charge(report)
         if report.fatal:
