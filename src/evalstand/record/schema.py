@@ -32,7 +32,9 @@ ATTACHMENT_VERSIONS = dict.fromkeys(
 Reuse = Literal["none", "some", "all", "unknown"]
 RunKind = Literal["full", "accept", "rescore", "import"]
 SealStatus = Literal["completed", "cancelled"]
-StopKind = Literal["budget", "fatal"]
+StopKind = Literal["budget", "fatal", "decided"]
+# "worse" or "better" than a rival; the "best" that is left; a "baseline" whose rivals are all decided; or "undecided".
+DecisionOutcome = Literal["worse", "better", "best", "baseline", "undecided"]
 ReferenceReason = Literal["carried", "accepted"]
 
 _Dataclass = TypeVar("_Dataclass")
@@ -156,6 +158,19 @@ class Header:
         return SlotLayout([each.cases for each in self.evals], [each.repeat for each in self.evals])
 
 
+class Decision(TypedDict):
+    """What `--until-decided` found about one Eval of a Run."""
+
+    eval: str
+    outcome: DecisionOutcome
+    against: str | None  # the Experiment that it is worse or better than, and that one's Run
+    against_run: str | None
+    cases: int  # how many of the seeded order it rests on
+    delta: float | None  # this Run less that one, on those cases
+    attempts_saved: int  # if there are any, the Eval's unfilled slots are not needed
+    seed: int
+
+
 @dataclass(frozen=True)
 class Seal:
     """How a Run ended. It is the last file to be written, and the Run never changes afterwards."""
@@ -171,6 +186,7 @@ class Seal:
     other_calls: list[float | None] = field(default_factory=list)  # the cost of each call outside any Attempt
     recovered: bool = False  # sealed after a crash, so a segment may have a torn tail past its size
     retried: list[int] = field(default_factory=list)  # the slot of each `retried` frame, so that a lost one is noticed
+    decisions: list[Decision] = field(default_factory=list)
 
 
 class EarlyStop(NamedTuple):

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias, get_args
 
 from evalstand.models import Status
 from evalstand.record.payloads import TraceNodePayload, UsagePayload
-from evalstand.record.schema import MOST_SLOTS, Header, ReferenceReason, Reuse, Seal, SealStatus
+from evalstand.record.schema import MOST_SLOTS, DecisionOutcome, Header, ReferenceReason, Reuse, Seal, SealStatus
 
 # What unpacking a body, or reading its fields, raises when it passed its CRC but is not ours.
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError)
@@ -49,6 +49,11 @@ def _count(value: object) -> bool:
 def _amount(value: Any) -> bool:
     """Check a figure from 0 that is safe to calculate with. NaN is not one."""
     return type(value) in _NUMBERS and 0 <= value < _LARGEST
+
+
+def _difference(value: Any) -> bool:
+    """Check the difference between two shares."""
+    return type(value) in _NUMBERS and -1 <= value <= 1
 
 
 def _limit(value: Any) -> bool:
@@ -169,6 +174,18 @@ _SEAL_CHECKS: dict[str, _Check] = {
     "other_calls": _list_of(_optional_amount),
     "recovered": _exactly(bool),
     "retried": _list_of(_count),
+    "decisions": _list_of(
+        _map_with(
+            eval=_text,
+            outcome=_one_of(get_args(DecisionOutcome)),
+            against=_optional_text,
+            against_run=_optional_text,
+            cases=_count,
+            delta=_optional(_difference),
+            attempts_saved=_count,
+            seed=_count,
+        )
+    ),
 }
 
 

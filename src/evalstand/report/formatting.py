@@ -124,6 +124,11 @@ def p_value(p: float | None) -> str:
     return f"p = {p:.3g}" if p > 1e-300 else "p < 1e-300"
 
 
+def significance(p: float | None) -> str:
+    """Give the p of a paired test that has shared cases. It lacks one only if a side was stopped by a decision."""
+    return "sequential test, stopped early" if p is None else p_value(p)
+
+
 def tokens(input_tokens: float | None, output_tokens: float | None) -> str:
     """Format token counts as `12 in, 5 out`."""
     if input_tokens is None and output_tokens is None:

@@ -100,7 +100,12 @@ def headline_cell(figures: EvalSummary) -> Cell:
 def gaps_note(figure: ShownFigure) -> str:
     """Say "3 crashed, 30 of 40 measured", or nothing if every slot has a value."""
     crashed = f"{figure['crashed']:,} crashed" if figure["crashed"] else ""
-    return fmt.joined(", ", crashed, fmt.measured(figure["measured"], figure["expected"]))
+    return fmt.joined(", ", crashed, _measured_note(figure))
+
+
+def _measured_note(figure: ShownFigure) -> str:
+    stopped = "stopped early" if figure.get("stopped_early") else ""
+    return fmt.joined(", ", fmt.measured(figure["measured"], figure["expected"]), stopped)
 
 
 def recorded_cases(figures: EvalSummary) -> int:
@@ -117,7 +122,7 @@ def result_sentence(subject: str, figures: EvalSummary) -> str:
     """Give an Eval's result, as in "qa passes 38 of 40 cases: 95.0% (...)."."""
     headlines = headlines_for([figures])
     figure, unit = headlines[0].of(figures), headlines[0].unit
-    value, measured = fmt.in_unit(figure["value"], unit), fmt.measured(figure["measured"], figure["expected"])
+    value, measured = fmt.in_unit(figure["value"], unit), _measured_note(figure)
     interval = f"95% interval {fmt.interval(figure['interval'], unit)}"
     crashed = f"{figure['crashed']:,} crashed" if figure["crashed"] else ""
     if len(headlines) > 1:
@@ -140,6 +145,6 @@ def crash_phrase(figures: SliceFigures) -> str:
     """Say "4 of 40 pass; 36 crashed" of results that have crashes."""
     crashed = figures["counts"]["error"]
     if _has_only_values(figures):
-        return f"{crashed:,} of {figures['expected']:,} crashed, and count as 0"
+        return f"{crashed:,} of {figures['expected'] - figures.get('not_needed', 0):,} crashed, and count as 0"
     rated = figures["headline"]["pass_rate"]["measured"] + figures["retried"]
     return f"{figures['pass_count']:,} of {rated:,} pass; {crashed:,} crashed"

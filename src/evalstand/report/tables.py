@@ -28,6 +28,7 @@ from evalstand.results.documents import (
     ShownFigure,
     SliceFigures,
     SlicesByKey,
+    StatusCounts,
     TotalCost,
 )
 
@@ -48,7 +49,7 @@ def verdict_cell(brief: BriefComparison | None) -> Cell:
         return Cell(fmt.UNKNOWN, "no shared case")
     is_rate, verdict = brief["measure"] == "pass_rate", brief["adjusted_verdict"]
     delta = fmt.difference(brief["delta"], is_rate=is_rate) + (" points" if is_rate else "")
-    note = f"{delta}, {fmt.p_value(brief['p_adjusted'])}, {fmt.plural(brief['shared_cases'], 'case')}"
+    note = f"{delta}, {fmt.significance(brief['p_adjusted'])}, {fmt.plural(brief['shared_cases'], 'case')}"
     return Cell(verdict, note, link=comparison_link(brief["comparison"]), verdict=verdict)
 
 
@@ -125,8 +126,13 @@ def _metric_cell(figures: FullFigures, name: str) -> Cell:
     return shown_cell(metric["headline"], "score") if metric else Cell(fmt.UNKNOWN)
 
 
+def _needed_counts(figures: SliceFigures) -> StatusCounts:
+    counts = figures["counts"]
+    return {**counts, "not_recorded": counts["not_recorded"] - figures.get("not_needed", 0)}
+
+
 def _count_and_latency_columns(every: Sequence[SliceFigures]) -> list[FilledColumn]:
-    counts = [Cell(counts=Counts(figures["counts"])) for figures in every]
+    counts = [Cell(counts=Counts(_needed_counts(figures))) for figures in every]
     latencies = [fmt.duration(figures["latency_ms"]["p50"]) for figures in every]
     return [
         FilledColumn(Column("Results", "counts"), counts),
@@ -324,7 +330,7 @@ def coverage_lines(title: str, figures: FullFigures, *, with_missing: bool = Tru
     """Say what is missing or damaged in one Eval's figures. `with_missing` includes the slots that never ran."""
     counts, expected = figures["counts"], figures["expected"]
     gaps = []
-    if counts["not_recorded"] and with_missing:
+    if counts["not_recorded"] > figures.get("not_needed", 0) and with_missing:
         gaps.append(f"{counts['not_recorded']:,} of {expected:,} not recorded")
     if counts["core_invalid"]:
         gaps.append(f"{counts['core_invalid']:,} of {expected:,} are damaged, or refer to a Run that is gone")

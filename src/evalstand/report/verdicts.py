@@ -96,6 +96,8 @@ def verdict_sentence(tested: PairedFigures, a_name: str, b_name: str, *, is_rate
         return f"{b_name} is {tested['verdict']} than {a_name}: {evidence}."
     if tested["verdict"] != "inconclusive":
         power = f"That is corrected for the number of scorers. Alone it would be {_alone(tested)}."
+    elif tested["test"] == "sequential":
+        power = "`evalstand run --resume` completes the Runs, for a more sensitive test."
     elif tested["smallest_detectable"] is None:
         power = "So few cases cannot show any difference."
     else:
@@ -110,10 +112,10 @@ def _alone(tested: PairedFigures) -> str:
 
 def _evidence(tested: PairedFigures, *, is_rate: bool) -> str:
     delta = fmt.difference(tested["delta"], is_rate=is_rate) + (" points" if is_rate else "")
-    interval = fmt.difference_interval(tested["interval"], is_rate=is_rate)
+    interval = tested["interval"] and f"95% interval {fmt.difference_interval(tested['interval'], is_rate=is_rate)}"
     return (
         f"{delta} on {fmt.plural(tested['shared_cases'], 'shared case')} "
-        f"(95% interval {interval}; {fmt.p_value(tested['p_adjusted'])}), "
+        f"({fmt.joined('; ', interval or '', fmt.significance(tested['p_adjusted']))}), "
         f"with {fixed_text(tested)} and {broken_text(tested)}"
     )
 
@@ -211,7 +213,7 @@ def _eval_sentence(finding: Finding, verdict: Verdict) -> str:
                 f"({_errors(figures)}). That is over {allowed:.0%}; --gate 'error_rate<=X' sets another limit."
             )
         case Reason.NOT_ALL_PASSED:
-            return f"{title}: {_faults(figures)}, of {figures['expected']:,}."
+            return f"{title}: {_faults(figures)}, of {figures['expected'] - figures.get('not_needed', 0):,}."
         case Reason.ERRORS:
             return f"{title}: {_errors(figures)}, and --fail-on-error was given."
         case Reason.NO_VERDICTS:
@@ -241,7 +243,7 @@ def _faults(figures: FullFigures) -> str:
             "failed": counts["fail"],
             "failed before a retry": figures["retried"],
             "ended in an error": counts["error"],
-            "not recorded": counts["not_recorded"],
+            "not recorded": counts["not_recorded"] - figures.get("not_needed", 0),
             "damaged": counts["core_invalid"],
             "had a broken scorer": figures["with_broken_scorer"],
         }

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from math import fsum
+from math import comb, fsum
 from operator import sub
 from typing import Any
 
@@ -24,12 +24,14 @@ from evalstand.results.documents import (
     MetricDifference,
     MovedFigure,
     PairedFigures,
+    PairedVerdict,
     SideFigures,
 )
 from evalstand.results.facts import FactReader, Facts
 from evalstand.results.metrics import metric_differences
 from evalstand.results.missing import Use
 from evalstand.results.sample import EvalSample, Sample, about_experiment, iso_time, run_sample
+from evalstand.results.sequential import SequentialTest
 from evalstand.results.statistics import (
     NO_CHANGE,
     CaseSums,
@@ -179,6 +181,25 @@ def _pair_cases(a: Facts, b: Facts) -> _Pairing:
 # The paired test
 
 
+@dataclass(frozen=True)
+class _Stop:
+    """That a side was stopped by a decision, so that only a sequential test holds."""
+
+    comparisons: int  # that shared the chance of a false decision
+    verdict: PairedVerdict = "inconclusive"  # on B, if the decision was between these two sides
+
+
+def _stop_of(a: EvalSample, b: EvalSample) -> _Stop | None:
+    stopped = [side for side in (a, b) if side.is_stopped]
+    if not stopped:
+        return None
+    comparisons = max(comb(len(side.basis.run.header.siblings), 2) or 1 for side in stopped)
+    for side, other, sign in ((b, a, 1), (a, b, -1)):
+        if side.decision and side.decision["delta"] and side.decision["against_run"] in other.run_ids:
+            return _Stop(comparisons, "better" if sign * side.decision["delta"] > 0 else "worse")
+    return _Stop(comparisons)
+
+
 class _PairedValues:
     """One figure of each paired case that has it on both sides, in columns."""
 
@@ -189,9 +210,14 @@ class _PairedValues:
         self.broken_by_crash = self.fixed_from_crash = 0
         self.are_verdicts = True  # each value is a single verdict
         self.uneven: list[UnevenCase] = []
+        self.stop: _Stop | None = None
 
     def extend(self, other: "_PairedValues") -> None:
         """Add the values of another Eval. Its cases' numbers would mean nothing here."""
+        if not self.a:
+            self.stop = other.stop
+        elif stop := self.stop or other.stop:  # a decision on one Eval says nothing of several together
+            self.stop = _Stop(stop.comparisons)
         self.a += other.a
         self.b += other.b
         self.a_weights += other.a_weights
@@ -221,7 +247,7 @@ class _PairedValues:
         a, b = _weighted(self.a, self.a_weights), _weighted(self.b, self.b_weights)
         test = mcnemar(fixed, broken, shared) if self.are_verdicts else self._paired_t(a, b, fixed + broken)
         p_value = float(f"{test.p_value:.10g}")
-        return {
+        figures: PairedFigures = {
             "shared_cases": shared,
             "fixed": fixed,
             "broken": broken,
@@ -237,6 +263,26 @@ class _PairedValues:
             "verdict": test.verdict,
             "p_adjusted": p_value,
             "adjusted_verdict": test.verdict,
+        }
+        return self._retested(figures, self.stop) if self.stop else figures
+
+    def _retested(self, figures: PairedFigures, stop: _Stop) -> PairedFigures:
+        """Return figures with the sequential test's verdict, and nothing that needs a fixed number of cases.
+
+        The few cases that ran after a decision may leave the test less sure, and the decision then stands.
+        """
+        test, verdict = SequentialTest(map(sub, self.b, self.a)), stop.verdict
+        if test.is_sure(stop.comparisons):
+            verdict = "better" if test.delta > 0 else "worse"
+        return {
+            **figures,
+            "interval": None,
+            "p_value": None,
+            "test": "sequential",
+            "smallest_detectable": None,
+            "verdict": verdict,
+            "p_adjusted": None,
+            "adjusted_verdict": verdict,
         }
 
     def _paired_t(self, a: Sequence[float], b: Sequence[float], changed: int) -> PairedTest:
@@ -295,17 +341,19 @@ class EvalPair:
     def __init__(self, a: EvalSample, b: EvalSample, b_use: Use) -> None:
         self._a, self._b, self._b_use = a, b, b_use
         self._pairing = _pair_cases(a.facts, b.facts)
+        self._stop = _stop_of(a, b)
         self.measure: Headline = "mean_score" if a.tally.has_only_values or b.tally.has_only_values else "pass_rate"
         self._a_crashes, self._b_crashes = self._sums(a.tally.crashes, b.tally.crashes)
 
     @cached_property
     def headline(self) -> _PairedValues:
-        return self._headline_values(self.measure, Use.HEADLINE, self._b_use)
+        values = self._headline_values(self.measure, Use.HEADLINE, self._b_use)
+        values.stop = self._stop
+        return values
 
     def comparison(self) -> EvalComparison:
         headline, pairing = self.headline, self._pairing
         figures, by_scorer, metrics = headline.figures(), self._by_scorer(), self._metrics()
-        unmeasured = set(pairing.in_b).difference(headline.b_cases) if len(headline.b) < len(pairing.in_b) else ()
         return {
             "measure": self.measure,
             **figures,
@@ -322,8 +370,19 @@ class EvalPair:
             "edited": pairing.edited,
             "only_a": pairing.only_a,
             "only_b": pairing.only_b,
-            "unmeasured": [str(self._b.facts.case_ids[case]) for case in sorted(unmeasured)],
+            "unmeasured": [str(self._b.facts.case_ids[case]) for case in self._unmeasured()],
         }
+
+    def _unmeasured(self) -> list[int]:
+        """Return B's number of each paired case that lacks a value, unless a decision made it needless."""
+        if len(self.headline.b) == len(self._pairing.in_b):
+            return []
+        measured = set(self.headline.b_cases)
+        return sorted(
+            in_b
+            for in_a, in_b in self._pairing
+            if in_b not in measured and not self._a.was_spared(in_a) and not self._b.was_spared(in_b)
+        )
 
     def change_of(self, figure: str) -> float | None:
         """Return B minus A in a scorer, a metric, the pass rate or the mean score, or None with no shared case."""
@@ -378,6 +437,7 @@ class EvalPair:
         a_slots, a_tries, _ = self._a.case_counts
         b_slots, b_tries, _ = self._b.case_counts
         values = _PairedValues()
+        values.stop = self._stop and _Stop(self._stop.comparisons)  # the decision was about the headline alone
         for in_a, in_b in self._pairing:
             a_count, b_count = a.counts[in_a], b.counts[in_b]
             if not a_count or not b_count:
@@ -428,7 +488,10 @@ class EvalPair:
     def _of_scorer(self, name: str) -> PairedFigures:
         a = self._a.tally.of_scorer(name).mean(Use.HEADLINE)
         b = self._b.tally.of_scorer(name).mean(self._b_use)
-        return self._paired_values(*self._sums(a, b), are_verdicts={*a.totals, *b.totals} <= {0, 1}).figures()
+        values = self._paired_values(*self._sums(a, b), are_verdicts={*a.totals, *b.totals} <= {0, 1})
+        if self._stop and (values.a, values.b) == (self.headline.a, self.headline.b):
+            values.stop = self._stop
+        return values.figures()
 
     def _metrics(self) -> dict[str, MetricDifference]:
         """Compare the metrics that both sides have, over the cases that both answered or crashed on."""

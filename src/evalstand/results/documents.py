@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, NotRequired, TypeAlias, TypedDict, TypeVar, cast
 
 from evalstand.models import Status
-from evalstand.record.schema import ImportOrigin
+from evalstand.record.schema import Decision, ImportOrigin, StopKind
 
 Interval: TypeAlias = list[float]  # the low and the high end of a 95% interval
 MissingStatus: TypeAlias = Literal["not-recorded", "core-invalid"]
@@ -50,7 +50,13 @@ class LatencyFigures(TypedDict):
     max: float | None
 
 
-class ShownFigure(TypedDict):
+class OptionalShownFields(TypedDict, total=False):
+    """What only the figure of a Run that a decision stopped has."""
+
+    stopped_early: bool  # the slots that were not needed are not among those expected
+
+
+class ShownFigure(OptionalShownFields):
     """A figure as headlines and charts show it: a crash is 0, and anything else that is missing is left out."""
 
     value: float | None
@@ -114,7 +120,13 @@ class RepeatFigures(TypedDict):
     pass_hat_k_interval: Interval
 
 
-class SliceFigures(TypedDict):
+class OptionalFigureFields(TypedDict, total=False):
+    """What only the figures of a Run that a decision stopped have."""
+
+    not_needed: int  # of the slots that are not recorded
+
+
+class SliceFigures(OptionalFigureFields):
     """The figures that any set of slots has, down to those that share one value of a metadata key."""
 
     expected: int
@@ -247,7 +259,19 @@ class GateCheck(TypedDict):
 # Runs
 
 
-class EvalSummary(FullFigures):
+class EvalDecision(Decision):
+    """What `--until-decided` found, with the likely price of the Attempts that it saved."""
+
+    saved_usd: float | None
+
+
+class OptionalEvalFields(TypedDict, total=False):
+    """What only an Eval that was run with `--until-decided` has."""
+
+    decision: EvalDecision
+
+
+class EvalSummary(FullFigures, OptionalEvalFields):
     """One Eval of a Run or an Experiment: what was declared, and its figures."""
 
     filepath: str
@@ -285,7 +309,7 @@ class RunOverview(AboutExperiment, FullFigures):
     kind: str
     shard: str | None
     budget_usd: float | None
-    stopped: Literal["budget", "fatal"] | None
+    stopped: StopKind | None
     stopped_because: str | None
     warnings: list[str]
 
@@ -574,7 +598,7 @@ class PairedFigures(TypedDict):
     b_value: float | None
     delta: float | None
     interval: Interval | None
-    p_value: float | None
+    p_value: float | None  # like the interval, None if a side was stopped by a decision
     test: str | None
     smallest_detectable: float | None
     verdict: PairedVerdict

@@ -4,7 +4,7 @@ import re
 from array import array
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import chain, compress, filterfalse, islice, repeat
@@ -18,6 +18,8 @@ from evalstand.results.documents import (
     FullFigures,
     LatencyFigures,
     MetricFigures,
+    OptionalFigureFields,
+    OptionalShownFields,
     RepeatFigures,
     ScorerFigures,
     ShownFigure,
@@ -71,13 +73,21 @@ class Tally:
     """The readings of a table of facts, and the figures that follow from them.
 
     `scorers` are listed if no Attempt was scored. A slice lists them in any case, as those of its whole Eval.
+    `decided_cases` are those whose unrecorded slots are not needed, by their numbers.
     """
 
     def __init__(
-        self, facts: Facts, scorers: Iterable[str] = (), metrics: Sequence[str] = (), *, is_slice: bool = False
+        self,
+        facts: Facts,
+        scorers: Iterable[str] = (),
+        metrics: Sequence[str] = (),
+        *,
+        is_slice: bool = False,
+        decided_cases: Collection[int] = (),
     ) -> None:
         self.facts = facts
         self.metrics = metrics
+        self.decided_cases = decided_cases
         self._fills_slot = bytes(kind != "retried" for kind in facts.kind)  # for each row
         self._row_of_score = array("I", chain.from_iterable(map(repeat, range(len(facts)), facts.scores.lengths())))
         self._scores_by_scorer: dict[str, array[int]] = {}  # their places among all the scores
@@ -94,7 +104,13 @@ class Tally:
         has_skip = bytearray(len(facts))
         for row in compress(self._row_of_score, facts.scores.entries.is_skipped):
             has_skip[row] = True
-        return bytes(map(_row_gap, facts.status, facts.broken_scorers, has_skip))
+        is_decided = map(self.decided_cases.__contains__, facts.case) if self.decided_cases else repeat(False)
+        return bytes(map(_row_gap, facts.status, facts.broken_scorers, has_skip, is_decided))
+
+    @cached_property
+    def not_needed(self) -> int:
+        """How many slots a decision left out."""
+        return self._gaps.count(Gap.NOT_NEEDED)
 
     def _readings(self, values: Iterable[float], gaps: Iterable[int]) -> Readings:
         return Readings(self.facts.case, self._fills_slot, array("d", values), bytes(gaps))
@@ -175,7 +191,7 @@ class Tally:
         return self._share_of_recorded(status == "error" for status in self.facts.status)
 
     def _share_of_recorded(self, rows: Iterable[bool]) -> Mean:
-        return self._mean_without(rows, (Gap.UNFINISHED,))
+        return self._mean_without(rows, (Gap.UNFINISHED, Gap.NOT_NEEDED))
 
     def _mean_without(self, values: Iterable[float], left_out: tuple[Gap, ...]) -> Mean:
         """Return the mean of a value of each row, over the slots that have none of some gaps."""
@@ -190,7 +206,7 @@ class Tally:
             return None
         entries = iter(costs)
         by_row = (next(entries) if count else 0.0 for count in self.facts.usage.lengths())
-        mean = self._mean_without(by_row, (Gap.CRASHED, Gap.UNFINISHED))
+        mean = self._mean_without(by_row, (Gap.CRASHED, Gap.UNFINISHED, Gap.NOT_NEEDED))
         total = fsum(total / count for total, count, _ in mean.sums())
         return None if isnan(total) or not mean.cases else rounded(total / len(mean.cases))
 
@@ -228,8 +244,9 @@ class Tally:
         if counts["error"] and self.has_verdicts:
             repeats_with_crashes = repeat_figures(self.passes.mean(Use.HEADLINE), facts.case_ids)
         by_scorer = {name: self._scorer_figures(name) for name in self.scorers}
-        metrics, by_class = self._metric_figures(expected)
+        metrics, by_class = self._metric_figures(expected - self.not_needed)
         damaged = self._damaged()
+        optional: OptionalFigureFields = {"not_needed": self.not_needed} if self.not_needed else {}
         return {
             "expected": expected,
             "result_count": expected - counts["not_recorded"] - counts["core_invalid"],
@@ -262,6 +279,7 @@ class Tally:
             "cost_per_case_usd": self._cost_per_case(usage.system_cost_usd),
             "evaluation_cost_per_case_usd": self._cost_per_case(usage.evaluation_cost_usd),
             "damaged": damaged,
+            **optional,
         }
 
     def _scorer_figures(self, name: str) -> ScorerFigures:
@@ -287,7 +305,7 @@ class Tally:
             return {}, {}
         from evalstand.results.metrics import metric_figures
 
-        labels, rows = self.labels, len(self.facts)
+        labels, rows = self.labels, len(self.facts) - self.not_needed
         completed = metric_figures(self.metrics, list(labels.answered.values()))
         shown = metric_figures(self.metrics, list(labels.with_crashes.values())) if labels.crashes else completed
         answered = labels.attempts - (rows - expected)  # a retried failure fills no slot
@@ -305,6 +323,7 @@ class Tally:
                     "measured": 0 if headline["value"] is None else answered + labels.crashes,
                     "crashed": labels.crashes,
                     "expected": expected,
+                    **_stopped_early(self.not_needed),
                 },
             }
         return metrics, completed["by_class"]
@@ -320,8 +339,8 @@ class Tally:
 
 
 @cache
-def _row_gap(status: str, broken_scorers: int, has_skip: int) -> Gap:
-    return gap_of(status, has_broken_scorer=broken_scorers > 0, has_skip=bool(has_skip))
+def _row_gap(status: str, broken_scorers: int, has_skip: int, is_decided: bool) -> Gap:
+    return gap_of(status, has_broken_scorer=broken_scorers > 0, has_skip=bool(has_skip), is_decided=is_decided)
 
 
 @cache
@@ -330,14 +349,19 @@ def _is_judged(status: str, broken_scorers: int) -> bool:
 
 
 def _shown(readings: Readings) -> ShownFigure:
-    mean = readings.mean(Use.HEADLINE)
+    mean, not_needed = readings.mean(Use.HEADLINE), readings.slots_with(Gap.NOT_NEEDED)
     return {
         "value": mean.value(),
         "interval": mean.estimate().interval,
         "measured": mean.measured,
         "crashed": readings.slots_with(Gap.CRASHED),
-        "expected": sum(readings.fills_slot) - readings.slots_with(Gap.SKIPPED),
+        "expected": sum(readings.fills_slot) - readings.slots_with(Gap.SKIPPED) - not_needed,
+        **_stopped_early(not_needed),
     }
+
+
+def _stopped_early(not_needed: int) -> OptionalShownFields:
+    return {"stopped_early": True} if not_needed else {}
 
 
 # Repeats
@@ -492,7 +516,8 @@ def slice_figures(whole: Tally) -> SlicesByKey:
         if SliceName(key, None) not in rows_by_name and can_group(values):
             figures[key] = {}
             for value in sorted(values, key=naturally):
-                tally = Tally(facts.subset(rows_by_name[SliceName(key, value)]), whole.scorers, is_slice=True)
+                rows = facts.subset(rows_by_name[SliceName(key, value)])
+                tally = Tally(rows, whole.scorers, is_slice=True, decided_cases=whole.decided_cases)
                 figures[key][value] = narrowed(tally.figures, SliceFigures)
     return figures
 

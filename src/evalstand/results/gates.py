@@ -122,7 +122,7 @@ def verdict_of(runs: list[RunSummary], options: GateOptions) -> Verdict:
         for name, figures in run["by_eval"].items():
             if figures["expected"]:  # an Eval with no case in this shard cannot fail here
                 findings += _eval_findings(run, name, options)
-        if run["stopped"]:
+        if run["stopped"] and run["stopped"] != "decided":
             findings.append(Finding(Reason.STOPPED, FAILED if run["stopped"] == "budget" else UNMEASURED, run))
     has_cases = any(run["expected"] for run in runs)
     if has_cases:
@@ -148,6 +148,7 @@ def _eval_findings(run: RunSummary, name: str, options: GateOptions) -> Iterator
     figures = run["by_eval"][name]
     counts = figures["counts"]
     has_errors = counts["error"] or figures["with_broken_scorer"]
+    missing = counts["not_recorded"] - figures.get("not_needed", 0) + counts["core_invalid"]
     checks = [check for check in checks_of(run, name) if check["remark"] not in ("no_such_figure", "no_such_slice")]
     for check in checks:
         exit_code = FAILED if check["met"] is False else PASSED
@@ -160,7 +161,7 @@ def _eval_findings(run: RunSummary, name: str, options: GateOptions) -> Iterator
         pass
     elif options.baseline is not None:
         yield Finding(Reason.IS_BASELINE if is_baseline else Reason.NEW_SINCE_BASELINE, PASSED, run, name)
-    elif has_errors or counts["fail"] or figures["retried"] or counts["not_recorded"] or counts["core_invalid"]:
+    elif has_errors or counts["fail"] or figures["retried"] or missing:
         yield Finding(Reason.NOT_ALL_PASSED, FAILED, run, name)
     elif not figures["judged"]:
         yield Finding(Reason.NO_VERDICTS, PASSED, run, name)

@@ -19,6 +19,7 @@ class Gap(IntEnum):
     UNMEASURED = auto()  # a scorer broke, or gave nothing: our failure to measure
     SKIPPED = auto()  # a scorer said that it does not apply
     UNFINISHED = auto()  # it never ran, or its Attempt is damaged
+    NOT_NEEDED = auto()  # it never ran, since the comparison was already decided
 
 
 class Use(Enum):
@@ -41,10 +42,12 @@ def counts_as_zero(gap: Gap, use: Use) -> bool:
     return gap in _COUNTED_AS_ZERO[use]
 
 
-def gap_of(status: str, *, has_broken_scorer: bool, has_skip: bool) -> Gap:
+def gap_of(status: str, *, has_broken_scorer: bool, has_skip: bool, is_decided: bool = False) -> Gap:
     """Return why a slot lacks whichever values it lacks."""
     if status == "error":
         return Gap.CRASHED
+    if status == "not-recorded" and is_decided:
+        return Gap.NOT_NEEDED
     if status in ("not-recorded", "core-invalid"):
         return Gap.UNFINISHED
     return Gap.SKIPPED if has_skip and not has_broken_scorer else Gap.UNMEASURED

@@ -65,16 +65,28 @@ def _best_first(eval_name: str, rivals: list[RankedExperiment]) -> list[RankedEx
 
 
 def _merit(eval_name: str, rivals: Sequence[RankedExperiment]) -> Callable[[RankedExperiment], tuple[float, ...]]:
-    """Return what the rivals are ranked by: the floors, so that timeouts on hard cases cannot win, then the crashes."""
+    """Return what the rivals are ranked by: the floors, so that timeouts on hard cases cannot win, then the crashes.
+
+    Runs that a decision stopped cover different cases, so their own figures do not compare. One that was found better
+    or worse than a rival stands at that rival's figure, plus the difference on the cases that decided it.
+    """
     has_verdicts = any(experiment["by_eval"][eval_name]["judged"] for experiment in rivals)
+    every = [experiment["by_eval"][eval_name] for experiment in rivals]
+    by_run = {run_id: figures for figures in every for run_id in (*figures["superseded"], *figures["runs"])}
+    is_any_stopped = any("not_needed" in figures for figures in every)
 
-    def merit(experiment: RankedExperiment) -> tuple[float, ...]:
-        figures = experiment["by_eval"][eval_name]
-        pass_rate = figures["pass_rate_floor"] if has_verdicts else 0
+    def merit(figures: RankedEval, depth: int = 0) -> tuple[float, ...]:
+        decision = figures.get("decision") if is_any_stopped and depth < len(every) else None  # no endless circle
+        if decision and decision["delta"] and (rival := by_run.get(decision["against_run"] or "")):
+            pass_rate, score, crashes = merit(rival, depth + 1)
+            if has_verdicts:
+                return pass_rate + decision["delta"], score, crashes
+            return pass_rate, score + decision["delta"], crashes
+        pass_rate = (figures["pass_rate_floor"] or 0) if has_verdicts else 0
         crash_share = figures["counts"]["error"] / (figures["result_count"] or 1)
-        return pass_rate or 0, figures["mean_score_floor"] or 0, -crash_share
+        return pass_rate, figures["mean_score_floor"] or 0, -crash_share
 
-    return merit
+    return lambda experiment: merit(experiment["by_eval"][eval_name])
 
 
 def pairs_to_compare(experiments: Sequence[RankedExperiment]) -> list[LabelPair]:
@@ -126,15 +138,14 @@ def corrected_verdicts(current: SampleSummary) -> dict[str, dict[str, BriefCompa
 
 def reversed_comparison(brief: BriefComparison) -> BriefComparison:
     """Return the same comparison, said of A against B."""
-    if brief["delta"] is None or brief["interval"] is None:
+    if brief["delta"] is None:
         return brief
-    low, high = brief["interval"]
     return {
         **brief,
         "a_value": brief["b_value"],
         "b_value": brief["a_value"],
         "delta": 0 - brief["delta"],  # a plain minus would make -0.0 of no change
-        "interval": [0 - high, 0 - low],
+        "interval": brief["interval"] and [0 - bound for bound in reversed(brief["interval"])],
         "fixed": brief["broken"],
         "broken": brief["fixed"],
         "broken_by_crash": brief["fixed_from_crash"],

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from evalstand.base.errors import UsageError, choices
 from evalstand.base.project import Project
 from evalstand.record.names import UnknownRun
-from evalstand.record.schema import Header, Locator
+from evalstand.record.schema import Decision, Header, Locator
 from evalstand.record.stored import StoredRun
 from evalstand.results.coverage import coverage_of, fullest
 from evalstand.results.current import EvalRun, MatchingRuns, current_runs, evals_of
@@ -53,6 +53,7 @@ class EvalSample:
     repeat: int  # how often it repeats its cases
     stale_because: list[str] = field(default_factory=list)
     whole: "EvalSample | None" = None  # of which it is a part
+    decision: Decision | None = None  # from `--until-decided`
 
     def part(self, rows: Sequence[int]) -> "EvalSample":
         """Return the results in some rows. Their cases keep their numbers."""
@@ -66,7 +67,13 @@ class EvalSample:
     @cached_property
     def tally(self) -> Tally:
         scorers = self.whole.tally.scorers if self.whole else self.basis.eval.scorers
-        return Tally(self.facts, scorers, self.basis.eval.metrics, is_slice=self.whole is not None)
+        metrics, decided = self.basis.eval.metrics, range(len(self.facts.case_ids) if self.is_stopped else 0)
+        return Tally(self.facts, scorers, metrics, is_slice=self.whole is not None, decided_cases=decided)
+
+    @property
+    def is_stopped(self) -> bool:
+        """Whether its size depends on its results, so that no ordinary test holds for it."""
+        return self.decision is not None and self.decision["attempts_saved"] > 0
 
     @cached_property
     def case_counts(self) -> CaseCounts:
@@ -80,6 +87,10 @@ class EvalSample:
             if status in ("fail", "error") or (shown_row[case] < 0 and facts.origin_run_id[row]):
                 shown_row[case] = row
         return CaseCounts(slots, tries, shown_row)
+
+    def was_spared(self, case: int) -> bool:
+        """Return whether a case never ran because the comparison was already decided."""
+        return self.is_stopped and self.case_counts.shown_row[case] < 0
 
     def shown_attempt(self, case: int) -> ShownAttempt | None:
         """Return the Attempt that stands for a case, or None if it has none."""
@@ -108,7 +119,12 @@ class Sample:
         if len(self.evals) == 1:
             [only] = self.evals.values()
             return only.tally.figures
-        return Tally(Facts.joined(each.facts for each in self.evals.values())).figures
+        decided: set[int] = set()
+        first_case = 0
+        for each in self.evals.values():
+            decided.update(first_case + case for case in each.tally.decided_cases)
+            first_case += len(each.facts.case_ids)
+        return Tally(Facts.joined(each.facts for each in self.evals.values()), decided_cases=decided).figures
 
 
 def iso_time(seconds: float) -> str:
@@ -140,12 +156,24 @@ def sample_of(reader: FactReader, evals: Sequence[Sequence[EvalRun]]) -> Sample:
 def _merged(reader: FactReader, eval_runs: Sequence[EvalRun]) -> EvalSample:
     newest, main = eval_runs[0], main_run(eval_runs)
     if len(eval_runs) == 1:
-        return EvalSample(newest, reader.facts(newest.run, newest.index), newest.eval.repeat)
+        facts = reader.facts(newest.run, newest.index)
+        return EvalSample(newest, facts, newest.eval.repeat, decision=_decision_behind(facts, eval_runs))
     tables = list(_tables_of(reader, eval_runs, basis=newest))
     main_table = tables[eval_runs.index(main)]
     main_first = [main_table, *(table for table in tables if table is not main_table)]
     wanted = _selected_slots(main_first, max(each.eval.repeat for each in eval_runs))
-    return EvalSample(newest, _filled(wanted, tables, pool=False), main.eval.repeat)
+    facts = _filled(wanted, tables, pool=False)
+    return EvalSample(newest, facts, main.eval.repeat, decision=_decision_behind(facts, eval_runs))
+
+
+def _decision_behind(facts: Facts, newest_first: Iterable[EvalRun]) -> Decision | None:
+    """Return the decision of the newest Run that a table draws on, unless other Runs fill all that it left out."""
+    for each in newest_first:
+        for decision in each.run.seal.decisions if each.run.seal else ():
+            if decision["eval"] == each.eval.name and each.run.id in facts.run_id:
+                is_filled = decision["attempts_saved"] and "not-recorded" not in facts.status
+                return None if is_filled else decision
+    return None
 
 
 def main_run(newest_first: Sequence[EvalRun]) -> EvalRun:
@@ -186,7 +214,8 @@ def current_sample(reader: FactReader, evals: Sequence[MatchingRuns], *, pool: b
     for runs in evals:
         repeat = main_run(runs.matching).eval.repeat
         facts = _current_facts(reader, runs, repeat, pool=pool)
-        samples[runs.basis.eval.name] = EvalSample(runs.basis, facts, repeat, runs.stale_because)
+        decision = _decision_behind(facts, runs.matching)
+        samples[runs.basis.eval.name] = EvalSample(runs.basis, facts, repeat, runs.stale_because, decision=decision)
     used = {run_id for each in samples.values() for run_id in each.facts.run_id}
     newest_first = [run for run in reader.catalog.sealed.values() if run.id in used]
     return Sample(newest_first or [runs.basis.run for runs in evals[:1]], samples)

@@ -17,6 +17,7 @@ from evalstand.results.documents import (
     Freshness,
     FullFigures,
     Health,
+    OptionalEvalFields,
     OptionalExperimentFields,
     OptionalRunFields,
     RunDetails,
@@ -38,6 +39,7 @@ from evalstand.results.sample import (
     main_run,
     run_sample,
 )
+from evalstand.results.statistics import rounded
 
 
 def _eval_summary(sample: EvalSample) -> EvalSummary:
@@ -50,7 +52,18 @@ def _eval_summary(sample: EvalSample) -> EvalSummary:
         "columns": header.columns,
         **figures,
         "thresholds": threshold_checks(sample),
+        **_decision_of(sample),
     }
+
+
+def _decision_of(sample: EvalSample) -> OptionalEvalFields:
+    """Return the decision, if there is one, with what it saved at the mean price of the Attempts that ran."""
+    if sample.decision is None:
+        return {}
+    figures = sample.tally.figures
+    cost, attempts = figures["uncached_cost_usd"], sample.decision["attempts_saved"]
+    saved = None if cost is None else rounded(cost / figures["result_count"] * attempts)
+    return {"decision": {**sample.decision, "saved_usd": saved}}
 
 
 # Runs

@@ -5,6 +5,7 @@ from math import ceil
 
 from evalstand.report import formatting as fmt
 from evalstand.report.blocks import Block, Cell, Column, Heading, Notice, Page, Text
+from evalstand.report.decisions import decision_sentences
 from evalstand.report.headlines import crash_phrase
 from evalstand.report.tables import (
     FilledColumn,
@@ -32,6 +33,7 @@ def batch_blocks(runs: Sequence[RunSummary]) -> list[Block]:
     if with_several:
         blocks.append(scorers_table(with_several, names_evals=len(evals) > 1))
 
+    blocks += map(Text, decision_sentences({run["name"]: run["by_eval"] for run in runs}))
     notes = [
         f"{titled.title}: {crash_phrase(titled.figures)}." for titled in evals if titled.figures["counts"]["error"]
     ]

@@ -28,6 +28,7 @@ from evalstand.report.blocks import (
     Table,
     Text,
 )
+from evalstand.report.decisions import decision_sentences
 from evalstand.report.headlines import (
     BY_PASS_RATE,
     ShownBy,
@@ -189,6 +190,10 @@ def overview_page(current: SampleSummary, by: Sequence[str] | None = None) -> Pa
 
     blocks: list[Block] = [Text(_lead(contests, others, has_stale=bool(stale)), "lead")]
     gaps = [line for standing in every for line in coverage_lines(standing.title, standing.figures)]
+    current_evals: dict[str, dict[str, RankedEval]] = {}
+    for standing in fresh:
+        current_evals.setdefault(standing.label, {})[standing.eval_name] = standing.figures
+    gaps += decision_sentences(current_evals)
     if stale and fresh:
         gaps.append(f"Stale, and set apart below: {fmt.some([standing.title for standing in stale], 6)}.")
     gaps += current["warnings"]
@@ -254,7 +259,7 @@ def _leader_sentence(contest: Contest) -> str:
             "inconclusive": f"Its lead over {second} could be chance",
             "better": f"But {second} is better on the cases that both measured",
         }
-        lead = f"{findings[against['adjusted_verdict']]} ({fmt.p_value(against['p_adjusted'])})."
+        lead = f"{findings[against['adjusted_verdict']]} ({fmt.significance(against['p_adjusted'])})."
     else:
         lead = f"It shares no measured case with {second}, so its lead is untested."
     basis = " on the mean of its scorers" if len(contest.headlines) > 1 else ""

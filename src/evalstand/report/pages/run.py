@@ -23,6 +23,7 @@ from evalstand.report.blocks import (
     Table,
     Text,
 )
+from evalstand.report.decisions import decision_sentences
 from evalstand.report.headlines import (
     BY_MEAN_SCORE,
     ShownBy,
@@ -123,7 +124,8 @@ def _coverage(run: RunDetails) -> list[Block]:
     gaps = []
     if not run["is_comparable"]:
         gaps.append("This Run was cancelled, so it is in neither the history nor the current results.")
-    if run["stopped"]:
+    gaps += decision_sentences({run["name"]: run["by_eval"]})
+    if run["stopped"] and run["stopped"] != "decided":
         gaps.append(f"It stopped early: {run['stopped_because']}")
     for eval_name, figures in run["by_eval"].items():
         gaps += coverage_lines(eval_name, figures)
