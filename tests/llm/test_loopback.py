@@ -27,7 +27,8 @@ def test_a_node_program_is_priced_recorded_and_replayed_and_never_has_the_key(pr
         async def task(n, ctx):
             return (await ctx.send(str(n))).text
         evaluate(name="qa", cases=numbered(2), task=task)
-        experiment(name="x", sandbox=sandboxes.local(), agent=agents.command({argv}, env=["OPENAI_API_KEY"], reply="text"))
+        agent = agents.command({argv}, env=["OPENAI_API_KEY"], reply="text")
+        experiment(name="x", sandbox=sandboxes.local(), agent=agent)
         """,
     )
     provider.answer = in_its_format
@@ -58,15 +59,17 @@ def test_the_gateway_serves_only_model_calls_of_an_attempt_in_progress(project, 
             tokens.append(env["OPENAI_API_KEY"])
             def post(text, path="/chat/completions", token=tokens[-1], **more):
                 body = {"model": "gpt-4o-mini", "messages": [{"role": "user", "content": text}], **more}
+                headers = {"Authorization": f"Bearer {token}"}
                 try:
-                    reply = httpx2.post(env["OPENAI_BASE_URL"] + path, json=body, headers={"Authorization": f"Bearer {token}"})
+                    reply = httpx2.post(env["OPENAI_BASE_URL"] + path, json=body, headers=headers)
                 except httpx2.TransportError:
                     return "broken"
                 return f"{reply.status_code} {reply.text[::-1]}"
             if n == 1:
                 return [post("late", token=tokens[0]), post("none", token="x"), post("files", path="/files")]
             claude = anthropic.Anthropic(base_url=env["ANTHROPIC_BASE_URL"], api_key=env["ANTHROPIC_API_KEY"])
-            reply = claude.messages.create(model="claude-haiku-4-5", max_tokens=9, messages=[{"role": "user", "content": "hi"}])
+            messages = [{"role": "user", "content": "hi"}]
+            reply = claude.messages.create(model="claude-haiku-4-5", max_tokens=9, messages=messages)
             return [reply.content[0].text, post("echo"), post("dropped", stream=True)]
         evaluate(name="qa", cases=numbered(2), task=task)
     """)
