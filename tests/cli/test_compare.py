@@ -174,11 +174,11 @@ def test_only_equal_cases_that_both_measured_are_paired(project):
     by_eval = project.cli("compare", "--json", code=0).json["by_eval"]
     named, unnamed = by_eval["named"], by_eval["unnamed"]
     apart = [named[key] for key in ("shared_cases", "edited", "only_a", "only_b", "unmeasured")]
-    assert apart == [1, ["edited"], ["removed"], ["added"], ["raises"]]
+    assert apart == [2, ["edited"], ["removed"], ["added"], []]
     assert unnamed["shared_cases"] == 3
     assert [case["case_id"] for case in unnamed["broken_cases"]] == ["case_0002"]
     text = flat(project.cli("compare", code=0))
-    assert "1 case not measured on one side: raises" in text
+    assert "1 broken (1 by a crash)" in text
     assert "share no measured case, so they cannot be compared" in text
     assert "share no measured case: 1 were edited" in project.cli("compare", "--eval", "rewritten", code=2).err
 

@@ -95,7 +95,7 @@ def test_under_a_threshold_what_was_not_measured_counts_as_zero(gated):
         "declare('scorer', scorers=[exact, brittle], threshold=1)"
     )
     text = gated(declared, code=1)
-    assert "1 of 10 measured" in text
+    assert "outage: 1 of 10 pass; 9 crashed." in text
     for figure in ("outage: mean score 0.100", "named: exact 0.100", "total: exact 0.000", "scorer: mean score 0.950"):
         assert f"{figure}, counting what was not measured as 0, is below" in text
 

@@ -48,15 +48,15 @@ def test_repeats_are_averaged_within_their_case_and_flaky_cases_are_named(projec
     assert rows == [pytest.approx(row) for row in ([1, 4, 2 / 3, 2 / 3], [2, 3, 2 / 3, 4 / 9], [3, 3, 2 / 3, 1 / 3])]
 
     shown = project.cli("show", "latest", code=0).out
-    assert "10 of 15 measured" in shown
+    assert "5 crashed" in shown
     assert "1 flaky case both passed and failed: ppf." in shown
-    assert re.search(r"3 +66\.7% \(20\.8%–93\.9%\) +33\.3% \(6\.1%–79\.2%\) +3", shown)
+    assert re.search(r"3 +60\.0% \(23\.1%–88\.2%\) +20\.0% \(3\.6%–62\.4%\) +5", shown)
 
 
-def test_a_rate_that_misses_slots_says_how_many_were_measured_in_every_view(project):
+def test_a_rate_counts_crashes_and_says_how_many_in_every_view(project):
     project.write_eval(TRIES)
     for words in (["run"], ["show"], ["history"]):
-        assert re.search(r"66\.7% +\([^)]*10 of 15 measured\)", project.cli(*words).out), words
+        assert re.search(r"40\.0% +\([^)]*5 crashed\)", project.cli(*words).out), words
 
 
 def test_each_eval_has_its_own_figures_and_the_total_keeps_cases_with_one_id_apart(project):

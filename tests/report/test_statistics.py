@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from evalstand.results.figures import repeat_figures
-from evalstand.results.statistics import Mean, interval, percentile, t_critical, t_two_sided_p
+from evalstand.results.statistics import Mean, holm, interval, percentile, t_critical, t_two_sided_p
 
 TRIALS = 4000
 IDS = [f"c{number}" for number in range(150)]
@@ -35,9 +35,9 @@ def test_the_t_distribution_is_scipys(freedom):
         assert t_two_sided_p(t, freedom) == pytest.approx(2 * stats.t.sf(abs(t), freedom), rel=1e-7)
 
 
-def test_values_away_from_the_ends_get_the_t_interval():
-    values = np.random.default_rng(0).uniform(0.4, 0.6, 20)
-    wanted = stats.t.interval(0.95, 19, values.mean(), stats.sem(values))
+def test_many_values_away_from_the_ends_get_the_t_interval():
+    values = np.random.default_rng(0).uniform(0.3, 0.7, 500)
+    wanted = stats.t.interval(0.95, 499, values.mean(), stats.sem(values))
     assert interval(values.tolist()) == pytest.approx(wanted, abs=2e-4)
 
 
@@ -87,9 +87,9 @@ def test_one_try_gives_no_repeat_figures_and_many_flaky_cases_are_counted_but_no
     assert (figures["flaky_count"], len(figures["flaky_cases"])) == (150, 100)
 
 
-def coverage(samples, truth):
-    bounds = np.array([interval(values) for values in samples.tolist()])
-    return np.mean((bounds[:, 0] <= truth) & (truth <= bounds[:, 1]))
+def test_holms_correction_steps_down_and_never_reorders():
+    assert holm([0.04, 0.01, 0.03, 0.5]) == [0.09, 0.04, 0.09, 0.5]
+    assert holm([0.01, 0.3], tests=6) == [0.06, 1.0]
 
 
 # The true mean, and how to draw one value for each case. With repeats, cases differ in how hard they are.
@@ -100,21 +100,18 @@ POPULATIONS = {
     "3 repeats, 90%": (0.9, lambda rng, size: rng.binomial(3, rng.beta(1.8, 0.2, size)) / 3),
     "even values": (0.5, lambda rng, size: rng.random(size)),
     "skewed values": (0.9, lambda rng, size: rng.beta(4.5, 0.5, size)),
+    "rare zeros": (0.95 * 0.95, lambda rng, size: rng.uniform(0.9, 1, size) * rng.binomial(1, 0.95, size)),
 }
 
 
 @pytest.mark.parametrize("cases", [20, 100])
 @pytest.mark.parametrize("name", POPULATIONS)
-def test_intervals_cover_the_true_mean_about_95_times_in_100(name, cases):
+def test_intervals_cover_the_true_mean_and_are_not_much_wider_than_a_t_interval(name, cases):
     truth, draw = POPULATIONS[name]
-    covered = coverage(draw(np.random.default_rng(0), (TRIALS, cases)), truth)
-    print(f"\n{name}, {cases} cases: covers {covered:.1%}")
-    assert 0.925 <= covered <= 0.975
-
-
-@pytest.mark.parametrize(("cases", "least"), [(20, 0.6), (100, 0.925)])
-def test_a_rare_zero_among_high_values_is_covered_once_there_are_cases_enough_to_meet_it(cases, least):
-    rng, size = np.random.default_rng(0), (TRIALS, cases)
-    covered = coverage(rng.uniform(0.9, 1, size) * rng.binomial(1, 0.95, size), 0.95 * 0.95)
-    print(f"\nrare zeros, {cases} cases: covers {covered:.1%}")
-    assert covered >= least
+    samples = draw(np.random.default_rng(0), (TRIALS, cases))
+    low, high = np.array([interval(values) for values in samples.tolist()]).T
+    covered, width = np.mean((low <= truth) & (truth <= high)), np.mean(high - low)
+    plain_width = 2 * t_critical(cases - 1) * stats.sem(samples, axis=1).mean()
+    print(f"\n{name}, {cases} cases: covers {covered:.1%}, width {width:.3f}, {width / plain_width:.2f} of plain t")
+    assert covered >= 0.925
+    assert width <= 2 * plain_width
