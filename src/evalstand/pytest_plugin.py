@@ -29,6 +29,7 @@ _WITH_VALUES = (
     "cassette",
     "requests-per-minute",
     "threshold",
+    "gate",
     "baseline",
     "max-drop",
     "junit",

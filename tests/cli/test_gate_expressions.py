@@ -19,7 +19,7 @@ def task(n):
 def recall(output):
     return float(os.environ.get("RECALL", 0.8))
 
-cases = [Case(id=f"c{n}", input=n, expected=n, metadata={"tier": ["low"] if n < 15 else ["critical"]}) for n in range(20)]
+cases = [Case(f"c{n}", n, n, metadata={"tier": ["low"] if n < 15 else ["critical"]}) for n in range(20)]
 evaluate(name="qa", cases=cases, task=task, scorers=[exact, recall], gates=os.environ.get("GATES", "").split())
 """
 
@@ -65,14 +65,21 @@ def test_only_a_gate_on_quality_replaces_the_default_rule_and_all_gates_add_up(p
     assert "2 failed, of 20" in gate(*effort, code=1)
     gate(*effort, "pass_rate>=0.9", "recall>=0.8", "pass_rate[tier=critical]>=1", code=0)
     project.write("pyproject.toml", '[tool.evalstand]\ngates = ["exact>0.9"]\nthreshold = 1')
-    said = gate("mean_score>=0.5", "--threshold", 0.8, "--junit", "j.xml", "--output", "markdown", GATES="recall<=0.9", code=1)
+    said = gate(
+        "mean_score>=0.5", "--threshold", 0.8, "--junit", "j.xml", "--output", "markdown", GATES="recall<=0.9", code=1
+    )
     assert "Failed: qa: exact 0.900 fails the gate exact\\>0.9." in said
     tests = ElementTree.parse(project.root / "j.xml").find("testsuite[@name='gates']")
     assert {test.get("name"): len(test) for test in tests} == {
         "qa: mean score": 0, "qa: exact>0.9": 1, "qa: recall<=0.9": 0, "qa: mean_score>=0.5": 0
     }  # fmt: skip
     checks = project.cli("show", "latest", "--json").json["gates"]
-    assert [(check["value"], check["met"]) for check in checks] == [(0.85, True), (0.9, False), (0.8, True), (0.85, True)]
+    assert [(check["value"], check["met"]) for check in checks] == [
+        (0.85, True),
+        (0.9, False),
+        (0.8, True),
+        (0.85, True),
+    ]
 
 
 def test_an_outage_passes_no_gate(gate):
@@ -98,4 +105,6 @@ def test_an_unknown_name_or_slice_is_refused_and_an_emptied_slice_is_listed(proj
     assert not project.record.exists()
     assert "Did you mean 'recall'?" in gate("recal>=0.5", code=2)
     assert "a share from 0 to 1" in gate("recall<=80", code=2)
-    assert "is ungated: no case of that slice was selected" in gate("pass_rate[tier=critical]>=1", "--limit", 12, code=0)
+    assert "is ungated: no case of that slice was selected" in gate(
+        "pass_rate[tier=critical]>=1", "--limit", 12, code=0
+    )

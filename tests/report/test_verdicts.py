@@ -65,7 +65,10 @@ def test_a_crash_breaks_a_case_and_the_trend_falls(project, run):
 
 def test_a_rival_that_crashes_is_last_everywhere_and_no_cheaper(project, run):
     rivals = {"always": "e" * 40, "often": "p" * 8 + "e" * 32, "sound": "p" * 28 + "f" * 12, "wrong": "f" * 40}
-    project.write("experiments.py", f"import evalstand as e\nfor n, p in {rivals}.items(): e.experiment(name=n, params={{'plan': p}})")
+    project.write(
+        "experiments.py",
+        f"import evalstand as e\nfor n, p in {rivals}.items(): e.experiment(name=n, params={{'plan': p}})",
+    )
     run("")
     figures = current(project)
     assert {name: each["rank"] for name, each in figures.items()} == {"sound": 1, "often": 2, "wrong": 3, "always": 4}
@@ -173,7 +176,10 @@ for name, lift in zip("abcd", (1, 0, 0, 0)):
 
 
 def test_each_scorer_has_its_figure_many_pairs_are_corrected_and_evaluation_costs_apart(project):
-    project.write_eval("from evalstand.tracing import record_call\n" + SEVERAL.replace('    record_call(name="judge", model="unpriced")\n', ""))
+    project.write_eval(
+        "from evalstand.tracing import record_call\n"
+        + SEVERAL.replace('    record_call(name="judge", model="unpriced")\n', "")
+    )
     project.cli("run", code=0)
     figures = current(project)
     assert [figures["a"][name] for name in ("cost_per_case_usd", "evaluation_cost_per_case_usd")] == [0.01, 0.75]

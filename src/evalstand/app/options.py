@@ -112,6 +112,14 @@ def _parse_thresholds(texts: Sequence[str]) -> Thresholds | None:
     return limits or None
 
 
+def _refuse_gates_on_change(gates: Sequence[str]) -> None:
+    from evalstand.base.gate_syntax import parse_gate
+
+    for text in gates:
+        if parse_gate(text).is_delta:
+            raise UsageError(f"--gate {text!r} limits a change, so it needs --baseline, such as --baseline latest.")
+
+
 def _check_report_file(file: Path, label: str) -> None:
     """Refuse a file that the report must not overwrite, before any work is paid for."""
     from evalstand.site.single_file import require_writable
@@ -262,6 +270,17 @@ class RunOptions:
             rescore=True,
         ),
     ] = None
+    gates: Annotated[
+        tuple[str, ...],
+        Flag(
+            "--gate",
+            "Pass only if this holds, as in 'recall>=0.8'.",
+            "EXPR",
+            multiple=True,
+            parse=lambda texts: checks.gates(texts, "--gate"),
+            rescore=True,
+        ),
+    ] = ()
     baseline: Annotated[
         str | None,
         Flag("--baseline", "Fail if the results are worse than these.", "RUN|EXPERIMENT|git:REF", rescore=True),
@@ -320,6 +339,8 @@ class RunOptions:
             raise UsageError(
                 f"--max-drop {self.max_drop:g} needs --baseline, and is a share from 0 to 1 (0.02 for two points)."
             )
+        if self.gates and self.baseline is None:
+            _refuse_gates_on_change(self.gates)
         for name, flag in FLAGS.items():
             checked(name, getattr(self, name), label=flag.spelling)
         if self.resume and self.rerun:
@@ -354,6 +375,7 @@ class RunOptions:
             parallel=self.parallel,
             timeout=self.timeout,
             threshold=self.threshold,
+            gates=list(self.gates),
             budget=self.budget,
             resume=self.resume,
             rerun=self.rerun,

@@ -36,6 +36,7 @@ class Settings(TypedDict, total=False):
     concurrency: int
     judge_model: str
     limits: Limits
+    gates: tuple[str, ...]
     notes: tuple[str, ...]
     offline: bool
     parallel: bool
@@ -79,6 +80,7 @@ _SETTINGS: dict[str, Callable[[Any, str], object]] = {
     "concurrency": options.whole_number,
     "judge_model": options.text,
     "limits": _limits,
+    "gates": options.gates,
     "notes": options.texts,
     "offline": options.switch,
     "parallel": options.switch,

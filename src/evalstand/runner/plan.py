@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 from evalstand.authoring.context import Context
 from evalstand.authoring.declarations import Eval, Experiment
 from evalstand.authoring.scope import Scope
-from evalstand.authoring.scoring import is_built_in
 from evalstand.base.errors import NothingSelected, UsageError, choices
 from evalstand.base.files import shown
 from evalstand.base.options import Thresholds
@@ -82,8 +81,17 @@ class EvalPlan:
     slots: list[int]  # those selected. Slot n is repeat n % repeat of case n // repeat
     repeat: int
     threshold: Thresholds | None
+    gates: tuple[str, ...] = ()
     reused: Reused | None = None  # for `accept` and `rescore`. What is carried is decided once the Run is open
     replay: Callable[[int, Scope], Replay] | None = None  # for `rescore`: restores a slot's Attempt into a Scope
+
+    def gated_slices(self) -> dict[str, bytes]:
+        """Return which of its declared cases are in each slice that a gate names."""
+        if not self.gates:
+            return {}
+        from evalstand.runner.gating import slice_members
+
+        return slice_members(self.gates, self.cases.items)
 
     @cached_property
     def uses_context(self) -> bool:
@@ -181,7 +189,7 @@ class Planner:
             if request.keywords:
                 cause = f"-k {request.keywords!r} fits no case id or Eval name"
             raise UsageError(f"The paths and options select nothing: {cause}.")
-        _require_threshold_names([eval_plan for plan in plans for eval_plan in plan.evals])
+        _require_sound_gates([eval_plan for plan in plans for eval_plan in plan.evals])
         return plans
 
     def plan_part(self, pairs: Pairs) -> list[RunPlan]:
@@ -254,8 +262,11 @@ class Planner:
                 f"With each case of Eval {declared.name!r} repeated {repeat:,} times, {experiment.name!r} would make "
                 f"{count:,} Attempts. A Run makes at most {_MOST_ATTEMPTS:,}. Lower --repeat, or use --shard."
             )
+        gates = tuple(dict.fromkeys([*settings.get("gates", ()), *declared.gates, *experiment.gates, *request.gates]))
         slots = [position * repeat + nth for position in positions for nth in range(repeat)]
-        return EvalPlan(declared=declared, file=file, cases=cases, slots=slots, repeat=repeat, threshold=threshold)
+        return EvalPlan(
+            declared=declared, file=file, cases=cases, slots=slots, repeat=repeat, threshold=threshold, gates=gates
+        )
 
     def _carries(self, experiment: Experiment) -> bool:
         """Return whether a Run reuses results, which it does only when asked. `--rerun failed` keeps the rest."""
@@ -323,16 +334,11 @@ def _require_matches(
             raise error(f"{asker} asks for {pattern!r}, but no {noun} fits. {choices(pattern, names, noun + 's')}")
 
 
-def _require_threshold_names(eval_plans: list[EvalPlan]) -> None:
-    """Refuse a threshold on a mistyped scorer before any work is paid for, where the names are known that early."""
-    evals = [eval_plan.declared for eval_plan in eval_plans]
-    scorers = [scorer for declared in evals for scorer in declared.scorers]
-    if any(each.task_takes_ctx for each in evals) or not all(is_built_in(scorer.function) for scorer in scorers):
-        return  # a check or a user's scorer names its own Score, when it runs
-    known = sorted({scorer.name for scorer in scorers} | {metric for each in evals for metric in each.metrics})
-    # The empty name is the overall mean, and `exact#2` is the second scorer named `exact`.
-    named = [name.partition("#")[0] for eval_plan in eval_plans for name in eval_plan.threshold or ()]
-    unknown = [name for name in named if name and name not in known]
-    if unknown:
-        hint = choices(unknown[0], known, "names")
-        raise UsageError(f"A threshold names {unknown[0]!r}, but no scorer or metric does. {hint}")
+def _require_sound_gates(eval_plans: list[EvalPlan]) -> None:
+    if not any(each.threshold or each.gates for each in eval_plans):
+        return
+    from evalstand.runner.gating import GatedEval, require_known_names, require_known_slices
+
+    gated = [GatedEval(each.declared, each.cases.items, each.threshold, each.gates) for each in eval_plans]
+    require_known_names(gated)
+    require_known_slices(gated)

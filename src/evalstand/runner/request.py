@@ -57,6 +57,7 @@ class BatchRequest:
     concurrency: int | None = None
     timeout: float | None = None
     threshold: Thresholds | None = None
+    gates: list[str] = field(default_factory=list)
     budget: float | None = None
     parallel: bool | None = None  # whether Runs execute at the same time
 

@@ -312,6 +312,8 @@ def _eval_header(workspace: Workspace, plan: EvalPlan, rescored: Header | None) 
         description=declared.description,
         threshold=plan.threshold,
         metrics=list(declared.metrics),
+        gates=list(plan.gates),
+        gated_slices=plan.gated_slices(),
     )
 
 
