@@ -85,6 +85,11 @@ def generated_id(position: int) -> str:
     return f"case_{position:04d}"
 
 
+def is_share(value: float) -> bool:
+    """Return whether a number is from 0 to 1, or as near as rounding leaves a cosine in single precision."""
+    return -1e-6 <= value <= 1 + 1e-6
+
+
 @dataclass(slots=True)
 class Score(_Model):
     """What one scorer made of one output: a value from 0 to 1 with an optional verdict, an error, or a skip."""
@@ -105,8 +110,8 @@ class Score(_Model):
             raise UsageError(f"Score {self.scorer_name!r} needs exactly one of value (0 to 1) and error.")
         if self.value is None:
             self.error, self.passed = None if self.error is None else str(self.error), None
-        elif hasattr(self.value, "__float__") and 0 <= float(self.value) <= 1:
-            self.value = float(self.value)
+        elif hasattr(self.value, "__float__") and is_share(value := float(self.value)):
+            self.value = value if 0 < value < 1 else float(round(value))
         else:
             raise UsageError(f"The value of Score {self.scorer_name!r} must be from 0 to 1, not {self.value!r}.")
         if self.passed is not None and type(self.passed) is not bool:

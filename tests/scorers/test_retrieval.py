@@ -52,6 +52,6 @@ def test_faults_of_the_dataset_are_not_the_retrievers():
     assert "no expected value" in mrr(["a"], None).error
     assert "cannot be used" in mrr(["a"], {"a": "high"}).error
     score = mrr(["a"], [])
-    assert score.value is None
+    assert score.skipped
     with pytest.raises(UsageError, match="k of recall_at"):
         recall_at(0)

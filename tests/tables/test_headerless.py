@@ -30,6 +30,7 @@ def test_a_first_row_that_is_taken_for_the_header_is_pointed_out(read, refusal):
 
 def test_names_that_do_not_fit_are_refused(refusal):
     assert "line 1 has 3 cells but header= names 2" in refusal("a.csv", "a,b,c\n", header=NAMES)
+    assert "line 1 looks like a title" in refusal("a.csv", "Quiz,\na,b\n", header=NAMES)
     assert "is for CSV" in refusal("a.jsonl", '{"input": 1}', header=NAMES)
     for header in ("input", False, [], ["a", "A"], ["a", ""]):
         assert "a different name for each column" in refusal("a.csv", "a,b\n", header=header)

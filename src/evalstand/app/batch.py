@@ -12,6 +12,7 @@ from pathlib import Path
 
 from evalstand.app.console import EXIT_INTERRUPTED
 from evalstand.app.options import RunOptions
+from evalstand.base.errors import UsageError
 from evalstand.base.progress import BatchListener, OpenedRun, Progress
 from evalstand.base.project import Project
 from evalstand.record.catalog import Catalog
@@ -119,17 +120,38 @@ def dry_run(options: RunOptions, caller: Caller) -> list[PlannedEval]:
     ]
 
 
-def rescore(options: RunOptions, caller: Caller, catalog: Catalog, name: str, experiment: str | None) -> BatchResult:
-    """Apply the current scorers to the outputs of the named Run, as a new Run with the gates of `run`."""
+def rescore(
+    options: RunOptions,
+    caller: Caller,
+    catalog: Catalog,
+    name: str,
+    experiment: str | None,
+    eval_name: str | None = None,
+) -> BatchResult:
+    """Apply the current scorers to the outputs of the named Run, as a new Run with the gates of `run`.
+
+    For an imported Run, they are the scorers of the Eval `eval_name`.
+    """
     from evalstand.runner.rescore import named_attempts, plan_rescore, request_for
+    from evalstand.runner.rescore_imported import plan_imported
 
     project = options.project
     with SlotReader(catalog) as reader:
         stored = named_attempts(reader, name, experiment)
         header = stored[0].run.header
         baselines = _baselines(options, {header.name: [each.name for each in header.evals]})
-        with _working(caller, project, request_for(stored, project, options.request())) as (workspace, listener):
-            finished = run_batch(workspace, plan_rescore(workspace, reader, stored, listener.notify), listener)
+        if header.imported_from:
+            request = replace(options.request(), targets=[str(project.root)])
+        elif eval_name is None:
+            request = request_for(stored, project, options.request())
+        else:
+            raise UsageError(f"--eval is for imported Runs, and {header.id} has Evals of its own. Leave it out.")
+        with _working(caller, project, request) as (workspace, listener):
+            if header.imported_from:
+                plans = plan_imported(workspace, reader, stored, eval_name, listener.notify)
+            else:
+                plans = plan_rescore(workspace, reader, stored, listener.notify)
+            finished = run_batch(workspace, plans, listener)
     return _conclude(options, caller, project.record, finished, baselines)
 
 

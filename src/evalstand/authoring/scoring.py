@@ -6,8 +6,8 @@ is declared, so that calling it for each Attempt costs almost nothing.
 
 import inspect
 import reprlib
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from inspect import Parameter
 from typing import Any, TypeAlias, TypeVar
@@ -156,6 +156,17 @@ def _is_factory(function: Scorer) -> bool:
     return is_built_in(function) and getattr(function, "__annotations__", {}).get("return") in (Scorer, "Scorer")
 
 
+def as_scores(name: str, answer: Any) -> list[Score]:
+    """Return a scorer's answer as Scores: one for each key of a dict, each Score of a list, or else just one."""
+    if type(answer) is Score:
+        return [answer]
+    if isinstance(answer, Mapping) and answer and all(isinstance(key, str) and key for key in answer):
+        return [replace(as_score(key, value), scorer_name=key) for key, value in answer.items()]
+    if isinstance(answer, list | tuple) and answer and all(isinstance(item, Score) for item in answer):
+        return list(answer)
+    return [as_score(name, answer)]
+
+
 def as_score(name: str, answer: Any) -> Score:
     """Return a scorer's answer as a Score: a bool is a verdict, a number is a value, and anything else is an error."""
     if isinstance(answer, Score):
@@ -169,4 +180,5 @@ def as_score(name: str, answer: Any) -> Score:
     except (ValueError, TypeError, OverflowError):
         is_builtin_type = type(answer).__module__ == "builtins"
         shown = reprlib.repr(answer) if is_builtin_type else f"a {type(answer).__name__}"
-        return Score(name, error=f"The scorer returned {shown}. Return a bool, a number from 0 to 1, or a Score.")
+        remedy = "Return a bool, a number from 0 to 1, or a Score; for several, a dict of those or a list of Scores."
+        return Score(name, error=f"The scorer returned {shown}. {remedy}")

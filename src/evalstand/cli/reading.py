@@ -7,11 +7,13 @@ from codecs import BOM_UTF8
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING, get_args
 
 import click
 
 from evalstand.base.errors import UsageError, choices
 from evalstand.cli.common import Invocation, command
+from evalstand.models import Status
 from evalstand.record.reader import SlotReader
 from evalstand.report import formatting as fmt
 from evalstand.results.documents import Comparison, RunList
@@ -19,6 +21,9 @@ from evalstand.results.facts import FactReader
 from evalstand.results.sample import Sample, latest_samples, named_sample
 
 _CASES_SHOWN = 10  # by `compare`, of the broken and of the fixed ones
+
+if TYPE_CHECKING:
+    from evalstand.report.exporting import Export
 
 
 @command("evalstand history routing -n 5")
@@ -145,8 +150,22 @@ def _eval_names(sample: Sample) -> str:
 @click.option("-e", "--experiment", "experiments", multiple=True, metavar="NAME", help="Only these Experiments.")
 @click.option("-o", "--out", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="[default: stdout]")
 @click.option("--bom", is_flag=True, help="Start the CSV with the byte-order mark by which Excel knows UTF-8.")
+@click.option("--status", "statuses", multiple=True, metavar="LIST", help="Only results such as fail,error.")
+@click.option(
+    "--as-cases",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Append the cases to this JSON Lines dataset instead, unless it has them.",
+)
 def export(
-    invocation: Invocation, run: str | None, form: str | None, experiments: tuple[str, ...], out: Path | None, bom: bool
+    invocation: Invocation,
+    run: str | None,
+    form: str | None,
+    experiments: tuple[str, ...],
+    out: Path | None,
+    bom: bool,
+    statuses: tuple[str, ...],
+    as_cases: Path | None,
 ) -> None:
     """Write a row for each Attempt of a RUN, or of the current results.
 
@@ -154,6 +173,13 @@ def export(
     """
     from evalstand.report.exporting import Export
 
+    wanted = _statuses(statuses)
+    if as_cases:
+        if form or out or bom:
+            raise UsageError("--as-cases names the file to write. Leave --out, --format and --bom out.")
+        with SlotReader(invocation.catalog()) as reader:
+            _append_cases(invocation, Export(reader, invocation.project, run, experiments, wanted), as_cases)
+        return
     is_one_document = invocation.as_json and out is None
     if is_one_document and (form or bom):
         raise UsageError("--json and the file would both go to standard output. Leave --json out, or add --out FILE.")
@@ -161,7 +187,7 @@ def export(
     if bom and not is_csv:
         raise UsageError("--bom is for CSV. JSON Lines has no byte-order mark.")
     with SlotReader(invocation.catalog()) as reader:
-        table = Export(reader, invocation.project, run, experiments)
+        table = Export(reader, invocation.project, run, experiments, wanted)
         invocation.warn(table.warnings)
         if is_one_document:
             pieces = table.json()
@@ -179,6 +205,26 @@ def export(
             file.writelines(pieces)
     invocation.say([f"Wrote {fmt.plural(table.count, 'row')} to {fmt.visible(str(out))}."])
     invocation.emit({"out": str(out), "count": table.count, "fields": table.names})
+
+
+def _statuses(typed: tuple[str, ...]) -> list[str]:
+    """Return the statuses that `--status` names, in lists or one by one."""
+    known = get_args(Status)
+    statuses = [status.strip().lower() for listed in typed for status in listed.split(",")]
+    for status in statuses:
+        if status not in known:
+            raise UsageError(f"--status: there is no status {status!r}. {choices(status, known, 'statuses')}")
+    return statuses
+
+
+def _append_cases(invocation: Invocation, table: "Export", file: Path) -> None:
+    from evalstand.interop.regression_set import append_cases
+
+    invocation.warn(table.warnings)
+    added, already_there = append_cases(file, (each.result for each in table.results()))
+    known = f" It had {already_there:,} already." if already_there else ""
+    invocation.say([f"Added {fmt.plural(added, 'case')} to {fmt.visible(str(file))}.{known}"])
+    invocation.emit({"out": str(file), "count": added, "already_there": already_there})
 
 
 def _format_by_extension(out: Path | None) -> str:

@@ -72,8 +72,9 @@ def run(invocation: Invocation, targets: tuple[str, ...], **flags: object) -> in
 @command("evalstand rescore latest")
 @click.argument("name", metavar="RUN")
 @_whose_runs_option
+@click.option("--eval", "eval_name", metavar="NAME", help="For an imported Run: the Eval whose scorers apply.")
 @_flags(name for name, flag in FLAGS.items() if flag.rescore)
-def rescore(invocation: Invocation, name: str, experiment: str | None, **flags: object) -> int:
+def rescore(invocation: Invocation, name: str, experiment: str | None, eval_name: str | None, **flags: object) -> int:
     """Apply today's scorers and expected values to a Run's stored outputs, as a new Run. No task runs.
 
     Its gates and exit codes are those of `run`.
@@ -81,7 +82,8 @@ def rescore(invocation: Invocation, name: str, experiment: str | None, **flags: 
     from evalstand.app import batch
 
     options = RunOptions.from_flags(invocation.project, (), flags)
-    result = batch.rescore(options, _printing_caller(invocation, options), invocation.catalog(), name, experiment)
+    caller = _printing_caller(invocation, options)
+    result = batch.rescore(options, caller, invocation.catalog(), name, experiment, eval_name)
     exit_past_hung_threads(result.exit_code)
     return result.exit_code
 

@@ -5,6 +5,7 @@ the table has one. Names match loosely, and `scores.exact` reaches into an objec
 """
 
 import re
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -132,10 +133,18 @@ class TableColumns:
         listed = choices("", self._seen, "columns")
         if not self.has_any(self.names.output):
             raise UsageError(f"{file} has no column 'output'. {listed} If it holds results, name one with --output.")
-        if not self.has_any(self.names.score + self.names.verdict):
-            raise UsageError(f"{file} has no column 'score' or 'passed'. {listed} Name one with --score or --verdict.")
         if not self.has_any(self.names.input + self.names.id):
             raise UsageError(f"{file} has no column 'input' or 'id'. {listed} Name one with --input or --id.")
+
+    def warnings(self, file: str) -> Iterator[str]:
+        """Yield what the table lacks and can do without, once every row has been read."""
+        if not self.has_any(self.names.input):
+            yield f"{file} has no column 'input', so inputs are unknown. --input names one."
+        if not self.has_any(self.names.score + self.names.verdict):
+            yield (
+                f"{file} has no column 'score' or 'passed', so nothing is scored. {choices('', self._seen, 'columns')} "
+                "Name one with --score or --verdict, or apply an Eval's scorers: evalstand rescore RUN --eval NAME"
+            )
 
     def _find_paths(self, present: tuple[str, ...]) -> dict[str, list[str]]:
         """Return the keys that lead to each wanted name, in a row that has the columns `present`."""

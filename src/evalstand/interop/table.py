@@ -6,13 +6,15 @@ One that could have two is refused, with its line.
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 from math import isfinite, isnan
 from typing import Any, TypeVar
 from unicodedata import normalize
 
 from evalstand.base.errors import UsageError
+from evalstand.interop import own_export
 from evalstand.interop.columns import UNIT_SCALE, ColumnNames, ScoreScale, TableColumns
 from evalstand.interop.drafts import FileDrafts, RepeatedSlot, RunDraft
 from evalstand.interop.foreign import ForeignAttempt, ForeignRun, ForeignScore
@@ -31,13 +33,33 @@ _Parsed = TypeVar("_Parsed")
 
 
 def read_table(file: DataFile, from_flags: ColumnNames, drafts: FileDrafts) -> None:
-    """Draft a Run that is named after the file, or one for each value of `--split-by`."""
+    """Draft a Run that is named after the file, or one for each value of `--split-by`.
+
+    Our own export needs no flag: it gives a Run for each Experiment and Eval, under their own names.
+    """
     columns = TableColumns(from_flags)
+    rows = read_rows(file.path, columns=columns.wanted, records=file.records, encoding=file.encoding, has_flags=True)
+    first = next(rows)
+    rows = chain([first], rows)
+    is_export = own_export.is_export(first)
+    if is_export:
+        rows = map(own_export.with_types, rows)
+    if is_export and not from_flags.by_flag():
+        columns = TableColumns(own_export.COLUMNS)
+        _read_export(file, rows, columns, drafts)
+    else:
+        _read_results(file, rows, columns, drafts, is_export=is_export)
+    _require_dense(file, columns, drafts)
+
+
+def _read_results(
+    file: DataFile, rows: Iterator[Row], columns: TableColumns, drafts: FileDrafts, *, is_export: bool
+) -> None:
+    """Read each field from the column that a flag names, or from its usual one."""
     names = columns.names
     # `results.csv.gz` gives `results`.
     stem = file.path.name[: file.path.name.lower().rindex(file.extension)]
     runs: dict[str, _TableRun] = {}
-    rows = read_rows(file.path, columns=columns.wanted, records=file.records, encoding=file.encoding, has_flags=True)
     for row in rows:
         result_row = _ResultRow(row, columns)
         if row.is_cells and not runs:  # the header has given every column, so a missing one is reported at once
@@ -53,11 +75,35 @@ def read_table(file: DataFile, from_flags: ColumnNames, drafts: FileDrafts) -> N
             raise UsageError(f"{row.place} has nothing in the column of --split-by. Fill it in.")
         if experiment not in runs:
             runs[experiment] = _TableRun(drafts.start(ForeignRun(tool="table", name=experiment, eval=_EVAL_NAME)))
-        runs[experiment].add(result_row.attempt(), has_repeats=columns.has_any(names.repeat))
-
+        attempt = result_row.attempt()
+        if is_export and names.metadata in ((), ("metadata",)):
+            attempt.metadata = own_export.case_metadata(row)
+        runs[experiment].add(attempt, has_repeats=columns.has_any(names.repeat))
     columns.require_enough(file.name)
-    if not columns.has_any(names.input):
-        drafts.warnings.append(f"{file.name} has no column 'input', so inputs are unknown. --input names one.")
+    drafts.warnings += columns.warnings(file.name)
+
+
+def _read_export(file: DataFile, rows: Iterator[Row], columns: TableColumns, drafts: FileDrafts) -> None:
+    """Read the rows that `evalstand export` wrote. One with a damaged part has no value to trust, and is left out."""
+    runs: dict[tuple[str, str], _TableRun] = {}
+    for row in rows:
+        result_row = _ResultRow(row, columns)
+        name, eval_name = result_row.label(("experiment",)), result_row.label(("eval",))
+        if not (name and eval_name and result_row.label(("case_id",))):
+            raise UsageError(f"{row.place} lacks its experiment, eval or case_id. Fill that in, or delete the row.")
+        if row.values.get("damaged"):
+            drafts.warnings.append(f"{row.place} is left out: it was damaged when it was exported.")
+            continue
+        if (name, eval_name) not in runs:
+            model = str(row.values.get("model") or "") or None
+            run = ForeignRun(tool="table", name=name, eval=eval_name, model=model)
+            runs[name, eval_name] = _TableRun(drafts.start(run))
+        runs[name, eval_name].add(result_row.exported_attempt(), has_repeats=True)
+    columns.require_enough(file.name)
+
+
+def _require_dense(file: DataFile, columns: TableColumns, drafts: FileDrafts) -> None:
+    names = columns.names
     for draft in drafts.runs:
         # A column that numbers the rows, taken for the repeat, would give every case a slot for every row.
         if draft.slot_count > _MOST_SLOTS_PER_ROW * draft.attempt_count:
@@ -130,6 +176,24 @@ class _ResultRow:
             usage=self._usage(),
             columns=self._other_values,
         )
+
+    def exported_attempt(self) -> ForeignAttempt:
+        """Return a row of our own export as an Attempt, with its scores and columns under their own names."""
+        row, attempt = self._row, self.attempt()
+        attempt.metadata = own_export.case_metadata(row)
+        cells = {title: row.values[f"column.{title}"] for title in own_export.names_under("column.", row)}
+        attempt.columns = {title: value for title, value in cells.items() if value not in (None, "")}
+        if not attempt.usage.keys() & {"input_tokens", "output_tokens", "cost_usd"}:
+            attempt.usage = {}  # no model was called, so no cost is missing
+        self._values |= self._other_values
+        for name in own_export.names_under("score.", row):
+            score = self._parse(f"score.{name}", partial(_scaled_score, name, UNIT_SCALE))
+            verdict = self._parse(f"passed.{name}", partial(_verdict_score, name))
+            if score:
+                attempt.scores.append(score._replace(passed=verdict.passed if verdict else None))
+            elif error := row.values.get(f"error.{name}"):
+                attempt.scores.append(ForeignScore(name, None, error=str(error)))
+        return attempt
 
     def label(self, names: tuple[str, ...]) -> str:
         """Return these columns as one text, such as `model / prompt`, leaving out the empty ones."""

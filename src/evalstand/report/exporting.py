@@ -2,11 +2,11 @@
 
 import csv
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, compress, repeat
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 from evalstand.base.errors import UsageError
 from evalstand.base.project import Project
@@ -17,11 +17,20 @@ from evalstand.report import formatting as fmt
 from evalstand.report.rows import RunIdentity, csv_cell, field_names, flat_row
 from evalstand.results.attempts import result_of
 from evalstand.results.current import current_runs
+from evalstand.results.documents import AttemptResult
 from evalstand.results.facts import FactReader, Facts
 from evalstand.results.json_data import json_bytes
 from evalstand.results.sample import EvalSample, current_sample, run_sample
 
 _IN_A_ROW = ("case", "output", "error", "scores", "usage", "columns")  # the Attachments that a row is made from
+
+
+class ExportedResult(NamedTuple):
+    """A result, with what its row says about where it is from."""
+
+    result: AttemptResult
+    run: RunIdentity
+    is_stale: bool
 
 
 class Export:
@@ -30,7 +39,16 @@ class Export:
     Making one reads the facts, since a header must name every scorer and a scorer can name itself at will.
     """
 
-    def __init__(self, slots: SlotReader, project: Project, run: str | None, experiments: Sequence[str]) -> None:
+    def __init__(
+        self,
+        slots: SlotReader,
+        project: Project,
+        run: str | None,
+        experiments: Sequence[str],
+        statuses: Collection[str] = (),
+    ) -> None:
+        """With `statuses`, only the results that have one of them are given."""
+        self._statuses = statuses
         self._reader = FactReader(slots)
         self.warnings: list[str] = []
         self._evals = self._current(project, experiments) if run is None else self._named(run, experiments)
@@ -40,7 +58,7 @@ class Export:
             self.warnings.append(
                 f"{expected - results:,} of {expected:,} slots have no readable Attempt, and so no row."
             )
-        self.count = results
+        self.count = 0  # of the results given so far
         scorers = dict.fromkeys(name for each in self._evals for name in _scorers_of(each.facts))
         self.names = field_names(scorers, dict.fromkeys(title for each in self._evals for title in self._titles(each)))
 
@@ -77,16 +95,21 @@ class Export:
                 if header.name == sample.basis.eval.name:
                     yield from header.columns
 
-    def rows(self) -> Iterator[dict[str, Any]]:
-        """Yield a row for each slot that has an Attempt. Its keys are `names`, which depend on the scorers."""
+    def results(self) -> Iterator[ExportedResult]:
+        """Yield the result of each slot that has an Attempt of a wanted status."""
         reader = self._reader
         for sample in self._evals:
             for slot in reader.slots_of(sample.basis.eval.name, sample.facts):
-                if slot.attempt:
+                if slot.attempt and (not self._statuses or slot.attempt.status in self._statuses):
                     result = result_of(slot, reader.slots.attachments(slot.attempt, _IN_A_ROW))
                     run = reader.catalog.sealed[slot.run_id].header
                     about = RunIdentity(id=run.id, name=run.name, model=run.model)
-                    yield flat_row(result, about, self.names, is_stale=bool(sample.stale_because))
+                    self.count += 1
+                    yield ExportedResult(result, about, is_stale=bool(sample.stale_because))
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        """Yield a row for each result. Its keys are `names`, which depend on the scorers."""
+        return (flat_row(each.result, each.run, self.names, is_stale=each.is_stale) for each in self.results())
 
     def csv(self) -> Iterator[bytes]:
         # `writerow` returns what its file's `write` does, so this "file" turns it into an encoder of one line.

@@ -33,7 +33,10 @@ _RESULT_FIELDS = (
     "retry_of",
     "damaged",
 )
+USERS_FIELDS = ("input", "expected", "output")
+NOT_TEXT = "not_text"  # lists those of USERS_FIELDS that are not text, since CSV writes 4 and "4" alike
 _result_values = itemgetter(*_RESULT_FIELDS)
+_users_values = itemgetter(*USERS_FIELDS)
 
 # Spreadsheets skip white space before the sign, and some take the full-width signs too.
 _FORMULA = re.compile(r"[\t\r]|\s*[-+=@－＋＝＠]")
@@ -52,12 +55,13 @@ def field_names(scorers: Iterable[str], titles: Iterable[str]) -> list[str]:
     """Return the header for rows that have these scorers and these column titles among them."""
     score_fields = [f"{part}.{name}" for name in scorers for part in ("score", "passed", "error")]
     column_fields = [f"column.{title}" for title in titles]
-    return [*_RUN_FIELDS, *_RESULT_FIELDS, *score_fields, *column_fields]
+    return [*_RUN_FIELDS, *_RESULT_FIELDS, *score_fields, *column_fields, NOT_TEXT]
 
 
 def flat_values(result: AttemptResult, run: RunIdentity, names: list[str], *, is_stale: bool = False) -> list[Any]:
     """Return a value for each of `names`, which come from `field_names`. What the result lacks is None."""
-    varying: dict[str, Any] = {}
+    not_text = [name for name, value in zip(USERS_FIELDS, _users_values(result), strict=True) if type(value) is not str]
+    varying: dict[str, Any] = {NOT_TEXT: " ".join(not_text)}
     for score in result["scores"]:
         name = score["scorer_name"]
         varying[f"score.{name}"] = score["value"]
@@ -86,3 +90,8 @@ def csv_cell(value: Any) -> str:
     if type(value) is not str:
         return value_text(value, indent=None)
     return f"'{value}" if _FORMULA.match(value) and not _NEGATIVE_NUMBER.fullmatch(value) else value
+
+
+def text_of_cell(cell: str) -> str:
+    """Take off the apostrophe that `csv_cell` puts before text like a formula."""
+    return cell[1:] if cell.startswith("'") and csv_cell(cell[1:]) == cell else cell

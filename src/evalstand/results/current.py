@@ -95,7 +95,7 @@ def current_runs(catalog: Catalog, project: Project, experiments: Sequence[str],
 
     It goes through all published Runs either way, since any Batch may show that an Experiment is gone.
     """
-    declaring = [run.header for run in catalog.published if run.header.kind != "import"]
+    declaring = [run.header for run in catalog.published if run.header.imported_from is None]
     root = project.record.parent.parent if project.record.parent.name == ".evalstand" else project.root
     eval_files = {each.file for header in declaring for each in header.evals}
     is_here = any((root / file).is_file() for file in eval_files)
@@ -140,9 +140,9 @@ def _choose(eval_runs: list[EvalRun], declaring: list[Header], now: _Fingerprint
         histories.setdefault((eval_run.run.header.name, eval_run.eval.name), []).append(eval_run)
     chosen = []
     for history in histories.values():
-        imported = [each for each in history if each.run.header.kind == "import"]
-        executed = [each for each in history if each.run.header.kind != "import"]
-        is_newest_executed = history[0].run.header.kind != "import"
+        imported = [each for each in history if each.run.header.imported_from is not None]
+        executed = [each for each in history if each.run.header.imported_from is None]
+        is_newest_executed = history[0].run.header.imported_from is None
         config = _declared_config(history[0], batches) if is_newest_executed else None
         if config:
             chosen.append(_runs_matching(config, executed, now))

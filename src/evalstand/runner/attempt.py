@@ -20,7 +20,7 @@ from evalstand.authoring.blocking import is_async
 from evalstand.authoring.context import Context
 from evalstand.authoring.copying import own_copy
 from evalstand.authoring.scope import Scope, current_scope
-from evalstand.authoring.scoring import as_score, is_built_in
+from evalstand.authoring.scoring import as_scores, is_built_in
 from evalstand.base.threads import ThreadCall, ThreadPool
 from evalstand.models import Case, Result, Score, status_of
 from evalstand.record.payloads import (
@@ -344,17 +344,17 @@ class RunningAttempt:
         if scope.guesses:
             scope.guesses = tuple(guess for guess in scope.guesses if guess.is_lasting)
         guesses_of_task = scope.guesses
-        scores = []
+        scores: list[Score] = []
         for position, scorer in enumerate(prepared.declared.scorers):
             scope.scorer = scorer.name
             if prepared.scorer_timeout:
-                score = await self._call_scorer_within(prepared.scorer_timeout, position, offered)
+                given = await self._call_scorer_within(prepared.scorer_timeout, position, offered)
             else:
-                score = await self._call_scorer(position, offered)
+                given = await self._call_scorer(position, offered)
             if scope.guesses:
-                score = Score(score.scorer_name, error=scope.guesses[0].reason)
+                given = [Score(score.scorer_name, error=scope.guesses[0].reason) for score in given]
                 scope.guesses = guesses_of_task
-            scores.append(score)
+            scores += given
             if self._is_abandoned:
                 break
         if replay is not None:
@@ -363,8 +363,8 @@ class RunningAttempt:
         self._scores = scores if len(scores) < 2 else _with_distinct_names(scores)
 
     @interruptible
-    async def _call_scorer(self, position: int, offered: _Offered) -> Score:
-        """Return one scorer's Score, which has an error if the scorer raised."""
+    async def _call_scorer(self, position: int, offered: _Offered) -> list[Score]:
+        """Return one scorer's Scores, or one with an error if the scorer raised."""
         scorer = self._eval.declared.scorers[position]
         try:
             if position in self._eval.scorers_on_loop:
@@ -373,11 +373,11 @@ class RunningAttempt:
                 answer = await self._score_in_thread(position, partial(scorer, offered))
             while type(answer) is not Score and inspect.isawaitable(answer):
                 answer = await answer
-            return as_score(scorer.name, answer)
+            return as_scores(scorer.name, answer)
         except BaseException as error:
-            return _broken_score(scorer.name, failure_of(error, self._eval.project))
+            return [_broken_score(scorer.name, failure_of(error, self._eval.project))]
 
-    async def _call_scorer_within(self, timeout: float, position: int, offered: _Offered) -> Score:
+    async def _call_scorer_within(self, timeout: float, position: int, offered: _Offered) -> list[Score]:
         """Call a scorer in an asyncio task of its own, so that the next can go on even if this one never stops."""
         scoring = asyncio.create_task(self._call_scorer(position, offered))
         began = self._elapsed_ms(time.perf_counter())
@@ -392,7 +392,7 @@ class RunningAttempt:
             if scoring.done() and not scoring.cancelled():
                 return scoring.result()
             frames = user_frames(self._stack_of(scoring), self._eval.project)
-            return _broken_score(self._scope.scorer or "", Failure(_timeout_message("scorer", timeout), frames))
+            return [_broken_score(self._scope.scorer or "", Failure(_timeout_message("scorer", timeout), frames))]
         finally:
             self._thread_call = None
             scoring.cancel()

@@ -6,12 +6,14 @@ the old identity. Both match them with current slots by Experiment, Eval, case i
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from typing import Any, NamedTuple, NoReturn
 
 from evalstand.authoring.context import Context
 from evalstand.authoring.copying import own_copy
 from evalstand.authoring.declarations import Experiment
 from evalstand.authoring.scope import Scope
+from evalstand.authoring.spans import new_node
 from evalstand.base.errors import UsageError, choices
 from evalstand.base.project import Project
 from evalstand.base.sources import ABSENT
@@ -212,21 +214,34 @@ def _rescoring_eval(
         reused.sources += [(source, fingerprint) for fingerprint in fingerprints]
 
     def replay(slot: int, scope: Scope) -> Replay:
-        attempt = matched.attempts[slot].slot.attempt
-        assert attempt
-        stored = reader.attachments(attempt)
-        context = _EndedContext(experiment, plan.case_of(slot), scope)
-        _restore(context, stored.payloads)
-        error = stored.payloads.get("error")
-        return _StoredTask(
-            context=context,
-            output=None if error else stored.payloads.get("output"),
-            failure=Failure(error["message"], error["frames"]) if error else None,
-            latency_ms=attempt.latency_ms,
-            unscorable=_why_unscorable(workspace, plan, stored),
-        )
+        return replay_of(workspace, reader, experiment, plan, matched.attempts[slot], slot, scope)
 
     return replace(plan, reused=reused, replay=replay)
+
+
+def replay_of(
+    workspace: Workspace,
+    reader: SlotReader,
+    experiment: Experiment,
+    plan: EvalPlan,
+    named: NamedAttempt,
+    slot: int,
+    scope: Scope,
+) -> Replay:
+    """Restore a stored Attempt into the Scope of one of a plan's slots."""
+    attempt = named.slot.attempt
+    assert attempt
+    stored = reader.attachments(attempt)
+    context = _EndedContext(experiment, plan.case_of(slot), scope)
+    _restore(context, stored.payloads)
+    error = stored.payloads.get("error")
+    return _StoredTask(
+        context=context,
+        output=None if error else stored.payloads.get("output"),
+        failure=Failure(error["message"], error["frames"]) if error else None,
+        latency_ms=attempt.latency_ms,
+        unscorable=_why_unscorable(workspace, plan, stored),
+    )
 
 
 def _why_unscorable(workspace: Workspace, plan: EvalPlan, stored: Attachments) -> str | None:
@@ -249,6 +264,10 @@ def _restore(context: Context, stored: Payloads) -> None:
         node = from_fields(Trace, fields)
         if node.scorer is None:
             scope.nodes.append(_as_already_paid(node))
+    if "trace" not in stored and (usage := stored.get("usage")):  # as in an imported table
+        tokens = {"input_tokens": usage.get("input_tokens"), "output_tokens": usage.get("output_tokens")}
+        call = new_node(None, kind="call", name="imported usage", started_at=datetime.now(UTC), **tokens)
+        scope.nodes.append(_as_already_paid(replace(call, cost_usd=usage.get("uncached_cost_usd"))))
     evidence = stored.get("evidence")
     scores = stored.get("scores") or (evidence["checks"] if evidence else [])
     scope.checks = tuple(

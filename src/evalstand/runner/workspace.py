@@ -18,6 +18,7 @@ from evalstand.authoring.datasets import Dataset
 from evalstand.authoring.declarations import Eval, Experiment
 from evalstand.authoring.identity import describe_for_hash, functions_in, is_imported
 from evalstand.authoring.scope import current_scope
+from evalstand.base.errors import UsageError, choices
 from evalstand.base.files import shown
 from evalstand.base.git import git_state
 from evalstand.base.project import Project
@@ -143,6 +144,23 @@ class Workspace:
         plans = self._planner.plan_batch(self.pairs)
         self.packer.masker.refresh()  # the user's files may have put secrets into the environment
         return plans
+
+    def plan_on(self, cases: LoadedCases, eval_name: str, experiment_name: str) -> RunPlan:
+        """Import the files, and plan one Eval on other cases than its own, under an Experiment with no settings."""
+        self._import_new_files()
+        evals = self._declarations.evals
+        if eval_name not in evals:
+            hint = choices(eval_name, evals, "Evals")
+            raise UsageError(
+                f"No Eval {eval_name!r} is declared. Name the one whose scorers apply, with --eval. {hint}"
+            )
+        declared = evals[eval_name]
+        experiment = Experiment(experiment_name, declared.place)
+        self._declarations.files[experiment] = self.file_of(declared)
+        self._bare_cases[id(declared.cases)] = self._cases[declared] = cases
+        self.packer.masker.refresh()
+        [plan] = self._planner.plan_part({experiment: [declared]})
+        return plan
 
     def add(self, file: Path) -> list[RunPlan]:
         """Import one more eval file and return the plans of its Evals alone, for a caller that finds them in turn."""
@@ -285,6 +303,7 @@ def headers_for(workspace: Workspace, plans: list[RunPlan]) -> list[Header]:
             budget=plan.budget.limit if plan.budget else None,
             cache_bypassed=not workspace.policy.reads_cache,
             kind=plan.kind,
+            imported_from=plan.rescored.imported_from if plan.rescored else None,
             git_sha=workspace.git.commit,
             git_dirty=workspace.git.is_dirty,
             shard=str(plan.shard) if plan.shard else None,

@@ -88,4 +88,7 @@ class _BestScore:
             return unusable_expected(self._name, self._expected, "at least one accepted answer")
         if self.is_perfect:
             return self._scores[-1]
-        return max(self._scores, key=lambda score: (bool(score.passed), score.error is not None, score.value or 0))
+        return max(
+            self._scores,
+            key=lambda score: (bool(score.passed), score.error is not None, -1 if score.skipped else score.value or 0),
+        )

@@ -15,8 +15,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
+from evalstand.base.reasoning import split_reply
 from evalstand.models import Score
-from evalstand.scorers.reasoning import split_reply
 from evalstand.scorers.reasons import failure, listed, unusable_expected
 from evalstand.scorers.text import text_of
 

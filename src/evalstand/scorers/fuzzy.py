@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from evalstand.base.reasoning import answer_of
 from evalstand.models import Score
-from evalstand.scorers.reasoning import answer_of
 from evalstand.scorers.reasons import list_hint, unusable_expected
 from evalstand.scorers.text import normal_forms
 

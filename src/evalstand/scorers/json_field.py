@@ -12,9 +12,9 @@ from itertools import repeat
 from typing import Any
 
 from evalstand.authoring.scoring import Scorer
+from evalstand.base.reasoning import answer_of
 from evalstand.models import Score
 from evalstand.scorers.model_objects import SPELLINGS, Spelling, as_python, is_parsed_from, unwrapped
-from evalstand.scorers.reasoning import answer_of
 from evalstand.scorers.reasons import listed, shortened, unusable_expected
 from evalstand.scorers.text import normal_forms, text_of
 

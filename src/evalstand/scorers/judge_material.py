@@ -11,8 +11,8 @@ from hashlib import sha256
 from typing import Any, TypeAlias
 
 from evalstand.base.media import InlineMedia, MediaFinder
+from evalstand.base.reasoning import answer_of
 from evalstand.scorers.model_objects import as_json, is_model, unwrapped
-from evalstand.scorers.reasoning import answer_of
 
 # A part of a message's content, in OpenAI's format.
 ContentPart: TypeAlias = dict[str, Any]

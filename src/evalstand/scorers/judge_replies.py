@@ -9,7 +9,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from evalstand.scorers.reasoning import split_reply
+from evalstand.base.reasoning import split_reply
 
 # What a judge may call its verdict, in JSON or before a colon.
 _VERDICT_WORDS = ("verdict", "label", "answer", "grade", "choice")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from evalstand.authoring.calls import CallPolicy
+from evalstand.authoring.calls import EVALUATION_MODEL, CallPolicy
 from evalstand.authoring.scope import current_scope
 from evalstand.authoring.scoring import Scorer
 from evalstand.base import options
@@ -21,13 +21,12 @@ from evalstand.scorers.reasons import shortened, unusable_expected
 
 __all__ = ["factuality", "faithfulness", "judge", "relevance"]
 
-_DEFAULT_MODEL = "gpt-6-luna"
 # The prompt has it reason in the open. Its own reasoning would cost more, and would rule out `temperature`.
-_DEFAULT_MODEL_PARAMS = {"reasoning_effort": "none"}
+EVALUATION_MODEL_PARAMS = {"reasoning_effort": "none"}
 _EARLIER_DEFAULT_MODEL = "gpt-4o-mini"  # the first release's, whose verdicts users' cassettes hold
 _MIXED_JUDGES = (
     f"Recorded verdicts of {_EARLIER_DEFAULT_MODEL}, the earlier default judge, are replayed, and any new one is asked "
-    f"of {_DEFAULT_MODEL}. To have one judge for all, set judge_model in [tool.evalstand]."
+    f"of {EVALUATION_MODEL}. To have one judge for all, set judge_model in [tool.evalstand]."
 )
 _INSTRUCTIONS = """\
 You grade the output of another system.
@@ -182,7 +181,7 @@ class _Judge:
         self.__name__ = options.text(name, "The name of a judge")  # where a function has its name
         self._rubric = options.text(rubric, "rubric")
         named_model = _configured_model() if model is None else options.text(model, "The model of a judge")
-        self._model = named_model or _DEFAULT_MODEL
+        self._model = named_model or EVALUATION_MODEL
         self._follows_default = named_model is None
         self._choices = _checked_choices(choices)
         if threshold is not None and not (options.is_number(threshold) and 0 <= threshold <= 1):
@@ -190,7 +189,7 @@ class _Judge:
         if (context is not None or needs_context) and not callable(context):
             raise UsageError(f"context must be a function of (output, case), not {reprlib.repr(context)}.")
         self._given_params = params
-        self._params = _DEFAULT_MODEL_PARAMS | params if model is None and self._model == _DEFAULT_MODEL else params
+        self._params = EVALUATION_MODEL_PARAMS | params if model is None and self._model == EVALUATION_MODEL else params
         self._threshold = threshold
         self._context = context
         self._include_expected = include_expected

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 from evalstand.authoring.scoring import Scorer
 from evalstand.base.errors import UsageError
+from evalstand.base.reasoning import answer_of
 from evalstand.models import Score
 from evalstand.scorers.numerals import ARITHMETIC, Numeral, last_numeral_in, numerals_in, quotient
-from evalstand.scorers.reasoning import answer_of
 from evalstand.scorers.reasons import failure, is_several, shortened, unusable_expected
 from evalstand.scorers.text import text_of
 

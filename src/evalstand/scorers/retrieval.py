@@ -110,7 +110,7 @@ class _RetrievalScorer:
         if grades is None:
             return unusable_expected(name, expected, "a list of the relevant ids, or a dict of their grades")
         if not grades:
-            return Score(name, error="No document is relevant to this case.")
+            return Score.skip(name, "No document is relevant to this case.")
         ranked = self._ranked_ids(output)
         if ranked is None:
             where = "is not a list of ids. If it holds one, name its key with retrieved="

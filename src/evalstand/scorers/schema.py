@@ -11,10 +11,10 @@ from typing import Any, NoReturn
 
 from evalstand.authoring.scoring import Scorer
 from evalstand.base.errors import UsageError
+from evalstand.base.reasoning import answer_of
 from evalstand.models import Score
 from evalstand.scorers.json_field import json_candidates, json_values
 from evalstand.scorers.model_objects import Spelling, as_aliased_json, as_json, as_read, is_model, unwrapped
-from evalstand.scorers.reasoning import answer_of
 from evalstand.scorers.reasons import failure, shortened
 from evalstand.scorers.text import text_of
 

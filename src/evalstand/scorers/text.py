@@ -10,9 +10,9 @@ from unicodedata import category, normalize
 
 from evalstand.authoring.scoring import Scorer
 from evalstand.base.errors import UsageError
+from evalstand.base.reasoning import answer_of
 from evalstand.models import Score
 from evalstand.scorers.model_objects import SPELLINGS, is_model, unwrapped
-from evalstand.scorers.reasoning import answer_of
 from evalstand.scorers.reasons import NO_EXPECTED, failure, list_hint, shortened, unusable_expected
 
 __all__ = ["contains", "exact", "normalised_exact", "regex_match"]

@@ -109,6 +109,11 @@ def grid_rows(lines: Iterator[SheetLine], file: DataFile, prefix: str) -> Iterat
         below = head[1:] if has_own else head
         if not below:
             return
+        if below[0].filled == 1 and len(below) > 1 and all(line.filled > 1 for line in below[1:]):
+            raise UsageError(
+                f"{prefix} {below[0].number} looks like a title, not a case: {excerpt(below[0].cells)}. "
+                "Delete it, or fill its empty cells."
+            )
     else:
         header, *below = head[find_header(head, file.columns) :]
     names = _column_names(header, f"{prefix} {header.number}")
