@@ -96,7 +96,7 @@ def test_a_change_is_held_against_the_baseline(gate):
     assert "is ungated: there is no baseline" in gate(GATES="delta(recall)>=-0.02", code=1)
     gate("delta(recall)>=-0.02", "delta(cost_per_case)<=0", "--baseline", "latest", RECALL=0.78, code=0)
     said = gate("delta(recall)>=-0.02", "delta(pass_rate[tier=critical])>=0", "--baseline", "latest", DOWN=1, code=1)
-    assert "delta(recall) -0.020" not in said and "delta(pass_rate[tier=critical]) -0.200, counting" in said
+    assert "meets the gate delta(recall)>=-0.02" in said and "delta(pass_rate[tier=critical]) -0.200, counting" in said
 
 
 def test_an_unknown_name_or_slice_is_refused_and_an_emptied_slice_is_listed(project, gate):

@@ -34,7 +34,7 @@ def task(n, ctx):
 def right(output):
     return Score.skip("right") if output == "s" else output in "pP"
 
-def brittle(output, case):
+def brittle(output, expected, case):
     return Score.skip("brittle") if output == "s" or case.input == 3 else 1 / output.islower()
 
 evaluate(name="qa", cases=numbered({CASES}), task=task, scorers=[right, brittle])

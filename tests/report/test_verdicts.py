@@ -120,14 +120,14 @@ def test_after_an_undo_the_report_says_which_runs_it_compares(project, run):
         run("p" * passes)
     third, second, first = (each["id"] for each in project.cli("history", "--json").json["runs"])
     project.write("plan.txt", ("p" * 20).ljust(40, "f"))
-    for path in ("index.html", "compare.html"):
+    for path in ("index.html", "compare/index.html"):
         said = f"This is {second} against {first}. The project no longer matches the newer {third}."
         assert said in page(project, path)
 
 
 def test_passes_and_fails_are_left_out_alike_beside_a_broken_scorer(project):
     project.write_eval("""
-        def judge(output, case):
+        def judge(output, expected, case):
             return 1 / (case.input < 10)
         evaluate(name="qa", cases=numbered(100), task=lambda n: n * (n % 2) or -1, scorers=[exact, judge])
     """)
@@ -165,7 +165,7 @@ def recall(output):
     record_call(name="judge", model="unpriced")
     return 0.25 + output / 4
 
-def style(output, case):
+def style(output, expected, case):
     return Score.skip("style", "too short") if case.input % 2 else 0.75
 
 cases = [Case(id=n, input=n, metadata={"tier": "ab"[n % 2]}) for n in range(20)]
