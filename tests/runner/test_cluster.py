@@ -3,11 +3,17 @@
 import signal
 import subprocess
 import threading
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from clusters import Cluster
 from harness import files_of, wait_until
 from provider import PRICE
+
+from evalstand.cluster.window import RunWindow
+from evalstand.runner.plan import RunPlan
+from evalstand.runner.queue import SlotQueue
 
 # No Attempt ends until each worker has started one. The marks are outside the project.
 MEETING = """
@@ -153,6 +159,63 @@ def test_ctrl_c_seals_and_lets_a_workers_call_finish_into_the_cache(project, clu
     assert (done.code, run["status"], counts(run)) == (130, "cancelled", {"pass": 2, "not_recorded": 4})
     resumed = project.run("--resume", "--offline", code=1)
     assert (resumed["carried"], counts(resumed)) == (2, {"pass": 3, "error": 3})
+
+
+def test_cases_that_wait_share_a_thread_and_a_given_concurrency_is_for_the_whole_cluster(project, cluster, tmp_path):
+    project.write_eval(f"""
+async def task(n, ctx):
+    (marks := Path({str(tmp_path)!r}, ctx.params["marks"])).mkdir(exist_ok=True)
+    (marks / f"{{n}}.running").touch()
+    while len(running := list(marks.glob("*.running"))) < ctx.params["at_once"] and not (marks / "met").exists():
+        await asyncio.sleep(0.02)
+    await asyncio.sleep(0.2)
+    most = max(len(running), len(list(marks.glob("*.running"))))
+    (marks / "met").touch()
+    (marks / f"{{n}}.running").unlink()
+    return most <= ctx.params["at_once"]
+evaluate(name="qa", cases=numbered(18), task=task, scorers=[lambda output: output])
+experiment(name="default", params={{"marks": "default", "at_once": 16}})
+experiment(name="given", params={{"marks": "given", "at_once": 9}}, concurrency=9)
+""")
+    runs = project.cli("run", "--json", "--timeout", 30, "--cluster", cluster.address, code=0).json["runs"]
+    assert [counts(run) for run in runs] == [{"pass": 18}] * 2
+
+
+def test_parallel_experiments_meet_on_the_workers(project, cluster, meeting):
+    project.write_eval(f"""{meeting}
+evaluate(name="qa", cases=numbered(40), task=lambda n, ctx: meet(ctx.params["name"]) and n, scorers=[exact])
+for name in "xy":
+    experiment(name=name, params={{"name": name}})
+""")
+    done = project.cli("run", "--json", "--parallel", "--timeout", 30, "--cluster", cluster.address, code=0)
+    assert [counts(run) for run in done.json["runs"]] == [{"pass": 40}] * 2
+
+
+def test_a_workers_process_leaves_its_setup_and_stops_when_the_client_is_killed(project, cluster, tmp_path):
+    project.write_eval(f"""
+from contextlib import contextmanager
+@contextmanager
+def server():
+    Path({str(tmp_path / "entered")!r}).touch()
+    yield
+    Path({str(tmp_path / "left")!r}).touch()
+evaluate(name="qa", cases=numbered(1), task=lambda n: time.sleep(1000))
+experiment(name="x", setup=server)
+""")
+    process = project.start("run", "--cluster", cluster.address)
+    wait_until((tmp_path / "entered").exists)
+    process.kill()
+    wait_until(lambda: (tmp_path / "left").exists() and not list(cluster.folder.rglob("qa_eval.py")))
+
+
+def test_chunks_grow_while_cases_are_quick_and_shrink_to_one_when_they_are_slow():
+    plan = RunPlan(SimpleNamespace(name="x"), Path(), evals=[], concurrency=8, timeout=None, budget=None)
+    (queue := SlotQueue(plan)).add(range(100_000))
+    window, sizes = RunWindow(queue, record=None), []
+    for seconds_each in [0.001] * 7 + [0.1, 1.5, 1.5]:
+        sizes.append(size := len(window.next_chunk(threads=2, is_only_run=True)))
+        window.note_pace(size, size * seconds_each)
+    assert sizes == [1, 4, 16, 64, 256, 1000, 1000, 1000, 20, 1]
 
 
 def test_a_case_that_kills_its_process_is_named_and_costs_no_other(project, cluster):

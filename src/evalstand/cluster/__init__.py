@@ -1,8 +1,13 @@
-"""Executing on Dask distributed.
+"""Execute a Batch's cases on Dask distributed.
 
-    executor ── link ══ Dask's queues ══ relay ── guest
-    the client's process                 a Dask task, and its child process: together, a lane
+The client cuts each Run into small chunks of slots, and submits each chunk as a Dask task. Dask places it, moves it to
+an idle worker, and runs it again if its worker dies.
 
-The user's code never runs in a Dask worker's own process. So it has its own folder, environment and modules, it can be
-interrupted, and it cannot take a worker down. Only `link` and `relay` import Dask.
+    executor, window, connection    the client: decides what to submit, and alone writes the Record
+    worker                          the Dask task, which hands its chunk to a child process
+    process                         that child, which runs the user's code
+
+The user's code never runs in a Dask worker's own process. So it has its own folder, environment and modules, and it
+can be interrupted. Attempts come back one by one on a Dask queue, not as the task's result, so that a death loses only
+those in flight. Only `connection` and `worker` import Dask.
 """

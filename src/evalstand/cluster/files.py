@@ -1,4 +1,4 @@
-"""Which of the project's files go to workers that cannot see its folder."""
+"""Choose which of the project's files go to workers that cannot see its folder."""
 
 import os
 from collections import Counter
@@ -17,14 +17,14 @@ _SKIPPED = {"__pycache__", "node_modules", "site-packages"}
 
 
 def files_to_send(workspace: Workspace, plans: list[RunPlan]) -> list[Path]:
-    """Files and folders. What is hidden or ignored by Git may be a secret, and goes only if an Eval names it."""
+    """Return files and folders. What is hidden or ignored by Git may be a secret, and goes only if it is named."""
     project, root = workspace.project, workspace.project.root
     tree = work_tree(root)
     ignored = _ignored_by_git(tree, root) if tree else set()
     found = {*_walked(root, ignored | {project.record}), *workspace.files, *_named(workspace, plans)}
-    for source, value in list(workspace.observer.seen):  # from elsewhere in a repository, or generated code
-        path = Path(os.path.normpath(root / source.name))
-        if value and source.kind in ("file", "database") and path.is_relative_to(tree or root):
+    for seen in list(workspace.observer.seen):  # from elsewhere in a repository, or generated code
+        path = Path(os.path.normpath(root / seen.source.name))
+        if seen.fingerprint and seen.source.kind in ("file", "database") and path.is_relative_to(tree or root):
             is_hidden = any(part.startswith(".") for part in path.relative_to(tree or root).parts)
             if path.suffix == ".py" or (not is_hidden and ignored.isdisjoint([path, *path.parents])):
                 found.add(path)
@@ -39,6 +39,7 @@ def _ignored_by_git(tree: Path, root: Path) -> set[Path]:
 
 
 def _walked(root: Path, left_out: set[Path]) -> Iterator[Path]:
+    """Yield what is under the root, less hidden files, installed packages and what is to be left out."""
     for parent, folders, files in os.walk(root):
         here = Path(parent)
         if here != root and ("pyvenv.cfg" in files or "conda-meta" in folders):
@@ -51,7 +52,7 @@ def _walked(root: Path, left_out: set[Path]) -> Iterator[Path]:
 
 
 def _named(workspace: Workspace, plans: list[RunPlan]) -> Iterator[Path]:
-    """Datasets, fixtures, the files of cases, and `inputs=`."""
+    """Yield what the Evals name: datasets, fixtures, the files of cases, and `inputs=`."""
     root = workspace.project.root
     for each in {each.declared: each for plan in plans for each in plan.evals}.values():
         for source in workspace.declared_sources(each):
@@ -64,6 +65,7 @@ def _named(workspace: Workspace, plans: list[RunPlan]) -> Iterator[Path]:
 
 
 def _is_withheld(path: Path, workspace: Workspace) -> bool:
+    """Return whether a path, or what it links to, is a file of secrets or evalstand's own. Those are never sent."""
     project = workspace.project
     return any(
         (each.is_file() and (each.name.startswith(".env") or each.suffix == ".env"))
