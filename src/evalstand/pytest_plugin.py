@@ -22,6 +22,7 @@ _WITH_VALUES = (
     "eval",
     "limit",
     "repeat",
+    "seed",
     "rerun",
     "timeout",
     "concurrency",
@@ -45,6 +46,7 @@ _SWITCHES = (
     "resume",
     "dry",
     "no-store",
+    "until-decided",
     "parallel",
     "no-parallel",
     "capture",  # only as --evalstand-capture, since pytest has a --capture of its own

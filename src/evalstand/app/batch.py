@@ -23,6 +23,7 @@ from evalstand.results.gates import GateOptions, Verdict
 from evalstand.results.sample import Sample
 from evalstand.runner.batch import FinishedBatch, run_batch
 from evalstand.runner.plan import RunPlan
+from evalstand.runner.referee import Referee
 from evalstand.runner.request import BatchRequest
 from evalstand.runner.workspace import Workspace
 
@@ -87,12 +88,13 @@ def run(options: RunOptions, caller: Caller | None = None) -> BatchResult:
             with workspace.observer.paused():
                 planned = {plan.experiment.name: [each.declared.name for each in plan.evals] for plan in plans}
                 baselines = _baselines(options, planned)
+            referee = _referee(options, workspace, plans, listener, baselines)
             if options.cluster:
                 from evalstand.cluster.executor import cluster_executor
 
-                finished = run_batch(workspace, plans, listener, cluster_executor)
+                finished = run_batch(workspace, plans, listener, cluster_executor, referee)
             else:
-                finished = run_batch(workspace, plans, listener)
+                finished = run_batch(workspace, plans, listener, referee=referee)
         return _conclude(options, caller, workspace.project.record, finished, baselines)
 
 
@@ -195,6 +197,22 @@ def _baselines(options: RunOptions, planned: dict[str, list[str]]) -> dict[str, 
     from evalstand.results.baselines import find_baselines
 
     return find_baselines(options.project, options.baseline, planned)
+
+
+def _referee(
+    options: RunOptions,
+    workspace: Workspace,
+    plans: list[RunPlan],
+    listener: BatchListener,
+    baselines: dict[str, Sample],
+) -> Referee | None:
+    """Return what decides when enough cases have run, or None if all are to run."""
+    if not options.until_decided:
+        return None
+    from evalstand.app.deciding import UntilDecided
+
+    seed = options.seed or 0
+    return UntilDecided(workspace, plans, listener, seed=seed, baseline=options.baseline, baselines=baselines)
 
 
 def _conclude(

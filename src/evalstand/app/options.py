@@ -22,6 +22,7 @@ if TYPE_CHECKING:  # all slow to import, and not needed by every caller
     from evalstand.runner.request import BatchRequest, Shard
 
 _Function = Callable[..., int]
+_LONGEST_SEED = 18  # digits, so that the Record can hold it
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,12 @@ def _parse_cluster(text: str) -> str | int:
     return int(number) if host == "local" else text
 
 
+def _parse_seed(text: str) -> int:
+    if not text.isdecimal() or len(text) > _LONGEST_SEED:
+        raise UsageError(f"--seed {text!r} must be a whole number from 0 up, of at most {_LONGEST_SEED} digits.")
+    return int(text)
+
+
 def _parse_thresholds(texts: Sequence[str]) -> Thresholds | None:
     """Read each `[NAME=]MEAN`. A mean with no name has the key ""."""
     limits = {}
@@ -151,6 +158,16 @@ class RunOptions:
     ] = None
     repeat: Annotated[
         int | None, Flag("--repeat", "Execute each case N times.", "N", kind="count", check=checks.whole_number)
+    ] = None
+    until_decided: Annotated[
+        bool,
+        Flag(
+            "--until-decided", "Stop an Experiment once it is surely worse, or differs from --baseline.", kind="switch"
+        ),
+    ] = False
+    seed: Annotated[
+        int | None,
+        Flag("--seed", "With --until-decided, another order of the cases. [default: 0]", "N", parse=_parse_seed),
     ] = None
 
     # What to reuse and to keep.
@@ -347,6 +364,12 @@ class RunOptions:
             raise UsageError(f"--resume and --rerun {self.rerun} carry different things. Give one of them.")
         if not self.store and (self.resume or self.rerun == "failed"):
             raise UsageError("Carrying adds references to the Record, so it cannot be combined with --no-store.")
+        if self.seed is not None and not self.until_decided:
+            raise UsageError(f"--seed {self.seed} orders the cases for --until-decided, so it needs that too.")
+        if self.until_decided and self.shard:
+            raise UsageError("--until-decided needs all the cases in one order, so it cannot be combined with --shard.")
+        if self.until_decided and self.rerun == "failed":
+            raise UsageError("--rerun failed picks cases by their results, which would bias --until-decided. Give one.")
         if self.cluster_env and not self.cluster:
             raise UsageError(f"--cluster-env {self.cluster_env[0]} sends a variable to workers, so it needs --cluster.")
 

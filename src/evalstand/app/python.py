@@ -39,6 +39,7 @@ def run(
     repeat: int | None = None,
     concurrency: int | None = None,
     parallel: bool | None = None,
+    until_decided: bool = False,
     timeout: float | None = None,
     budget: float | None = None,
     resume: bool = False,
@@ -50,7 +51,9 @@ def run(
     The targets are paths (by default, the current folder), or else what `evaluate` and `experiment` returned.
     A failed case or gate raises nothing. What keeps the evals from starting raises ValueError.
     """
-    batch = _prepare(targets, experiment, limit, repeat, concurrency, parallel, timeout, budget, resume, cache, quiet)
+    batch = _prepare(
+        targets, experiment, limit, repeat, concurrency, parallel, until_decided, timeout, budget, resume, cache, quiet
+    )
     if not _has_running_loop():
         return batch.execute()
     future = _in_thread(batch)
@@ -69,6 +72,7 @@ async def arun(
     repeat: int | None = None,
     concurrency: int | None = None,
     parallel: bool | None = None,
+    until_decided: bool = False,
     timeout: float | None = None,
     budget: float | None = None,
     resume: bool = False,
@@ -76,7 +80,9 @@ async def arun(
     quiet: bool = False,
 ) -> list[RunSummary]:
     """Do as `run` does, without blocking the caller's event loop. Cancelling it seals the Runs as cancelled."""
-    batch = _prepare(targets, experiment, limit, repeat, concurrency, parallel, timeout, budget, resume, cache, quiet)
+    batch = _prepare(
+        targets, experiment, limit, repeat, concurrency, parallel, until_decided, timeout, budget, resume, cache, quiet
+    )
     future = asyncio.wrap_future(_in_thread(batch))
     try:
         return await asyncio.shield(future)
@@ -93,6 +99,7 @@ def _prepare(
     repeat: int | None,
     concurrency: int | None,
     parallel: bool | None,
+    until_decided: bool,
     timeout: float | None,
     budget: float | None,
     resume: bool,
@@ -124,6 +131,7 @@ def _prepare(
         repeat=checked("repeat", repeat),
         concurrency=checked("concurrency", concurrency),
         parallel=None if parallel is None else checks.switch(parallel, "parallel"),
+        until_decided=checks.switch(until_decided, "until_decided"),
         timeout=checked("timeout", timeout),
         budget=checked("budget", budget),
         resume=checks.switch(resume, "resume"),

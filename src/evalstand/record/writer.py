@@ -134,6 +134,7 @@ class RunWriter:
         stopped: EarlyStop | None = None,
         warnings: Sequence[str] = (),
         other_calls: Sequence[float | None] = (),
+        decisions: Sequence[schema.Decision] = (),
     ) -> None:
         """Make the Run durable, write its seal, and give up its lock. `finished_at` defaults to now."""
         segments: dict[str, int] = {}
@@ -151,6 +152,7 @@ class RunWriter:
             warnings=list(warnings),
             other_calls=list(other_calls),
             retried=self._retried,
+            decisions=list(decisions),
         )
         write_seal(self._folder, seal, self._packer)
         self._lock.remove()

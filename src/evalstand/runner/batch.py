@@ -19,13 +19,14 @@ from evalstand.base.files import shown
 from evalstand.base.progress import BatchListener, OpenedRun, Progress
 from evalstand.record.catalog import Catalog
 from evalstand.record.reader import SlotReader
-from evalstand.record.schema import EarlyStop, Header, SourceUse
+from evalstand.record.schema import Decision, EarlyStop, Header, SourceUse
 from evalstand.record.writer import RunWriter
 from evalstand.runner.attempt import AttemptReport
 from evalstand.runner.executor import ExecutionReport, Executor, LocalExecutor
 from evalstand.runner.loop import RunnerTask, drive
 from evalstand.runner.plan import Reused, RunPlan
 from evalstand.runner.queue import SlotQueue
+from evalstand.runner.referee import Referee, RefereedRun
 from evalstand.runner.stages import stages_of
 from evalstand.runner.user_code import loading_error, place_of
 from evalstand.runner.workspace import Workspace, headers_for
@@ -51,16 +52,20 @@ class FinishedBatch:
 
 
 def run_batch(
-    workspace: Workspace, plans: list[RunPlan], listener: BatchListener, start_executor: StartExecutor | None = None
+    workspace: Workspace,
+    plans: list[RunPlan],
+    listener: BatchListener,
+    start_executor: StartExecutor | None = None,
+    referee: Referee | None = None,
 ) -> FinishedBatch:
     """Record a Run for each plan, inside `workspace.active()`. Cases run in this process, or in the given executor."""
     for plan in plans:
         if plan.kind == "full":  # the other kinds run no task
             require_ready(workspace, plan, executes_here=start_executor is None)
     if start_executor is None:
-        return _Batch(workspace, LocalExecutor(workspace), listener).run(plans)
+        return _Batch(workspace, LocalExecutor(workspace), listener, referee).run(plans)
     with start_executor(workspace, plans, listener.notify) as executor:
-        return _Batch(workspace, executor, listener).run(plans)
+        return _Batch(workspace, executor, listener, referee).run(plans)
 
 
 def require_ready(workspace: Workspace, plan: RunPlan, *, executes_here: bool = True) -> None:
@@ -94,10 +99,13 @@ def require_ready(workspace: Workspace, plan: RunPlan, *, executes_here: bool = 
 class _Batch:
     """A Batch in progress."""
 
-    def __init__(self, workspace: Workspace, executor: Executor, listener: BatchListener) -> None:
+    def __init__(
+        self, workspace: Workspace, executor: Executor, listener: BatchListener, referee: Referee | None
+    ) -> None:
         self._workspace = workspace
         self._executor = executor
         self._listener = listener
+        self._referee = referee
         self._runs: list[_ActiveRun] = []
         asked = workspace.request.parallel
         self._parallel = workspace.settings.get("parallel") if asked is None else asked
@@ -129,6 +137,8 @@ class _Batch:
                 self._open(plans)
                 self._carry()
                 stages = self._stages()
+                if self._referee:
+                    self._referee.begin([run.refereed() for run in self._runs])
             with _syncing([run.writer for run in self._runs]):
                 drive(workspace.loop, RunnerTask(self._execute(stages), workspace.loop))
             was_interrupted = workspace.interrupts.happened  # read once, so that every seal says the same
@@ -178,7 +188,7 @@ class _Batch:
 
     def _stages(self) -> list[list["_ActiveRun"]]:
         """Return the Runs in the groups that execute together, and tell the user why any are kept apart."""
-        if not self._parallel:
+        if not self._parallel and not self._referee:
             return [[run] for run in self._runs]
         stages = stages_of([run.plan for run in self._runs])
         for reason in stages.reasons:
@@ -194,13 +204,22 @@ class _Batch:
         """Execute some Runs at the same time. A fault of ours in one, such as a full disk, stops them all."""
         workspace = self._workspace
         for run in runs:
-            run.queue.sharing_budget = [other.queue for other in runs if other.plan.budget is run.plan.budget]
-            run.queue.add(run.slots_to_execute())
+            if run.plan.budget:  # what one Run frees of it, another may be waiting for
+                run.queue.on_change += [other.queue.wake for other in runs if other.plan.budget is run.plan.budget]
+            if self._referee:
+                run.queue.expects_more = True
+            else:
+                run.queue.add(run.slots_to_execute())
             self._listener.run_started(run.progress)
-        tasks = [RunnerTask(run.execute(self._executor), workspace.loop) for run in runs]
+        work = [run.execute(self._executor, beside=len(runs) - 1) for run in runs]
+        if self._referee:
+            work.append(self._referee.feed([run.header.id for run in runs], in_turns=not self._parallel))
+        tasks = [RunnerTask(each, workspace.loop) for each in work]
         _, unfinished = await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
         if unfinished:
             workspace.interrupts.request()
+            for run in runs:
+                run.queue.close()
         for outcome in await asyncio.gather(*tasks, return_exceptions=True):
             if isinstance(outcome, BaseException):
                 raise outcome
@@ -217,7 +236,8 @@ class _Batch:
     def _seal(self, *, is_cancelled: bool) -> None:
         with self._workspace.observer.paused():
             for run in self._runs:
-                run.seal(is_cancelled=is_cancelled)
+                decisions = self._referee.decisions(run.header.id) if self._referee and not is_cancelled else []
+                run.seal(decisions, is_cancelled=is_cancelled)
 
 
 class _ActiveRun:
@@ -230,9 +250,10 @@ class _ActiveRun:
             name=header.name, to_execute=sum(each.expected for each in header.evals), waiting=workspace.policy.waiting
         )
         self.queue = SlotQueue(plan)
-        self.idle_seconds = 0.0  # of its execution, in which this process was not computing
+        self.idle_seconds = 0.0  # its share of the time in which this process was not computing
         self._workspace = workspace
         self._attribution = workspace.attribution(plan)
+        self._reused: dict[int, Reused] = {}  # by the Eval's index
         self._reused_slots: set[int] = set()
         self._stopped: EarlyStop | None = None
         self._warnings: list[str] = []
@@ -262,9 +283,13 @@ class _ActiveRun:
         retried = {first + slot: failures for slot, failures in reused.retried.items()}
         self.writer.add_sources(SourceUse(source, value, [index]) for source, value in dict.fromkeys(reused.sources))
         self.writer.add_references(origins, retried)
+        self._reused[index] = reused
         self._reused_slots.update(origins)
         self.progress.carried += len(origins)
         self.progress.to_execute -= len(origins)
+
+    def refereed(self) -> RefereedRun:
+        return RefereedRun(header=self.header, queue=self.queue, progress=self.progress, reused=self._reused)
 
     def slots_to_execute(self) -> list[int]:
         """Return the selected slots that nothing fills yet."""
@@ -274,13 +299,15 @@ class _ActiveRun:
             slots += [first + slot for slot in eval_plan.slots if first + slot not in self._reused_slots]
         return slots
 
-    async def execute(self, executor: Executor) -> None:
-        """Execute the slots of the queue. If none may start, not even the Experiment's setup runs."""
+    async def execute(self, executor: Executor, beside: int) -> None:
+        """Execute the queue's slots, beside so many other Runs. If none may start, not even the setup runs."""
         self.progress.started, cpu_before = time.monotonic(), time.process_time()
         try:
             if await self.queue.next_slot() is not None and not self._workspace.interrupts.happened:
                 self._report = await executor.execute(self.queue, self._record)
-        finally:  # other Runs may be waiting for what this one holds of the budget
+        finally:  # other Runs may be waiting for this one, or for what it holds of the budget
+            self.progress.is_over = True
+            self.queue.close()
             self.queue.give_back(self.queue.in_flight)
         if self._report.warning:
             self._warnings.append(self._report.warning)
@@ -288,8 +315,8 @@ class _ActiveRun:
             self._stopped = EarlyStop("fatal", self._report.fatal)
         self._collect_from_calls()
         self._finished_at = time.time()
-        self.idle_seconds = max(time.monotonic() - self.progress.started - (time.process_time() - cpu_before), 0)
-        self.progress.is_over = True
+        idle = time.monotonic() - self.progress.started - (time.process_time() - cpu_before)
+        self.idle_seconds = max(idle, 0) / (beside + 1)
 
     def _record(self, report: AttemptReport) -> None:
         """Charge an Attempt to the budget and write it, after the sources that it may have used."""
@@ -337,11 +364,11 @@ class _ActiveRun:
         self._warnings.append(warning)
         self.progress.warnings.append(warning)
 
-    def seal(self, *, is_cancelled: bool) -> None:
+    def seal(self, decisions: list[Decision], *, is_cancelled: bool) -> None:
         """Write the last sources and the seal, after which the Run never changes."""
         stopped = self._stopped
         if stopped is None and not is_cancelled:
-            stopped = self._budget_stop()
+            stopped = self._why_slots_are_left(decisions)
         self.writer.add_sources(self._attribution.take_new())
         self.writer.seal(
             "cancelled" if is_cancelled else "completed",
@@ -349,14 +376,16 @@ class _ActiveRun:
             stopped=stopped,
             warnings=[*self._warnings, *self._closing_warnings()],
             other_calls=self._stray_prices,
+            decisions=decisions,
         )
 
-    def _budget_stop(self) -> EarlyStop | None:
-        """Return that the budget ran out, if slots are left although nothing else stopped the Run."""
-        budget = self.plan.budget
-        left = self.progress.to_execute - self.progress.finished
+    def _why_slots_are_left(self, decisions: list[Decision]) -> EarlyStop | None:
+        """Return that the budget ran out or else that the rest was not needed, when nothing else stopped the Run."""
+        budget, not_needed = self.plan.budget, sum(decision["attempts_saved"] for decision in decisions)
+        left = self.progress.to_execute - self.progress.finished - not_needed
         if budget is None or not left:
-            return None
+            why = f"the comparison was decided, with {not_needed:,} not needed. `--resume` executes only those."
+            return EarlyStop("decided", why) if not_needed else None
         spent = f"the budget of ${budget.limit:g} ran out at ${budget.spent:.4g}"
         return EarlyStop("budget", f"{spent}, with {left:,} not started. `--resume` executes only those.")
 

@@ -9,7 +9,7 @@ _IN_FLIGHT_PER_PRICE = 8  # one cheap case must not let hundreds of dear ones st
 
 
 @dataclass(eq=False)
-class Estimate:
+class PriceEstimate:
     """What the Attempts of one Eval in one Run have cost so far, and how many of them are in flight."""
 
     eval_name: str
@@ -34,14 +34,14 @@ class Budget:
         self.limit = limit
         self.spent = 0.0
         self.unpriced_calls = 0
-        self._active: set[Estimate] = set()  # those with Attempts in flight
+        self._active: set[PriceEstimate] = set()  # those with Attempts in flight
         self._dearest: dict[str, float] = {}  # for each Eval with a result, the highest price that a Run estimated
 
     @property
     def is_spent(self) -> bool:
         return self.spent >= self.limit - _ROUNDING_DOLLARS
 
-    def allows(self, estimate: Estimate) -> bool:
+    def allows(self, estimate: PriceEstimate) -> bool:
         """Return whether one more Attempt may start beside those in flight."""
         most = estimate.priced * _IN_FLIGHT_PER_PRICE or estimate.finished + 1
         if estimate.in_flight >= most:
@@ -53,12 +53,12 @@ class Budget:
         reserved = sum(each.in_flight * self._price_of(each) for each in self._active)
         return self.spent + reserved < self.limit - _ROUNDING_DOLLARS
 
-    def reserve(self, estimate: Estimate) -> None:
+    def reserve(self, estimate: PriceEstimate) -> None:
         """Count an Attempt as in flight."""
         estimate.in_flight += 1
         self._active.add(estimate)
 
-    def release(self, estimate: Estimate, usage: UsagePayload | None) -> None:
+    def release(self, estimate: PriceEstimate, usage: UsagePayload | None) -> None:
         """Count an Attempt as no longer in flight, and charge for it. One with no result has None for its usage."""
         estimate.in_flight -= 1
         if not estimate.in_flight:
@@ -73,7 +73,7 @@ class Budget:
             estimate.priced_total += price
         self._dearest[estimate.eval_name] = max(estimate.price, self._dearest.get(estimate.eval_name, 0))
 
-    def _price_of(self, estimate: Estimate) -> float:
+    def _price_of(self, estimate: PriceEstimate) -> float:
         """Return an Attempt's likely price. Before its first result, a Run goes by the dearest that is known."""
         if estimate.finished:
             return estimate.price

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 
 from evalstand.record.payloads import UsagePayload
-from evalstand.runner.budget import Estimate
+from evalstand.runner.budget import PriceEstimate
 from evalstand.runner.plan import RunPlan
 
 
@@ -17,11 +17,11 @@ class SlotQueue:
         self.plan = plan
         self.expects_more = expects_more
         self.in_flight: set[int] = set()
-        self.on_given_up: Callable[[int], None] = lambda slot: None
-        self.sharing_budget: list[SlotQueue] = []  # woken when this one frees some of the budget
+        self.given_up: set[int] = set()
+        self.on_change: list[Callable[[], None]] = []  # called when a slot is no longer in flight, and on `close`
         self._waiting: deque[int] = deque()
         self._budget = plan.budget
-        self._estimates = [Estimate(each.declared.name) for each in plan.evals]
+        self._estimates = [PriceEstimate(each.declared.name) for each in plan.evals]
         self._is_closed = False
         self._changed = asyncio.Event()
 
@@ -37,6 +37,12 @@ class SlotQueue:
         self._waiting.extend(slots)
         self.wake()
 
+    def expect_no_more(self) -> None:
+        """Let the Run end once the slots that have been added are done."""
+        if self.expects_more:
+            self.expects_more = False
+            self.wake()
+
     def withdraw(self, slots: range) -> None:
         """Drop those of some slots that have not been taken."""
         self._waiting = deque(slot for slot in self._waiting if slot not in slots)
@@ -45,7 +51,7 @@ class SlotQueue:
     def close(self) -> None:
         """Let no more slots start. Those in flight go on."""
         self._is_closed = True
-        self.wake()
+        self._announce_change()
 
     def peek(self) -> int | None:
         """Return the next slot if it may start now. With None, it may yet do so after a `wait`."""
@@ -68,9 +74,7 @@ class SlotQueue:
         self.in_flight.remove(slot)
         if self._budget:
             self._budget.release(self._estimate_of(slot), usage)
-            for queue in self.sharing_budget:
-                queue.wake()
-        self.wake()
+        self._announce_change()
 
     def give_back(self, slots: Iterable[int]) -> None:
         """Put slots that were taken, and then lost or never started, at the front again."""
@@ -80,13 +84,18 @@ class SlotQueue:
 
     def give_up(self, slot: int) -> None:
         """Note that a slot that was taken will never have a result."""
+        self.given_up.add(slot)
         self.finish(slot, None)
-        self.on_given_up(slot)
 
     @property
     def is_stopped(self) -> bool:
         """Whether it is closed or the budget is spent, so that even slots that are waiting will never start."""
         return self._is_closed or (self._budget is not None and self._budget.is_spent)
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether a slot is in flight, or about to be."""
+        return bool(self.in_flight or (self._waiting and not self.is_stopped))
 
     @property
     def is_done(self) -> bool:
@@ -107,9 +116,14 @@ class SlotQueue:
     def wake(self) -> None:
         self._changed.set()
 
+    def _announce_change(self) -> None:
+        self.wake()
+        for listener in self.on_change:
+            listener()
+
     @property
     def _is_exhausted(self) -> bool:
         return self.is_stopped or not (self._waiting or self.expects_more)
 
-    def _estimate_of(self, slot: int) -> Estimate:
+    def _estimate_of(self, slot: int) -> PriceEstimate:
         return self._estimates[self.plan.layout.locate(slot).eval_index]
