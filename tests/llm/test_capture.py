@@ -183,6 +183,31 @@ def test_captured_calls_share_the_limits_of_llm(project, provider):
     assert project.run()["counts"]["error"] == 0
 
 
+def test_a_sync_call_on_the_loop_does_not_wait_for_an_async_one_that_needs_the_loop(project, provider):
+    project.write_eval(f"""{CLIENTS}
+        from evalstand import llm
+        source = dict(type="base64", media_type="image/png", data="A" * 4000)
+        request = chat("") | dict(messages=[dict(role="user", content=[dict(type="image", source=source)])])
+        async def task(n):
+            if n == 0:
+                return (await later.chat.completions.create(**request)).id
+            while not Path("asked").exists():
+                await asyncio.sleep(0.01)
+            return [llm.call(**chat("another")).text, sync.chat.completions.create(**request).id]
+        evaluate(name="qa", cases=numbered(2), task=task)
+    """)
+    project.write("pyproject.toml", "[tool.evalstand]\ncapture = true\nlimits.openai.calls_in_flight = 1")
+
+    def answer(seen):
+        project.write("asked", "")
+        return wait_until(lambda: len(provider.seen) > 1) and "fine"
+
+    provider.answer = answer
+    first, second = project.results(project.run())
+    assert (first["output"], second["output"]) == ("c1", ["fine", "c1"])
+    assert first["traces"][0]["input"][0]["content"][0]["source"]["data"] == "[image/png, 3,000 bytes]"
+
+
 def test_a_call_that_the_application_also_reports_counts_once_and_is_free_when_cached(project, provider):
     project.write_eval(f"""{CLIENTS}
         from evalstand.tracing import record_call

@@ -100,6 +100,8 @@ def _keep_report(report: Trace, call: Trace) -> None:
     report.model = report.model or call.model
     report.input_tokens = call.input_tokens if report.input_tokens is None else report.input_tokens
     report.output_tokens = call.output_tokens if report.output_tokens is None else report.output_tokens
+    if isinstance(report.metadata, dict) and "finish_reason" in call.metadata:
+        report.metadata["finish_reason"] = call.metadata.pop("finish_reason")
     _set_price(report, price, is_cached=call.cached)
     _make_span(call)
     call.name = "request"

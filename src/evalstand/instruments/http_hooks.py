@@ -200,7 +200,9 @@ def patch_requests(adapters: Any) -> None:
 
         relayed = relay(app_request, send)
         body: Any = _BodyFile(relayed)
-        raw = HTTPResponse(body, dict(relayed.headers), relayed.status, preload_content=False)
+        raw: Any = HTTPResponse(body, dict(relayed.headers), relayed.status, preload_content=False)
+        # urllib3's own waits until it has the amount, or all. An event must reach the application as it comes.
+        raw.stream = lambda amt=None, decode_content=None: iter(partial(body.read, amt or _READ_BYTES), b"")
         return adapter.build_response(request, raw)
 
     adapters.HTTPAdapter.send = send_or_relay

@@ -52,6 +52,13 @@ def call_on_loop(loop: asyncio.AbstractEventLoop, callback: Callable[[], object]
             loop.call_soon_threadsafe(queue.run_all, context=Context())
 
 
+def running_loop() -> asyncio.AbstractEventLoop | None:
+    """Return the event loop that is running in this thread, if any."""
+    with suppress(RuntimeError):
+        return asyncio.get_running_loop()
+    return None
+
+
 async def wait_for(future: Future[_Value]) -> _Value:
     """Wait for a result from another thread. Unlike `asyncio.wrap_future`, many results share one wake-up."""
     loop = asyncio.get_running_loop()

@@ -1,5 +1,6 @@
 """`TracedCall`: one model call as its Attempt sees it: its number, its time, and its node in the trace."""
 
+import asyncio
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
@@ -38,6 +39,7 @@ class TracedCall:
         scope = current_scope.get()
         self.gateway = Gateway.of(scope.policy if scope else CallPolicy.active)
         self.scope = scope
+        self.blocked_loop: asyncio.AbstractEventLoop | None = None  # set by a sync caller that is on an event loop
         self._request = request
         self._shows_content = shows_content
         self._began = time.perf_counter()
@@ -79,7 +81,7 @@ class TracedCall:
     ) -> Reply | PendingCall:
         """Return a stored reply, or the pending call to wait for. `new_call` makes one, if none can be joined."""
         keyed = self._keyed = self._keyed or self._number(bypass_cache)
-        answer = self.gateway.obtain(keyed, new_call)
+        answer = self.gateway.obtain(keyed, new_call, self.blocked_loop)
         if isinstance(answer, PendingCall):
             self._pending = answer
             if self._clock and self.gateway.policy.has_limits:

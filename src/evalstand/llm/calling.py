@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from evalstand.authoring.scope import current_scope
-from evalstand.llm.background import call_on_loop, wait_for
+from evalstand.llm.background import call_on_loop, running_loop, wait_for
 from evalstand.llm.call_node import TracedCall
 from evalstand.llm.gateway import Gateway
 from evalstand.llm.keys import KeyedRequest
@@ -25,6 +25,7 @@ def call(model: str, messages: Sequence[Any], *, bypass_cache: bool = False, **p
     Raises `LLMError` if the call fails.
     """
     model_call = _ModelCall(make_request(model, messages, params), bypass_cache)
+    model_call.blocked_loop = running_loop()
     with model_call.started() as answer:
         if isinstance(answer, PendingCall):
             return model_call.respond(answer.future.result())

@@ -82,8 +82,16 @@ class Gateway:
         with self._lock:
             return list(self._joinable)
 
-    def obtain(self, keyed: KeyedRequest, new_call: Callable[[KeyedRequest], PendingCall]) -> Reply | PendingCall:
-        """Return a stored reply, or the pending call that will bring one: an identical one, or else a new one."""
+    def obtain(
+        self,
+        keyed: KeyedRequest,
+        new_call: Callable[[KeyedRequest], PendingCall],
+        blocked_loop: asyncio.AbstractEventLoop | None = None,
+    ) -> Reply | PendingCall:
+        """Return a stored reply, or the pending call that will bring one: an identical one, or else a new one.
+
+        `blocked_loop` is the event loop that stands still until the reply comes, if a sync call is made on one.
+        """
         policy, stores = self.policy, self._stores
         may_reuse = stores.may_reuse(keyed)
         with self._lock:
@@ -99,11 +107,13 @@ class Gateway:
                 return reply
             if policy.offline and not defers_cache:
                 raise stores.offline_error(keyed)
-            if may_reuse and keyed.cache_key in self._joinable:
+            is_urgent = bool(blocked_loop) and any(each.sending_loop is blocked_loop for each in self._in_flight)
+            if may_reuse and not is_urgent and keyed.cache_key in self._joinable:
                 pending = self._joinable[keyed.cache_key]
                 pending.callers += 1
                 return pending
             pending = new_call(keyed)
+            pending.is_urgent = is_urgent
             self._in_flight.add(pending)
             if may_reuse:
                 self._joinable[keyed.cache_key] = pending

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 from evalstand.authoring.calls import CallPolicy
 from evalstand.authoring.scope import current_scope, note_request_sent
 from evalstand.llm.app_request import AppRequest, parse_json
-from evalstand.llm.background import wait_for
+from evalstand.llm.background import running_loop, wait_for
 from evalstand.llm.call_node import TracedCall
 from evalstand.llm.errors import FailedTry, LLMError, failure_from_reply
 from evalstand.llm.formats import ReplyJoiner
@@ -59,6 +59,7 @@ class _AppSentCall(PendingCall):
     def __init__(self, keyed: KeyedRequest, call: "InterceptedCall") -> None:
         super().__init__(keyed, call.gateway.policy, call)
         self.outcome: Future[Reply | FailedTry | None] = Future()  # None: it was given up, or broke off
+        self.sending_loop = call.sending_loop
         self._call = call
 
     async def send(self, throttle: Throttle) -> Reply:
@@ -81,13 +82,15 @@ class InterceptedCall(TracedCall):
 
     is_intercepted = True
 
-    def __init__(self, request: AppRequest) -> None:
+    def __init__(self, request: AppRequest, *, is_async: bool) -> None:
         scope = current_scope.get()
         policy = scope.policy if scope else CallPolicy.active
         self.is_captured = bool(policy and policy.captures)
         super().__init__(request, shows_content=self.is_captured)
         self.node.metadata["source"] = "http"
         self.request = request
+        self.sending_loop = running_loop() if is_async else None
+        self.blocked_loop = None if is_async else running_loop()
         # The answer to give without sending anything, or None once the request may be sent.
         self.admission: Future[OwnAnswer | None] = Future()
         self._lock = threading.RLock()  # the application, the gateway and the Attempt's end each have a thread

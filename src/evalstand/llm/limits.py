@@ -4,7 +4,7 @@ import asyncio
 import json
 import math
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import NamedTuple
 
 from evalstand.authoring.calls import CallPolicy
@@ -65,10 +65,13 @@ class Throttle:
         """Whether a call that came now could not start at once."""
         return self._queue.locked() or self._seconds_to_wait() > 0
 
-    async def wait_for_turn(self) -> Turn:
-        """Return when the next call may start. A pause that begins meanwhile lengthens the wait."""
-        async with self._queue:
-            while (seconds := self._seconds_to_wait()) > 0:
+    async def wait_for_turn(self, *, is_urgent: bool = False) -> Turn:
+        """Return when the next call may start. A pause that begins meanwhile lengthens the wait.
+
+        An urgent call keeps to the pace, but waits for no other call to start or to end.
+        """
+        async with nullcontext() if is_urgent else self._queue:
+            while (seconds := self._seconds_to_pace() if is_urgent else self._seconds_to_wait()) > 0:
                 self._turn_ended.clear()
                 with suppress(TimeoutError):
                     async with asyncio.timeout(None if seconds == math.inf else seconds):
@@ -107,6 +110,9 @@ class Throttle:
             return math.inf
         if self._in_flight and not self._replies and "tokens_per_minute" in self._limits:
             return math.inf  # nothing is known yet of what a call uses
+        return self._seconds_to_pace()
+
+    def _seconds_to_pace(self) -> float:
         gap = max(self._gap, 60 / self._limit("requests_per_minute"))
         return max(self._resume_at, self._last_start + gap, self._tokens_free_at) - time.monotonic()
 

@@ -39,7 +39,10 @@ class PendingCall(ABC):
         self.future: Future[Reply] = Future()
         self.future.set_running_or_notify_cancel()  # so that one caller's cancellation cannot reach the others
         self.task: asyncio.Task[None] | None = None  # on the background loop, once it has started
-        self.sending_task: asyncio.Task[None] | None = None  # set if the request is sent on the application's loop
+        # If the application sends the request from an event loop of its own: that loop, and the task once it is sent.
+        self.sending_loop: asyncio.AbstractEventLoop | None = None
+        self.sending_task: asyncio.Task[None] | None = None
+        self.is_urgent = False  # its caller blocks a loop that other calls need, so it cannot wait for them
         self.callers = 1  # how many still wait for the reply
         self.is_sending = False
         self.was_cached = False  # the reply turned out to be in the cache, so nothing was sent
@@ -74,7 +77,7 @@ class PendingCall(ABC):
     async def _wait_for_turn(self, throttle: Throttle, backoff: float, cause: str) -> Turn:
         """Sleep through the backoff and then the throttle. The progress line and the trace both show the wait."""
         if not backoff and not throttle.must_wait:
-            return await throttle.wait_for_turn()
+            return await throttle.wait_for_turn(is_urgent=self.is_urgent)
         began = time.monotonic()
         cause = cause or throttle.pause_cause
         if cause:
@@ -95,6 +98,6 @@ class PendingCall(ABC):
         if throttle.has_limits:
             self.limit_waits.append(wait)
         try:
-            return await throttle.wait_for_turn()
+            return await throttle.wait_for_turn(is_urgent=self.is_urgent)
         finally:
             wait.ended = time.perf_counter()

@@ -62,7 +62,7 @@ def _own_headers(answer: OwnAnswer) -> Headers:
 
 def relay(request: AppRequest, send: Callable[[bytes], SyncResponse]) -> SyncResponse:
     """Return the response to an application's request. `send` posts it, with the given body, if it must be sent."""
-    call = InterceptedCall(request)
+    call = InterceptedCall(request, is_async=False)
     with call.ending_on_error():
         answer = call.admission.result()
         if answer:
@@ -139,7 +139,7 @@ def _read_ahead(call: InterceptedCall, response: SyncResponse) -> SyncResponse:
 
 async def relay_async(request: AppRequest, send: Callable[[bytes], Awaitable[AsyncResponse]]) -> AsyncResponse:
     """Do as `relay` does, for async code."""
-    call = InterceptedCall(request)
+    call = InterceptedCall(request, is_async=True)
     if not call.is_captured:
         return await _send_async(call, send)
     with call.ending_on_error():

@@ -208,7 +208,14 @@ def _as_json(value: Any) -> Any:
 
 def without_media(data: Any) -> Any:
     """Return a copy of JSON data with each inline image or file cut to its type and size, for a trace or a cassette."""
-    return map_strings(data, _summarise_media)
+    if isinstance(data, list):
+        return [without_media(item) for item in data]
+    if not isinstance(data, dict):
+        return _summarise_media(data) if isinstance(data, str) else data
+    if data.get("type") == "base64" and isinstance(data.get("data"), str):  # Anthropic's form
+        summary = _summarise_media(f"data:{data.get('media_type')};base64,{data['data']}")
+        return dict(data) if summary.startswith("data:") else data | {"data": summary}
+    return {key: without_media(value) for key, value in data.items()}
 
 
 def _summarise_media(text: str) -> str:
