@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-ALONE = ("parallel", "carrying", "history", "scaling", "watching", "sandboxing", "importing", "clustering")
+ALONE = ("parallel", "carrying", "history", "scaling", "watching", "sandboxing", "importing", "clustering", "deciding")
 
 
 def installed(folder, package, program):
