@@ -46,3 +46,22 @@ def test_the_example_runs_against_it_and_a_second_run_makes_no_request(project):
     assert (first["counts"]["error"], first["cache_hits"], first["model_calls"]) == (0, 0, 2)
     assert second["cache_hits"] == second["model_calls"] == first["model_calls"]
     assert second["mean_score"] == first["mean_score"]
+
+
+def test_an_application_on_the_sdk_is_priced_and_replayed(project):
+    project.write_eval(f"""
+        import openai
+        client = openai.OpenAI(base_url="{ADDRESS}/v1", api_key="none")
+        request = dict(model="smollm2-135m", messages={QUESTION}, temperature=0, max_tokens=12)
+        def task(is_streamed):
+            reply = client.chat.completions.create(**request, stream=bool(is_streamed))
+            if is_streamed:
+                return "".join(chunk.choices[0].delta.content or "" for chunk in reply)
+            return reply.choices[0].message.content
+        evaluate(name="qa", cases=numbered(2), task=task, scorers=[lambda output: "Paris" in output])
+    """)
+    project.write("pyproject.toml", '[tool.evalstand.prices]\n"smollm2-135m" = { input = 1, output = 1 }')
+    first, second = project.run("--capture", code=0), project.run("--capture", "--offline", code=0)
+    tokens = first["input_tokens"] + first["output_tokens"]
+    assert (first["total_cost_usd"], first["cost_is_complete"]) == (pytest.approx(tokens / 1e6), True)
+    assert (second["cache_hits"], second["uncached_cost_usd"]) == (2, first["total_cost_usd"])
