@@ -81,7 +81,7 @@
         text("Metadata", details.metadata),
         details.scores_only
           ? element("p", { class: "note" }, "This report holds scores only.")
-          : !evalstand.isSingleFile && element("p", { class: "note" }, "Everything is whole in ", json, "."),
+          : !evalstand.isSingleFile && row.shard.json && element("p", { class: "note" }, "Everything is whole in ", json, "."),
       ];
     },
   };

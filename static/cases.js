@@ -11,13 +11,7 @@ evalstand.cases = (section) => {
   async function saveCsv({ name, head }) {
     const line = (cells) => `${cells.map((cell) => (/[",\r\n]/.test(cell) ? `"${cell.replaceAll('"', '""')}"` : cell)).join(",")}\r\n`;
     const pieces = [line(head)];
-    for (const shard of scripts) {
-      const details = await evalstand.load(shard.details);
-      const cell = (row, number) => (column, at) =>
-        typeof column === "string" ? column : (column[number] ?? evalstand.attempt.whole(row, details[row.ordinal], head[at]));
-      const results = (await shards.rows(shard)).filter((row) => row.locator);
-      pieces.push(results.map((row, number) => line(details.csv.map(cell(row, number)))).join(""));
-    }
+    for (const shard of scripts) pieces.push((await shards.csvLines(shard, head)).map(line).join(""));
     evalstand.save(name, pieces);
   }
   const saver = section.querySelector("[data-csv]");

@@ -19,22 +19,118 @@
     });
   };
 
-  function unpack({ count, same, columns }, shard) {
-    const names = [...Object.keys(same), ...Object.keys(columns)].sort();
-    const model = Object.fromEntries([...names.map((name) => [name, same[name] ?? null]), ["shard", shard], ["rest", ""]]);
-    const rows = Array.from({ length: count }, () => ({ ...model }));
-    for (const [name, values] of Object.entries(columns)) values.forEach((value, at) => (rows[at][name] = value));
-    for (const row of rows) row.output ??= row.expected;
+  const valueAt = (column, number) => (Array.isArray(column) ? column[number] : column.same);
+  const onOneLine = (json) => json.replaceAll(",\n", ", \n").replace(/\n */g, "");
+
+  // Returns a function that puts the entries of a table of texts back into data. site/texts.py describes the table.
+  function restorer(texts) {
+    function entry(number) {
+      const found = texts[number];
+      if (typeof found === "string") return found;
+      return Array.isArray(found) ? entry(found[0]).slice(0, -1) + found[1] : restore(found.data);
+    }
+    function restore(value) {
+      if (typeof value === "string") {
+        if (value[0] !== "~") return value;
+        if (value[1] === "l") return onOneLine(entry(value.slice(2)));
+        return value[1] === "j" ? JSON.parse(entry(value.slice(2))) : entry(value.slice(1));
+      }
+      if (Array.isArray(value)) return value.map(restore);
+      return value && typeof value === "object" ? Object.fromEntries(Object.entries(value).map(([key, each]) => [key, restore(each)])) : value;
+    }
+    return restore;
+  }
+
+  // The rows that a shard holds itself, each at its place in the shard. A row's details are in its `shard`, under the
+  // ordinal `stored`, and `line` is its place among that shard's lines of CSV.
+  const held = (shard) =>
+    once(shard.rows, async () => {
+      const data = await evalstand.load(shard.rows);
+      const columns = Object.entries(restorer(data.texts)(data.rows));
+      const fields = columns.map(([name, column]) => [name, Array.isArray(column) ? null : column.same]);
+      const model = Object.fromEntries([...fields, ["shard", shard], ["stored", 0], ["line", 0], ["carried", null], ["rest", ""]]);
+      const own = Array.from({ length: data.count }, () => ({ ...model }));
+      for (const [name, column] of columns) if (Array.isArray(column)) column.forEach((value, at) => (own[at][name] = value));
+      const rows = [];
+      let line = 0;
+      for (const row of own) {
+        row.stored = row.ordinal;
+        if (row.locator) row.line = line++;
+        rows[row.ordinal - shard.start] = row;
+      }
+      return { rows, texts: data.texts, carried: data.carried ?? [], groups: data.groups ?? {} };
+    });
+
+  // A carried row is a copy of its origin's, with what differs in this Run.
+  async function carriedRows(pointer) {
+    const origin = (await held(pointer.origin_shard)).rows;
+    const rows = [];
+    for (const [start, originStart, count] of pointer.stretches) {
+      for (let step = 0; step < count; step++) {
+        const row = { ...origin[originStart + step - pointer.origin_shard.start], ordinal: start + step, group: null, group_note: "", is_flaky: false };
+        row.carried = { pointer, number: rows.length };
+        row.marks = row.marks ? `${row.marks}, ${pointer.mark}` : pointer.mark;
+        row.cells = pointer.cells.map((at) => row.cells[at] ?? "");
+        for (const [name, column] of Object.entries(pointer.rows)) row[name] = valueAt(column, rows.length);
+        rows.push(row);
+      }
+    }
     return rows;
   }
 
-  const rows = (shard) => once(shard.rows, async () => unpack(await evalstand.load(shard.rows), shard));
-  const details = (shard) => once(shard.details, () => evalstand.load(shard.details));
+  const rows = (shard) =>
+    once(`all ${shard.rows}`, async () => {
+      const { rows: own, carried, groups } = await held(shard);
+      const all = own.slice();
+      for (const row of (await Promise.all(carried.map(carriedRows))).flat()) all[row.ordinal - shard.start] = row;
+      for (const [name, column] of Object.entries(groups)) column.forEach((value, at) => (all[at][name] = value));
+      return all;
+    });
+
+  // What a shard's second script says of one of its rows.
+  async function loadDetails(shard) {
+    const [{ texts }, data] = await Promise.all([held(shard), evalstand.load(shard.details)]);
+    const restore = restorer([...texts, ...data.texts]);
+    return {
+      of: (row) => restore(data.cases[row.stored] ?? {}),
+      text: (row, field) => restore(data.cases[row.stored]?.[field] ?? ""),
+      cell: (row, name) => (Object.hasOwn(data.csv, name) ? restore(valueAt(data.csv[name], row.line)) : ""),
+    };
+  }
+
+  // Calls back with each of some rows and its shard's details. Those are large, so they are not kept.
+  async function withDetails(some, take) {
+    const byShard = new Map();
+    for (const row of some) byShard.get(row.shard)?.push(row) ?? byShard.set(row.shard, [row]);
+    for (const [shard, together] of byShard) {
+      const details = await loadDetails(shard);
+      for (const row of together) take(row, details);
+    }
+  }
+
+  async function details(row) {
+    if (!row.locator) return {};
+    const found = (await once(row.shard.details, () => loadDetails(row.shard))).of(row);
+    const pointer = row.carried?.pointer;
+    return pointer ? { ...found, origin: pointer.page, notes: [...(found.notes ?? []), pointer.note] } : found;
+  }
+
   const TEXTS = ["input", "expected", "output"];
 
   evalstand.shards = {
     rows,
-    details: (row) => details(row.shard).then((all) => all[row.ordinal] ?? {}, (fault) => ({ notes: [fault.message] })),
+    details: (row) => details(row).catch((fault) => ({ notes: [fault.message] })),
+
+    // The cells that `export` writes for each result of a shard, under the names in `head`.
+    async csvLines(shard, head) {
+      const results = (await rows(shard)).filter((row) => row.locator);
+      const lines = new Map();
+      await withDetails(results, (row, { cell }) => {
+        const changed = row.carried?.pointer.csv ?? {};
+        lines.set(row, head.map((name) => (Object.hasOwn(changed, name) ? valueAt(changed[name], row.carried.number) : cell(row, name))));
+      });
+      return results.map((row) => lines.get(row));
+    },
 
     // Calls back with each shard's rows, in order.
     async eachRows(shards, take) {
@@ -48,8 +144,7 @@
     lengthen: (shard) =>
       once(`whole ${shard.rows}`, async () => {
         const clipped = (await rows(shard)).filter((row) => TEXTS.some((field) => row[field].endsWith("…")));
-        const all = clipped.length && (await evalstand.load(shard.details));
-        for (const row of clipped) row.rest = TEXTS.map((field) => all[row.ordinal]?.[field] ?? "").join("\n");
+        await withDetails(clipped, (row, { text }) => (row.rest = TEXTS.map((field) => text(row, field)).join("\n")));
         return clipped.length > 0;
       }),
 

@@ -20,7 +20,7 @@ evalstand.sides = (section) => {
   });
 
   async function prepare(some) {
-    const waiting = some.flatMap(filled).filter((cell) => !cell.row);
+    const waiting = some.flatMap(filled).filter((cell) => cell.shard && !cell.row); // --keep leaves an old Run no shards
     const needed = [...new Set(waiting.map((cell) => cell.shard))];
     const loaded = new Map(await Promise.all(needed.map(async (shard) => [shard, await shards.rows(shard)])));
     for (const cell of waiting) cell.row = loaded.get(cell.shard)[cell.ordinal - cell.shard.start];
@@ -40,7 +40,7 @@ evalstand.sides = (section) => {
       await built;
       await prepare(rows);
       tell();
-      for (const shard of new Set(rows.flatMap(filled).map((cell) => cell.shard))) if (await shards.lengthen(shard)) tell();
+      for (const shard of new Set(rows.flatMap(filled).map((cell) => cell.shard))) if (shard && (await shards.lengthen(shard))) tell();
     },
 
     drawRow(row, above, heads, link) {
@@ -61,6 +61,7 @@ evalstand.sides = (section) => {
           "div",
           {},
           element("h3", {}, status(cell?.status ?? "not-recorded"), " ", titles[at], cell?.note && element("small", {}, cell.note)),
+          cell && !cell.shard && element("p", { class: "note" }, "This report keeps only the figures of that Run."),
           details.has(cell) && [
             attempt.answer(cell.row, details.get(cell), cell.run.columns),
             element("p", {}, element("a", { href: evalstand.link(cell.run.page, `case=${cell.ordinal}`) }, "Its trace and log")),
@@ -70,7 +71,7 @@ evalstand.sides = (section) => {
       return [
         present.length > 0 && attempt.question(present[0].row, details.get(present[0])),
         element("div", { class: "answers" }, row.cells.map(column)),
-        titles.length === 2 && values.difference(`From ${titles[0]} to ${titles[1]}`, ...outputs),
+        titles.length === 2 && outputs.length === 2 && values.difference(`From ${titles[0]} to ${titles[1]}`, ...outputs),
       ];
     },
   };

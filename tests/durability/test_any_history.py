@@ -7,7 +7,13 @@ from xml.etree import ElementTree
 
 import pytest
 from durability.rounds import examples
-from durability.wholeness import assert_builds_as_if_clean, assert_site_is_whole, built, published
+from durability.wholeness import (
+    assert_builds_as_if_clean,
+    assert_gives_the_records_results,
+    assert_site_is_whole,
+    built,
+    published,
+)
 from harness import Project, strict_json
 from hypothesis import example, given
 from hypothesis import strategies as st
@@ -16,6 +22,7 @@ from evalstand.site.build import Stage
 
 EVAL = """
 evaluate(name="qa", cases=dataset("cases.csv"), task=lambda q: q + Path("prompt.txt").read_text(), scorers=[exact])
+evaluate(name="other", cases=numbered(2), task=lambda n: n, scorers=[exact])
 """
 EDITS = {
     "prompt.txt": ["", "!"],
@@ -27,7 +34,8 @@ EDITS = {
     "notes/plan.md": ["# Plan", "# Another [plan](more.md)"],
     "notes/more.md": ["# More"],
 }
-_RUNS = [(), ("--resume",), ("--rerun", "failed"), ("--limit", "1")]
+SETTINGS = '[tool.evalstand]\nnotes = "notes/*.md"\n'
+_RUNS = [(), ("--resume",), ("--rerun", "failed"), ("--limit", "1"), ("--resume", "--eval", "qa")]
 
 
 def run(project, pick):
@@ -75,22 +83,33 @@ def look(project, pick):
     built(project, last=Stage(1 + pick % 3))
 
 
+def store_otherwise(project, pick):
+    storage = ["compact = true", "compact = true\nkeep = 1", "keep = 2", ""][pick % 4]
+    project.write("pyproject.toml", f"{SETTINGS}{storage}\n")
+
+
+def delete_cached_file(project, pick):
+    _remove_one(project.root.glob(".evalstand/cache/facts/*"), pick)
+
+
 def build_otherwise(project, pick):
     built(project, **[{"pool": True}, {"scores_only": True}, {"run_ids": tuple(published(project)[:1])}][pick % 3])
 
 
 _ACTIONS = [edit, run, run, edit, adopt, import_table, look, build_otherwise]
-_ACTIONS += [delete_run, delete_record_file, delete_site_file, delete_note]
+_ACTIONS += [delete_run, delete_record_file, delete_site_file, delete_note, store_otherwise, delete_cached_file]
 _STEPS = st.tuples(st.sampled_from(_ACTIONS), st.integers(0, 59), st.booleans())
+_EDITED_AND_DELETED = [(run, 2, True), (edit, 7, False), (run, 1, True), (delete_run, 0, False), (look, 1, True)]
 
 
 @examples(2)
-@example(steps=[(run, 2, True), (edit, 7, False), (run, 1, True), (delete_run, 0, False), (look, 1, True)])
-@given(steps=st.lists(_STEPS, min_size=6, max_size=12))
-def test_after_any_history_an_incremental_build_equals_a_clean_one(tmp_path_factory, steps):
+@example(storage=3, steps=_EDITED_AND_DELETED)
+@example(storage=0, steps=[*_EDITED_AND_DELETED, (store_otherwise, 1, True), (run, 1, False), (look, 0, True)])
+@given(storage=st.integers(0, 3), steps=st.lists(_STEPS, min_size=6, max_size=12))
+def test_after_any_history_an_incremental_build_equals_a_clean_one(tmp_path_factory, storage, steps):
     project = Project(tmp_path_factory.mktemp("history") / "project")
     project.write_eval(EVAL)
-    project.write("pyproject.toml", '[tool.evalstand]\nnotes = "notes/*.md"\n')
+    store_otherwise(project, storage)
     for name, texts in EDITS.items():
         project.write(name, texts[0])
     run(project, 0)
@@ -101,6 +120,7 @@ def test_after_any_history_an_incremental_build_equals_a_clean_one(tmp_path_fact
             assert_builds_as_if_clean(project)
     assert_builds_as_if_clean(project)
     assert_site_is_whole(project.site)
+    assert_gives_the_records_results(project)
 
 
 STATUSES = ["pass", "fail", "error", "unmeasured", "scored"]

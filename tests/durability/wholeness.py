@@ -9,8 +9,12 @@ from harness import files_of, strict_json
 
 from evalstand.base.project import Project
 from evalstand.record.catalog import Catalog
+from evalstand.record.reader import SlotReader
 from evalstand.record.upkeep import verify
+from evalstand.results.attempts import shards_of
+from evalstand.results.facts import FactReader
 from evalstand.site.build import BuildOptions, Stage, build
+from evalstand.site.reading import Site, whole_run
 
 _LINK = re.compile(r'(?:href|src)="([^"#?]+)')
 _SCRIPT = re.compile(r"runs/run-\w+/[\w-]+\.js\b")
@@ -38,6 +42,16 @@ def assert_builds_as_if_clean(project, **choice):
         assert files_of(project.site) == files_of(clean)
 
 
+def assert_gives_the_records_results(project):
+    """However the site stores a Run, `show --json` and `/api` get from it what the Record holds."""
+    site, catalog = Site(project.site, record=project.record), Catalog.read(project.record)
+    with SlotReader(catalog) as slots:
+        for run in catalog.sealed.values():
+            summary, shards = site.run(run.id)
+            recorded = shards_of(FactReader(slots), run)
+            assert b"".join(whole_run(summary, shards)) == b"".join(whole_run(summary, recorded))
+
+
 def assert_site_is_whole(site):
     """All that a reader can reach from the first page, or from the list of Runs, is there and is complete."""
     files = files_of(site)
@@ -52,6 +66,7 @@ def assert_site_is_whole(site):
         elif path.endswith(".json"):
             document = strict_json(text)
             found = document.get("shards", [])
+            found += [path for shard in document.get("compact_shards", []) for path in shard.values() if path]
             found += [f"api/runs/{run['id']}.json" for run in document["runs"]] if path == "api/runs.json" else []
         assert not set(found) - set(files), f"{path} leads to {set(found) - set(files)}"
         pending += set(found) - reached - set(pending)

@@ -33,7 +33,9 @@ class Settings(TypedDict, total=False):
     budget: float
     capture: bool
     cassette: str
+    compact: bool
     concurrency: int
+    keep: int
     judge_model: str
     limits: Limits
     gates: tuple[str, ...]
@@ -77,7 +79,9 @@ _SETTINGS: dict[str, Callable[[Any, str], object]] = {
     "budget": options.dollars,
     "capture": options.switch,
     "cassette": options.text,
+    "compact": options.switch,
     "concurrency": options.whole_number,
+    "keep": options.whole_number,
     "judge_model": options.text,
     "limits": _limits,
     "gates": options.gates,
@@ -117,6 +121,11 @@ class Project:
     def cache(self) -> Path:
         """The folder of model replies and other things that can be made again."""
         return self.home / "cache"
+
+    @property
+    def facts(self) -> Path:
+        """The folder of what builds have calculated from each Run."""
+        return self.cache / "facts"
 
     @property
     def site(self) -> Path:

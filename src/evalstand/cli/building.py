@@ -17,6 +17,7 @@ from evalstand.cli.site_options import (
     named_run,
     sample_options,
     scores_only_option,
+    storage_options,
     templates_option,
 )
 from evalstand.record.catalog import Catalog
@@ -31,6 +32,7 @@ from evalstand.site.publishing import limit_warnings, megabytes, sizes_of
 from evalstand.site.reading import Site
 
 _PATH = click.Path(path_type=Path)
+_LARGE_SHARDS_BYTES = 10**7
 
 
 @command("evalstand build --out report --run latest")
@@ -39,6 +41,7 @@ _PATH = click.Path(path_type=Path)
 @sample_options
 @templates_option
 @scores_only_option
+@storage_options
 @click.option("--explain", is_flag=True, help="Say why each target was rebuilt.")
 def build(invocation: Invocation, out: Path | None, single_file: Path | None, explain: bool, **flags: Any) -> None:
     """Build the report: a folder of HTML and JSON that opens from disk. Only what has changed is rebuilt."""
@@ -67,8 +70,10 @@ def _build_report(
     with noticing_slow_report(lambda message: invocation.warn([f"{message} Ctrl-C stops it."])):
         built = build_site(project, catalog, folder, options)
     built.warnings += catalog.warnings() + _empty_report_warnings(invocation, catalog, options)
+    sizes: dict[str, int] = {}
     if built.written and not single_file:
-        built.warnings += limit_warnings(sizes_of(folder))
+        sizes = sizes_of(folder)
+        built.warnings += limit_warnings(sizes)
     invocation.warn(built.warnings)
 
     lines = []
@@ -79,7 +84,7 @@ def _build_report(
         invocation.warn(write_single_file(project, folder, single_file))
         lines.append(f"Wrote {shown(single_file)}, {megabytes(single_file.stat().st_size)}.")
     else:
-        lines.append(_work_done(built, folder))
+        lines += [_work_done(built, folder), *_compact_hint(sizes)]
     first_page = single_file or folder / paths.OVERVIEW
     invocation.say([*map(fmt.visible, lines), f"Open {first_page.absolute().as_uri()}"])
     invocation.emit({"out": str(single_file.absolute() if single_file else folder), **asdict(built)})
@@ -89,6 +94,14 @@ def _empty_report_warnings(invocation: Invocation, catalog: Catalog, options: Bu
     if catalog.published or options.run_ids:
         return []
     return [f"No Run has completed yet, so the report is empty. Start with: {invocation.command_line('run')}"]
+
+
+def _compact_hint(sizes: dict[str, int]) -> list[str]:
+    """Mention `--compact` if the shards under `api/`, which it does without, are large."""
+    shards = sum(size for path, size in sizes.items() if path.startswith("api/runs/") and "/results-" in path)
+    if shards < _LARGE_SHARDS_BYTES:
+        return []
+    return [f"{megabytes(shards)} of it are the results again, under api/. --compact holds each text once."]
 
 
 def _work_done(built: Built, folder: Path) -> str:
@@ -103,6 +116,7 @@ def _work_done(built: Built, folder: Path) -> str:
 @click.argument("name", required=False, metavar="[RUN|@ATTEMPT]")
 @sample_options
 @templates_option
+@storage_options
 @click.option("--host", default="127.0.0.1", metavar="HOST", help="The address to listen on. [default: 127.0.0.1]")
 @click.option(
     "-p",

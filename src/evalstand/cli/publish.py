@@ -9,7 +9,7 @@ import click
 from evalstand.base.errors import UsageError
 from evalstand.base.files import shown
 from evalstand.cli.common import Invocation, command
-from evalstand.cli.site_options import SiteFlags, sample_options, scores_only_option, templates_option
+from evalstand.cli.site_options import SiteFlags, sample_options, scores_only_option, storage_options, templates_option
 from evalstand.report import formatting as fmt
 from evalstand.report import paths
 from evalstand.site.build import BuildOptions, build
@@ -28,6 +28,7 @@ from evalstand.site.reading import Site
 @sample_options
 @templates_option
 @scores_only_option
+@storage_options
 @click.option("-y", "--yes", is_flag=True, help="Do not ask.")
 def publish(
     invocation: Invocation,
@@ -88,7 +89,10 @@ def _build_for_publishing(invocation: Invocation, flags: SiteFlags) -> Path:
             f"No Run has completed, so there is nothing to publish. Start with: {invocation.command_line('run')}"
         )
     # Someone who built the report without its texts, or with fewer Runs, must not publish more by leaving out a flag.
-    choice = replace(choice, scores_only=choice.scores_only or last.scores_only) if choice.as_json() else last
+    if choice.chooses_content:
+        choice = replace(choice, scores_only=choice.scores_only or last.scores_only).stored_like(last)
+    else:
+        choice = replace(last, compact=choice.compact, keep=choice.keep).stored_like(last)
     folder = project.site if choice.as_json() == last.as_json() else choice.working_folder(project)
     invocation.warn(build(project, catalog, folder, choice).warnings + catalog.warnings())
     return folder

@@ -16,7 +16,7 @@ from evalstand.cli.common import Invocation, command
 from evalstand.models import Status
 from evalstand.record.reader import SlotReader
 from evalstand.report import formatting as fmt
-from evalstand.results.documents import Comparison, RunList
+from evalstand.results.documents import Comparison
 from evalstand.results.facts import FactReader
 from evalstand.results.sample import Sample, latest_samples, named_sample
 
@@ -31,25 +31,23 @@ if TYPE_CHECKING:
 @click.option("-n", "--limit", type=click.IntRange(min=1), default=20, metavar="N", help="How many Runs. [default: 20]")
 def history(invocation: Invocation, name: str | None, limit: int) -> None:
     """List completed Runs, newest first: all of them, or those of one Experiment or Eval."""
-    from evalstand.cli.site_options import built_site
     from evalstand.interop.hints import old_database_hint
     from evalstand.report.pages.history import history_page
-    from evalstand.report.paths import RUNS
     from evalstand.results.summaries import run_list
-    from evalstand.site.build import Stage
+    from evalstand.site.build import run_history
     from evalstand.terminal.pages import page_lines
 
     catalog = invocation.catalog()
-    every: RunList = built_site(invocation, catalog, Stage.RUNS).document(RUNS)
-    listed = run_list(every["runs"], name, limit)
-    total = run_list(every["runs"], name)["count"]
+    every = run_history(invocation.project, catalog)
+    listed = run_list(every, name, limit)
+    total = run_list(every, name)["count"]
     invocation.warn(catalog.warnings())
     invocation.emit(listed)
     hint = old_database_hint(invocation.project, catalog, invocation.command_line)
     if hint:
         invocation.say([hint, ""])
-    if name is not None and every["runs"] and not total:
-        names = sorted({each for run in every["runs"] for each in (run["name"], *run["by_eval"])})
+    if name is not None and every and not total:
+        names = sorted({each for run in every for each in (run["name"], *run["by_eval"])})
         invocation.warn([f"No Run is of an Experiment or Eval {name!r}. {choices(name, names, 'names')}"])
     elif not invocation.as_json:
         invocation.say(page_lines(history_page(listed["runs"]), invocation.screen))

@@ -22,6 +22,20 @@ scores_only_option = click.option(
 )
 
 
+def storage_options(function: _Function) -> _Function:
+    """Add `--compact` and `--keep` to a command."""
+    compact = click.option(
+        "--compact/--no-compact", default=None, help="Hold each text once, with no shards of results under api/."
+    )
+    keep = click.option(
+        "--keep",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="Hold the cases of only the current results and each Experiment's last N Runs.",
+    )
+    return compact(keep(function))
+
+
 def sample_options(function: _Function) -> _Function:
     """Add `--run`, `-e`, `--pool` and `--report` to a command."""
     runs = click.option(
@@ -45,6 +59,8 @@ class SiteFlags:
     report: Path | None = None
     templates: Path | None = None
     scores_only: bool = False
+    compact: bool | None = None
+    keep: int | None = None
 
     def resolve(self, invocation: Invocation, catalog: Catalog) -> BuildOptions:
         """Return the build's options: the Runs by their ids, and the paths from the project's root."""
@@ -56,6 +72,8 @@ class SiteFlags:
             scores_only=self.scores_only,
             report=project.relative(self.report) if self.report else None,
             templates=project.relative(self.templates) if self.templates else None,
+            compact=self.compact,
+            keep=self.keep,
         )
 
 
@@ -75,7 +93,7 @@ def named_run(catalog: Catalog, name: str, experiments: Sequence[str]) -> str:
 
 def built_site(invocation: Invocation, catalog: Catalog, last: Stage, options: BuildOptions | None = None) -> Site:
     """Bring the site's JSON up to date as far as the stage `last`, and return it."""
-    options = options or BuildOptions()
+    options = (options or BuildOptions()).for_reading(invocation.project)
     folder = options.working_folder(invocation.project)
     build(invocation.project, catalog, folder, options, last)
-    return Site(folder)
+    return Site(folder, record=invocation.project.record)

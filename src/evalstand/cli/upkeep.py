@@ -108,13 +108,13 @@ def check(invocation: Invocation) -> int:
 @command("evalstand clean --site --cache")
 @click.option("--crashed", is_flag=True, help="Runs whose writer stopped before sealing them. [default]")
 @click.option("--cache", is_flag=True, help=".evalstand/cache")
-@click.option("--site", is_flag=True, help=".evalstand/site")
+@click.option("--site", is_flag=True, help=".evalstand/site, and the figures that builds have cached.")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask before removing finished Attempts.")
 def clean(invocation: Invocation, crashed: bool, cache: bool, site: bool, yes: bool) -> None:
     """Remove crashed Runs, the cache or the site. Sealed Runs, and Runs in progress, are never touched."""
     project = invocation.project
     removed = _remove_crashed_runs(invocation, yes=yes) if crashed or not (cache or site) else []
-    for folder, wanted in ((project.cache, cache), (project.site, site)):
+    for folder, wanted in ((project.cache, cache), (project.site, site), (project.facts, site)):
         if wanted and folder.exists():
             shutil.rmtree(folder)
             removed.append(shown(folder))

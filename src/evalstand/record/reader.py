@@ -7,7 +7,7 @@ being written. Both only ever look, so they cannot slow or spoil a writer.
 import os
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from types import TracebackType
@@ -85,6 +85,7 @@ class SlotReader:
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
         if self._file:
             self._file.close()
+            self._file = None
 
     def core(self, run: StoredRun) -> Core:
         """Return a Run's Core, reading it unless it was used lately."""
@@ -105,8 +106,19 @@ class SlotReader:
         for eval_index in range(len(run.header.evals)):
             yield from self.slots(run, eval_index)
 
-    def slots(self, run: StoredRun, index: int) -> Iterator[Slot]:
+    def slots_at(self, run: StoredRun, ordinals: Sequence[int]) -> Iterator[Slot]:
+        """Yield some slots of a sealed Run by their ordinals, which are in order."""
+        start = 0
+        for index, eval_header in enumerate(run.header.evals):
+            stop = start + eval_header.expected
+            if inside := ordinals[bisect_left(ordinals, start) : bisect_left(ordinals, stop)]:
+                yield from self.slots(run, index, [ordinal - start for ordinal in inside])
+            start = stop
+
+    def slots(self, run: StoredRun, index: int, places: Sequence[int] | None = None) -> Iterator[Slot]:
         """Yield every expected slot of the Eval at `index` in a sealed Run, in the order of its cases.
+
+        With `places`, which are in order, it yields only the slots at those places among the expected ones.
 
         There are always as many as the header expects, so damage never shrinks the denominator. The loop may run a
         million times, so it does its own slot arithmetic, on values that are looked up beforehand.
@@ -117,13 +129,19 @@ class SlotReader:
         run_id, eval_name, repeats = run.id, eval_header.name, eval_header.repeat
         first_slot = run.header.layout.slots_of(index).start
         first_ordinal = sum(each.expected for each in run.header.evals[:index])
-        numbers, member_at = core.expected[index], core.members.at
+        listed, member_at = core.expected[index], core.members.at
+        numbers: Sequence[int] = listed
+        if places is None:
+            places = range(eval_header.expected)
+        else:
+            numbers = [listed[place] for place in places if place < len(listed)]
         ids, hashes = core.cases[index].ids, bytes(core.cases[index].hashes)
         unfilled_edges = [edge for stretch in run.seal.unfilled for edge in stretch]
         retry_counts = Counter(run.seal.retried)
-        origin_of = self.follow(_references_of(core, index))
+        origin_of = self.follow(_references_of(core, numbers))
 
-        for ordinal, number in enumerate(numbers, first_ordinal):
+        for place, number in zip(places, numbers, strict=False):
+            ordinal = first_ordinal + place
             member = member_at(number)
             how: SlotMember
             if isinstance(member, Reference):
@@ -142,7 +160,7 @@ class SlotReader:
             yield Slot(eval_name, ids[position], repeat, case_hash, state, attempt, how, retried, run_id, ordinal)
 
         # The slots whose `cases` frame is lost.
-        for ordinal in range(first_ordinal + len(numbers), first_ordinal + eval_header.expected):
+        for place in places[len(numbers) :]:
             yield Slot(
                 eval_name,
                 case_id=None,
@@ -150,7 +168,7 @@ class SlotReader:
                 case_hash=NO_HASH,
                 state="core-invalid",
                 run_id=run_id,
-                ordinal=ordinal,
+                ordinal=first_ordinal + place,
             )
 
     def follow(self, references: Iterable[Reference]) -> OriginLookup:
@@ -249,10 +267,11 @@ class SlotReader:
         return self._file.read(size)
 
 
-def _references_of(core: Core, eval_index: int) -> Iterator[Reference]:
-    """Return the references that fill an Eval's slots, and those to every failure that the Run retries."""
-    members = map(core.members.at, core.expected[eval_index]) if core.members.has_references else ()
-    return (each for each in chain(members, *core.retried.values()) if type(each) is Reference)
+def _references_of(core: Core, numbers: Sequence[int]) -> Iterator[Reference]:
+    """Return the references that fill some slots, and those to every failure that they retry."""
+    members = map(core.members.at, numbers) if core.members.has_references else ()
+    failures = filter(None, map(core.retried.get, numbers)) if core.retried else ()
+    return (each for each in chain(members, *failures) if type(each) is Reference)
 
 
 def _why_empty(slot: int, unfilled_edges: list[int]) -> SlotState:

@@ -57,12 +57,13 @@ def rows_of(slots: Sequence[SlotResult], run: ShownRun) -> list[CaseRow]:
     for (_, case_id), repeats in groupby(slots, key=itemgetter("eval", "case_id")):
         group = [row_of(slot, run, titles) for slot in repeats]
         if len(group) > 1 and case_id is not None:  # slots whose ids are lost may be of different cases
-            _mark_as_group(group)
+            mark_as_group(group)
         rows += group
     return rows
 
 
-def _mark_as_group(repeats: list[CaseRow]) -> None:
+def mark_as_group(repeats: list[CaseRow]) -> None:
+    """Note in the rows of one case's repeats how many of them pass."""
     statuses = [row.status for row in repeats]
     passed, failed = statuses.count("pass"), statuses.count("fail")
     note = f"{passed} of {len(repeats)} pass" if passed or failed else ""
@@ -115,10 +116,14 @@ def marks_of(result: AttemptResult) -> list[str]:
     if result["damaged"]:
         marks.append("damaged")
     if result["member"] == "reference":
-        marks.append("accepted" if result["accepted"] else CARRIED)
+        marks.append(reference_mark(is_accepted=result["accepted"]))
     if result["retry_of"]:
         marks.append("retried")
     return marks
+
+
+def reference_mark(*, is_accepted: bool) -> str:
+    return "accepted" if is_accepted else CARRIED
 
 
 def text_of(result: AttemptResult, field: TextField) -> str:

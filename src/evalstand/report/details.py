@@ -192,10 +192,7 @@ def _notes(result: AttemptResult) -> Iterator[str]:
         if "error" in cell:
             yield f"Column {title!r} raised {cell['error']}"
     if result["member"] == "reference":
-        if result["accepted"]:
-            yield f"Accepted from {origin_of(result)}, though its case, config or sources have changed."
-        else:
-            yield f"Carried from {origin_of(result)}, not executed again."
+        yield reference_note(origin_of(result), is_accepted=result["accepted"])
     if result["evidence"] and result["evidence"]["checks"]:
         yield "The checks were made before the error, and count in no figure."
     if result["status"] == "fail" and _differ_only_in_type(result["output"], result["expected"]):
@@ -203,6 +200,13 @@ def _notes(result: AttemptResult) -> Iterator[str]:
         yield f"The output and the expected value look alike, but only the {which} is text."
     if result["retry_of"]:
         yield f"A retry of {', '.join(result['retry_of'])}, whose failure still counts."
+
+
+def reference_note(origin_id: str, *, is_accepted: bool) -> str:
+    """Say that a result was executed by another Run."""
+    if is_accepted:
+        return f"Accepted from {origin_id}, though its case, config or sources have changed."
+    return f"Carried from {origin_id}, not executed again."
 
 
 def _differ_only_in_type(output: Any, expected: Any) -> bool:

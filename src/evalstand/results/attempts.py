@@ -54,7 +54,7 @@ def result_of(slot: Slot, attachments: Attachments) -> AttemptResult:
     scores = [_score_data(score) for score in stored.get("scores", ())]
     measured = [score["value"] for score in scores if score["value"] is not None]
     return {
-        "id": f"{slot.eval}-{slot.case_id}-{slot.repeat}",
+        "id": result_id(slot.eval, slot.case_id, slot.repeat),
         "locator": attempt.locator,
         "ordinal": slot.ordinal,
         "eval": slot.eval,
@@ -88,6 +88,15 @@ def result_of(slot: Slot, attachments: Attachments) -> AttemptResult:
         "approximated": approximated,
         "damaged": list(attachments.damaged),
     }
+
+
+def result_id(eval_name: str, case_id: str | None, repeat: int) -> str:
+    return f"{eval_name}-{case_id}-{repeat}"
+
+
+def slot_result(slot: Slot, attachments: Attachments) -> SlotResult:
+    """Return the document of any slot, whether it has an Attempt or not."""
+    return result_of(slot, attachments) if slot.attempt else _missing_slot(slot)
 
 
 def read_result(reader: SlotReader, slot: Slot) -> AttemptResult:
@@ -155,21 +164,27 @@ def ends_shard(slot_count: int, size: int, next_repeat: int, next_size: int) -> 
 
 def shards_of(reader: FactReader, run: StoredRun) -> Iterator[ResultShard]:
     """Yield a Run's results a shard at a time, so that they are never all in memory. Its facts are kept on the way."""
-    shard: ResultShard = {"results": [], "missing": []}
-    slot_count = size = 0
+    slots: list[SlotResult] = []
+    size = 0
     for slot, attachments in reader.read_whole(run):
-        if ends_shard(slot_count, size, slot.repeat, attachments.size):
-            yield shard
-            shard = {"results": [], "missing": []}
-            slot_count = size = 0
-        slot_count += 1
-        if slot.attempt:
-            shard["results"].append(result_of(slot, attachments))
-            size += attachments.size
+        if ends_shard(len(slots), size, slot.repeat, attachments.size):
+            yield as_shard(slots)
+            slots, size = [], 0
+        slots.append(slot_result(slot, attachments))
+        size += attachments.size
+    if slots:
+        yield as_shard(slots)
+
+
+def as_shard(slots: Iterable[SlotResult]) -> ResultShard:
+    """Part some slots into those with a result and those without."""
+    shard: ResultShard = {"results": [], "missing": []}
+    for slot in slots:
+        if slot["status"] == "not-recorded" or slot["status"] == "core-invalid":
+            shard["missing"].append(slot)
         else:
-            shard["missing"].append(_missing_slot(slot))
-    if slot_count:
-        yield shard
+            shard["results"].append(slot)
+    return shard
 
 
 def in_order(shard: ResultShard) -> list[SlotResult]:
@@ -212,6 +227,19 @@ def _cause_of(message: str) -> str:
     kind, colon, rest = message.partition(": ") if ": " in message else ("", "", message)
     general = _PARTICULARS.sub(lambda found: found[0] if _HTTP_STATUS.fullmatch(found[0]) else "…", rest)
     return f"{kind}{colon}{general}"[:120]
+
+
+def error_causes(reader: FactReader, run: StoredRun) -> "ErrorCauses":
+    """Count a Run's errors. Its facts say which slots have any, so no other is read."""
+    causes = ErrorCauses()
+    for index in range(len(run.header.evals)):
+        facts = reader.facts(run, index)
+        if "error" in facts.status or any(facts.broken_scorers):
+            rows = zip(facts.ordinal, facts.status, facts.broken_scorers, facts.kind, strict=True)
+            ordinals = [at for at, status, broken, kind in rows if (broken or status == "error") and kind != "retried"]
+            for slot in reader.slots.slots_at(run, ordinals):
+                causes.add([result_of(slot, reader.slots.attachments(slot.attempt, ("error", "scores")))])
+    return causes
 
 
 class ErrorCauses:

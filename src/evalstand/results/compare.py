@@ -3,12 +3,12 @@
 import re
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import comb, fsum
 from operator import sub
-from typing import Any
+from typing import Any, NamedTuple
 
 from evalstand.record.catalog import Catalog
 from evalstand.record.reader import SlotReader
@@ -52,15 +52,30 @@ _GENERATED_ID = re.compile(r"case_\d{4,}")
 _NOTABLE_MOVE = 0.1  # a figure that moves this far is named, even if that could be chance
 
 
+class ComparedEval(NamedTuple):
+    """One Eval's part of a comparison, with the values that the test over all Evals needs."""
+
+    document: EvalComparison
+    headline: "_PairedValues"
+
+
+def compare_eval(a: EvalSample, b: EvalSample, use: Use = Use.HEADLINE) -> ComparedEval:
+    pair = EvalPair(a, b, use)
+    return ComparedEval(pair.comparison(), pair.headline)
+
+
 def compare(a: Sample, b: Sample, use: Use = Use.HEADLINE) -> Comparison:
     """Compare B with A. `use` is for B alone: what a baseline did not measure must not count in B's favour."""
-    by_eval: dict[str, EvalComparison] = {}
+    evals = {name: compare_eval(a.evals[name], b.evals[name], use) for name in a.evals if name in b.evals}
+    return whole_comparison(a, b, evals)
+
+
+def whole_comparison(a: Sample, b: Sample, evals: Mapping[str, ComparedEval]) -> Comparison:
+    """Return the comparison of two Samples, given that of each Eval that both have."""
+    by_eval = {name: each.document for name, each in evals.items()}
     of_all_evals = _PairedValues()
-    for name in a.evals:
-        if name in b.evals:
-            pair = EvalPair(a.evals[name], b.evals[name], use)
-            by_eval[name] = pair.comparison()
-            of_all_evals.extend(pair.headline)
+    for each in evals.values():
+        of_all_evals.extend(each.headline)
     return {
         "a": _compared_side(a),
         "b": _compared_side(b),

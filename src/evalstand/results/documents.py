@@ -337,11 +337,24 @@ class RunDetails(RunSummary):
     error_cause_count: int | None
 
 
-class RunFile(RunDetails):
-    """`api/runs/ID.json`: a Run, and where its results are."""
+class CompactShard(TypedDict):
+    """The paths of the files that hold a shard in a compact site. One of carried slots alone has only `rows`."""
+
+    rows: str
+    details: str
+    rest: str
+
+
+class ShardList(TypedDict, total=False):
+    """Where a site has a Run's results. It is empty if `--keep` has left them out."""
 
     shards: list[str]
+    compact_shards: list[CompactShard]  # in place of `shards`
     shard_starts: list[int]  # the ordinal of each shard's first slot
+
+
+class RunFile(RunDetails, ShardList):
+    """`api/runs/ID.json`: a Run, and where its results are."""
 
 
 class EvalOutline(TypedDict):

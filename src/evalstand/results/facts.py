@@ -11,7 +11,7 @@ from itertools import accumulate, chain, islice
 from math import nan
 from operator import sub
 from sys import intern
-from typing import Any, Generic, Literal, NamedTuple, Self, TypeAlias, TypeVar, get_args
+from typing import Any, Generic, Literal, NamedTuple, Self, TypeAlias, TypeGuard, TypeVar, get_args
 
 from evalstand.models import Status
 from evalstand.record.payloads import UsagePayload, split_cost
@@ -71,8 +71,15 @@ class _Table:
             ours, theirs = getattr(self, each.name), getattr(source, each.name)
             if isinstance(ours, Nested):
                 ours.add_rows(theirs, rows)
+            elif _is_stretch(rows):
+                ours += theirs[rows.start : rows.stop]
             else:
                 ours.extend(map(theirs.__getitem__, rows))
+
+
+def _is_stretch(rows: Sequence[int]) -> TypeGuard[range]:
+    """Return whether rows are known to be adjacent, so that they can be copied all at once."""
+    return type(rows) is range and rows.step == 1
 
 
 _Inner = TypeVar("_Inner", bound=_Table)
@@ -90,6 +97,12 @@ class Nested(Generic[_Inner]):
         return map(sub, islice(self.ends, 1, None), self.ends)
 
     def add_rows(self, source: "Nested[_Inner]", rows: Sequence[int]) -> None:
+        if _is_stretch(rows):
+            start, stop = source.ends[rows.start], source.ends[rows.stop]
+            self.entries._add_rows(source.entries, range(start, stop))
+            ends, shift = source.ends[rows.start + 1 : rows.stop + 1], self.ends[-1] - start
+            self.ends.extend(map(shift.__add__, ends) if shift else ends)
+            return
         spans = [range(source.ends[row], source.ends[row + 1]) for row in rows]
         self.entries._add_rows(source.entries, array("I", chain.from_iterable(spans)))
         self.ends.extend(accumulate(map(len, spans), initial=self.ends.pop()))
@@ -143,6 +156,13 @@ class UsageColumns(_Table):
         costs = split_cost(usage)
         self.system_cost_usd.append(nan if costs.system is None else costs.system)
         self.evaluation_cost_usd.append(nan if costs.evaluation is None else costs.evaluation)
+
+    def forget_spending(self, start: int) -> None:
+        """Make the entries from `start` on those of carried Attempts."""
+        unknown = array("d", [nan]) * (len(self.calls) - start)
+        for column in (self.calls, self.cache_hits, self.unpriced_calls, self.untraced_calls):
+            column[start:] = unknown
+        self.cost_usd[start:] = self.scorer_cost_usd[start:] = unknown
 
 
 @dataclass
@@ -245,6 +265,14 @@ class Facts(_Rows):
         start = len(self)
         self._add_rows(source, rows)
         self.case[start:] = array("I", cases)
+
+    def mark_as_carried(self, start: int, kind: RowKind, run_id: str, ordinal: int, repeats: "array[int]") -> None:
+        """Make the rows from `start` on, which were copied from their origin, a Run's slots from `ordinal` on."""
+        self.kind[start:] = [_KINDS[kind]] * len(repeats)
+        self.run_id[start:] = [run_id] * len(repeats)
+        self.ordinal[start:] = array("I", range(ordinal, ordinal + len(repeats)))
+        self.repeat[start:] = repeats
+        self.usage.entries.forget_spending(self.usage.ends[start])
 
     def add_missing(self, case: int, repeat: int, status: MissingStatus, run_id: str = "", ordinal: int = 0) -> None:
         """Add a slot that has no readable Attempt."""
@@ -393,9 +421,16 @@ class FactReader:
         facts = self._tables.pop(key, None)
         if facts is None:
             self._make_room(run.header.evals[index].expected)
-            facts = self.facts_of(self.slots.slots(run, index), with_labels=with_labels)
+            facts = self.read_table(run, index, with_labels=with_labels)
         self._tables[key] = facts
         return facts
+
+    def read_table(self, run: StoredRun, index: int, *, with_labels: bool) -> Facts:
+        """Read a table that is not in memory."""
+        return self.facts_of(self.slots.slots(run, index), with_labels=with_labels)
+
+    def table_made(self, run: StoredRun, index: int, facts: Facts, *, with_labels: bool) -> None:
+        """Take note of a table that `read_whole` has made. A reader with a cache stores it."""
 
     def facts_of(self, slots: Iterable[Slot], *, with_labels: bool) -> Facts:
         builder = FactsBuilder(with_labels=with_labels, with_slices=self._with_slices)
@@ -413,6 +448,7 @@ class FactReader:
                 builder.add(self.slots, slot, attachments)
                 yield slot, attachments
             self._tables[run.id, index, bool(header.metrics)] = builder.facts
+            self.table_made(run, index, builder.facts, with_labels=bool(header.metrics))
 
     def _make_room(self, rows: int) -> None:
         """Forget the tables that were used longest ago, but not the last one: a comparison needs two at once."""

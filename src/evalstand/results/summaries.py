@@ -6,7 +6,7 @@ from typing import NamedTuple
 from evalstand.base.version import __version__
 from evalstand.record.schema import FORMAT
 from evalstand.record.stored import StoredRun
-from evalstand.results.attempts import ErrorCauses
+from evalstand.results.attempts import error_causes
 from evalstand.results.current import MatchingRuns
 from evalstand.results.documents import (
     BatchSummary,
@@ -69,9 +69,9 @@ def _decision_of(sample: EvalSample) -> OptionalEvalFields:
 # Runs
 
 
-def run_details(reader: FactReader, run: StoredRun, causes: ErrorCauses) -> RunDetails:
-    """Return a sealed Run's own document. `causes` has been given all its results."""
-    sample = run_sample(reader, run)
+def run_details(reader: FactReader, sample: Sample) -> RunDetails:
+    """Return a sealed Run's own document, from its Sample."""
+    causes = error_causes(reader, sample.runs[0])
     return {
         **gated_summary(reader, sample, baseline=None),
         "slices": {name: slice_figures(each.tally) for name, each in sample.evals.items()},

@@ -21,7 +21,7 @@ class _ApiRoute(Guarded):
     async def site(self) -> Site:
         """Return the site once any build that is due has ended, so that a Run is there when its command returns."""
         await self.rebuilder.settled()
-        return Site(self.rebuilder.folder)
+        return Site(self.rebuilder.folder, record=self.rebuilder.project.record)
 
     async def run(self, run_id: str) -> tuple[RunDetails, Iterator[ResultShard]]:
         """Return a Run's summary and its shards, or answer 404."""

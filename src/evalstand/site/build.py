@@ -4,21 +4,23 @@ import gc
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from enum import IntEnum
 from pathlib import Path
 
 from evalstand.base.errors import UsageError
 from evalstand.base.files import shown
-from evalstand.base.project import Project
+from evalstand.base.project import Project, Settings
 from evalstand.base.sources import digest
 from evalstand.record.catalog import Catalog
 from evalstand.record.names import expand_experiments
 from evalstand.record.reader import SlotReader
 from evalstand.results.current import current_runs
-from evalstand.results.facts import FactReader
+from evalstand.results.documents import RunSummary
 from evalstand.site import targets
 from evalstand.site.builder import Builder, Built, Digests, MustWrite, read_manifest
+from evalstand.site.cache import BuildCache, CachedResults
+from evalstand.site.rendering import code_digest
 
 
 class Stage(IntEnum):
@@ -40,6 +42,9 @@ class BuildOptions:
     scores_only: bool = False
     report: str | None = None  # from the project's root, as is `templates`
     templates: str | None = None
+    # These two change how the site is stored, and never an answer. None leaves one to the project's setting.
+    compact: bool | None = None
+    keep: int | None = None
 
     @classmethod
     def of_site(cls, site: Path) -> "BuildOptions":
@@ -49,11 +54,29 @@ class BuildOptions:
 
     def as_json(self) -> dict[str, object]:
         """Return the options that are not at their default, as JSON data."""
-        return {name: list(value) if type(value) is tuple else value for name, value in asdict(self).items() if value}
+        given = {name: value for name, value in asdict(self).items() if value}
+        if self.compact is False:
+            given["compact"] = False
+        return {name: list(value) if type(value) is tuple else value for name, value in given.items()}
+
+    @property
+    def chooses_content(self) -> bool:
+        """Whether any option but `compact` and `keep` is given."""
+        return bool(replace(self, compact=None, keep=None).as_json())
+
+    def stored_like(self, other: "BuildOptions") -> "BuildOptions":
+        """Return these options, with `compact` and `keep` from `other` where they are not given."""
+        compact = other.compact if self.compact is None else self.compact
+        return replace(self, compact=compact, keep=self.keep or other.keep)
+
+    def for_reading(self, project: Project) -> "BuildOptions":
+        """Return the options that let a command that only reads use the project's site, however that is stored."""
+        last = BuildOptions.of_site(project.site)
+        return self if self.chooses_content or last.chooses_content else self.stored_like(last)
 
     def working_folder(self, project: Project) -> Path:
         """Return where a command that only reads may build: never over a site that was built with other options."""
-        if not self.as_json() and not BuildOptions.of_site(project.site).as_json():
+        if not self.chooses_content and self.as_json() == BuildOptions.of_site(project.site).as_json():
             return project.site
         return project.cache / f"site-{digest(ascii(self.as_json()).encode())[:12]}"
 
@@ -98,13 +121,13 @@ def build(
     """Bring the site in `out` up to date, as far as the stage `last`.
 
     It holds the Runs that the options name, or else the current Sample and all history, of some Experiments or all.
-    A folder that no other process knows of is not `is_shared`, and needs no lock.
+    A folder that no other process knows of is not `is_shared`: it needs no lock, and its build uses no cache.
     """
     if out.is_relative_to(project.record):
         raise UsageError(f"{shown(out)} is inside the Record. Give --out a folder outside it.")
     if options.pool and options.run_ids:
         raise UsageError("--pool is about the current results, and --run takes Runs whole. Give one of them.")
-    site_build = _SiteBuild(project, catalog, out, options, last)
+    site_build = _SiteBuild(project, catalog, out, options, last, is_shared=is_shared)
     try:
         with _rare_garbage_collection():
             try:
@@ -122,43 +145,83 @@ def build(
     return built
 
 
+def run_history(project: Project, catalog: Catalog) -> list[RunSummary]:
+    """Return the summary of each published Run, newest first. It fills the cache, and writes no site."""
+    digests = _digests_of(project)
+    with _rare_garbage_collection(), SlotReader(catalog) as slots:
+        results = CachedResults(slots, _cache_of(project), digests)
+        history = results.history(catalog.published)
+    if project.home.is_dir():
+        digests.save()
+    return history
+
+
+def _digests_of(project: Project) -> Digests:
+    return Digests(project.cache / "digests.json")
+
+
+def _cache_of(project: Project, *, is_wanted: bool = True) -> BuildCache:
+    """Return the project's cache. Where evalstand has no folder yet, reading a Record is no reason to make one."""
+    return BuildCache(project.facts if is_wanted and project.home.is_dir() else None, code_digest())
+
+
 class _SiteBuild:
     """All that one build is made from. It may run twice: once to see if there is work, and again with the lock."""
 
-    def __init__(self, project: Project, catalog: Catalog, out: Path, options: BuildOptions, last: Stage) -> None:
+    def __init__(
+        self, project: Project, catalog: Catalog, out: Path, options: BuildOptions, last: Stage, *, is_shared: bool
+    ) -> None:
         self._project, self._catalog, self._out, self._options, self._last = project, catalog, out, options, last
         names = expand_experiments(options.experiments, (run.header.name for run in catalog.sealed.values()))
         if options.run_ids:
             self._runs = [run for run in catalog.sealed.values() if run.id in options.run_ids]
         else:
             self._runs = [run for run in catalog.sealed.values() if not names or run.header.name in names]
+        self._is_shared = is_shared
+        settings = _settings(project, is_needed=last >= Stage.CUSTOM)
+        stored = options.stored_like(BuildOptions(compact=settings.get("compact"), keep=settings.get("keep")))
+        keep = None if options.run_ids else stored.keep  # Runs that are named are the Sample
+        self._layout = targets.Layout(scores_only=options.scores_only, compact=bool(stored.compact), keep=keep)
         self._current = None
-        if last >= Stage.SAMPLE and not options.run_ids:
+        if (last >= Stage.SAMPLE or keep) and not options.run_ids:
             self._current = current_runs(catalog, project, names, pool=options.pool)
         self._own = _OwnFiles.of(project, options) if last >= Stage.CUSTOM else _OwnFiles()
         self._report = _existing_path(project, self._own.report, "report", is_folder=False)
         self._templates = _existing_path(project, self._own.templates, "templates", is_folder=True)
-        self.digests = Digests(project.cache / "digests.json")
+        self.digests = _digests_of(project)
 
     def run(self, *, may_write: bool) -> Built:
         """Run the stages and publish their files. Raise MustWrite if there is work and `may_write` is false."""
         builder = Builder(self._out, self.digests, self._options.as_json(), may_write=may_write)
+        cache = _cache_of(self._project, is_wanted=self._is_shared)
         custom = targets.CustomStage()
         with SlotReader(self._catalog) as slots:
-            reader = FactReader(slots, with_slices=True)
-            graph = targets.Graph(builder, reader, self.digests, self._runs, scores_only=self._options.scores_only)
+            results = CachedResults(slots, cache, self.digests)
+            graph = targets.Graph(builder, results, self._runs, self._current, self._layout)
             runs = targets.runs_stage(graph)
             if self._last >= Stage.SAMPLE:
-                sample = targets.sample_stage(graph, self._current)
+                sample = targets.sample_stage(graph)
             if self._last >= Stage.CUSTOM:
                 custom = targets.custom_stage(graph, sample, self._project, self._own.notes, self._report)
             if self._last >= Stage.HTML:
                 targets.html_stage(graph, runs, sample, custom, self._templates)
             builder.keep(tuple(f"{stage.name.lower()}: " for stage in Stage if stage > self._last))
+        if builder.built.reasons:
+            cache.drop_other_runs(self._catalog.sealed)
         sources = self._current.watched if self._current else []
         builder.built.warnings = custom.warnings
         builder.built.watched = [*sources, *self._own.watched(self._project), *custom.watched]
         return builder.publish()
+
+
+def _settings(project: Project, *, is_needed: bool) -> Settings:
+    """Return the project's settings. A mistake in them does not stop a command that only shows results."""
+    try:
+        return project.settings()
+    except UsageError:
+        if is_needed:
+            raise
+        return {}
 
 
 @contextmanager

@@ -23,7 +23,8 @@ from evalstand.base.sources import ABSENT, digest, file_digest
 MANIFEST = "evalstand-manifest.json"
 _STAGING = ".evalstand-staging"
 _FIRST_PAGE = "index.html"
-_OUR_PATH = re.compile(r"([\w-][\w.-]*/)*[\w-][\w.-]*")  # never absolute, hidden or upward
+_OLD_SCRIPTS = "old scripts"  # the target that holds what only outdated pages load
+_OUR_PATH = re.compile(r"([\w-][\w. @()+-]*/)*[\w-][\w. @()+-]*")  # never absolute, hidden or upward
 
 
 class MustWrite(Exception):
@@ -205,15 +206,23 @@ class Builder:
         return list(self._old.targets[name]["inputs"]) if name in self._old.targets else []
 
     def keep(self, prefixes: tuple[str, ...]) -> None:
-        """Leave some targets of an earlier build as they are, without looking at them."""
-        self._new.targets.update(
-            {name: entry for name, entry in self._old.targets.items() if name.startswith(prefixes)}
-        )
+        """Leave some targets of an earlier build as they are, without looking at them.
 
-    def document(self, path: str) -> Any:
-        """Read a JSON file of a target that is up to date."""
+        Their pages may load scripts that no target makes any more, so those stay too, until the pages are rebuilt.
+        """
+        kept = {name: entry for name, entry in self._old.targets.items() if name.startswith(prefixes)}
+        self._new.targets.update(kept)
+        if any(_FIRST_PAGE in entry["outputs"] for entry in kept.values()):
+            made = set(self._new.files())
+            old = (output for entry in self._old.targets.values() for output in entry["outputs"].items())
+            scripts = {path: content for path, content in old if path.endswith(".js") and path not in made}
+            if scripts:
+                self._new.targets[_OLD_SCRIPTS] = {"inputs": {}, "outputs": scripts}
+
+    def read(self, path: str) -> bytes:
+        """Read a file of a target that is up to date."""
         place = self._staged[path].place if path in self._staged else self.out / path
-        return json.loads(place.read_bytes())
+        return place.read_bytes()
 
     def publish(self) -> Built:
         """Move the staged files into place, write the manifest, and remove the files that no target makes."""

@@ -1,11 +1,11 @@
-"""Making the site's pages and scripts from its JSON. Each method of `HtmlFiles` makes one kind of target."""
+"""Making the site's pages from its JSON. Each method of `HtmlFiles` makes one kind of target."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from evalstand.report import paths
-from evalstand.report.blocks import CaseRow, Cell, CsvDownload, Page, ShardScripts, Sides
+from evalstand.report.blocks import CaseRow, Cell, CsvDownload, Heading, Page, ShardScripts, Sides, Text
 from evalstand.report.cases import cases_block, column_titles, row_of, rows_of
 from evalstand.report.pages import compare
 from evalstand.report.pages.compare import comparisons_page, sides_page
@@ -16,10 +16,10 @@ from evalstand.report.rows import csv_cell
 from evalstand.report.side_by_side import CaseGrid, comparison_grid, grid_data, sample_grid, sides_block
 from evalstand.results.documents import BriefComparison, PageEntry
 from evalstand.site.builder import Files, SiteFile, content_named
-from evalstand.site.json_files import JsonFiles, Predecessors, SampleSource
-from evalstand.site.reading import Site
+from evalstand.site.json_files import EvalSource, JsonFiles, Predecessors
+from evalstand.site.reading import Site, has_cases
 from evalstand.site.rendering import Look, assets, render_page
-from evalstand.site.scripts import csv_names, data_script, details_script, rows_script
+from evalstand.site.scripts import csv_names, data_script
 
 _FIRST_ROWS = 50  # that a Run's page has before its scripts have loaded
 _MENU = {paths.OVERVIEW: "Overview", paths.COMPARISONS: "Compare", paths.HISTORY: "History"}
@@ -27,10 +27,20 @@ _NOTES_IN_MENU = 3  # About lists them all
 
 
 class HtmlFiles:
-    """Makes pages and scripts. `own_pages` are the project's notes and custom pages, which go in the menu."""
+    """Makes pages.
+
+    `scripts_of` says where a Run's cases are. `own_pages` are the project's notes and custom pages, for the menu.
+    """
 
     def __init__(
-        self, json: JsonFiles, site: Site, own_pages: list[PageEntry], templates: Path | None, *, scores_only: bool
+        self,
+        json: JsonFiles,
+        site: Site,
+        scripts_of: Callable[[str], list[ShardScripts]],
+        own_pages: list[PageEntry],
+        templates: Path | None,
+        *,
+        scores_only: bool,
     ) -> None:
         self._json, self._site, self._scores_only = json, site, scores_only
         self._assets = {
@@ -42,25 +52,24 @@ class HtmlFiles:
         own_menu = {page["path"]: page["title"] for page in (*custom, *self._notes[:_NOTES_IN_MENU])}
         menu = _MENU | own_menu | {paths.ABOUT: "About"}
         self.look = Look({name: file.path for name, file in self._assets.items()}, menu, templates)
-        self.scripts: dict[str, list[ShardScripts]] = {}  # by Run. They are added as they are built, before any page
+        self._scripts_of = scripts_of
 
     def assets(self) -> Files:
         return self._assets.values()
 
-    def shard_scripts(self, run_id: str, number: int, shard_path: str, origins: Container[str]) -> Files:
-        """Make a shard's details, and then its rows. `origins` are the Runs that it refers to and that have a page."""
-        shard, run = self._site.document(shard_path), self._site.summary(run_id)
-        yield content_named(f"runs/{run_id}/details-{number}", ".js", details_script(shard, run, origins))
-        yield content_named(f"runs/{run_id}/rows-{number}", ".js", rows_script(shard, run))
-
     def run(self, run_id: str, predecessors: Predecessors) -> Files:
         """Make a Run's page."""
         run = self._site.summary(run_id)
-        # With the rest of the last case's repeats, since its rows say how many of them pass.
-        first = self._site.shard(run["shards"][0])[: _FIRST_ROWS + run["repeat_n"]] if run["shards"] else []
-        cases = cases_block(run, rows_of(first, run)[:_FIRST_ROWS], self.scripts[run_id])
-        download = CsvDownload(name=f"{run_id}.csv", head=list(map(csv_cell, csv_names(run))))
         since = {name: self._json.since_previous(predecessors, run_id, name) for name in run["by_eval"]}
+        if not has_cases(run):
+            page = run_page(run, None, since=since)
+            note = f"This report keeps only this Run's figures. For its cases, run: evalstand show {run_id}"
+            return self._rendered(replace(page, blocks=[*page.blocks, Heading("Cases"), Text(note, "note")]))
+        # With the rest of the last case's repeats, since its rows say how many of them pass.
+        count = min(_FIRST_ROWS + run["repeat_n"], run["expected"])
+        first = [self._site.slot(run_id, ordinal) for ordinal in range(count)]
+        cases = cases_block(run, rows_of(first, run)[:_FIRST_ROWS], self._scripts_of(run_id))
+        download = CsvDownload(name=f"{run_id}.csv", head=list(map(csv_cell, csv_names(run))))
         return self._rendered(run_page(run, replace(cases, csv=download), since=since))
 
     def comparison(self, key: str, corrected: Mapping[str, BriefComparison]) -> Files:
@@ -71,9 +80,9 @@ class HtmlFiles:
             yield script
         yield from self._rendered(compare.compare_site_page(comparison, key, self._grid_block(grid, script), corrected))
 
-    def side_by_side(self, eval_name: str, sources: Mapping[str, SampleSource]) -> Files:
+    def side_by_side(self, eval_name: str, sources: Mapping[str, EvalSource]) -> Files:
         """Make the page of one Eval's cases under several Experiments. `sources` is by the Experiment's label."""
-        samples = {label: self._json.sample(source).evals[eval_name] for label, source in sources.items()}
+        samples = {label: source.read() for label, source in sources.items()}
         grid = sample_grid(eval_name, samples)
         script = self._grid_script(grid, paths.sides_link(eval_name))
         yield script
@@ -103,7 +112,7 @@ class HtmlFiles:
             run["id"]: {
                 "page": paths.run_link(run["id"]),
                 "columns": column_titles(run),
-                "scripts": self.scripts[run["id"]],
+                "scripts": self._scripts_of(run["id"]),
             }
             for run in map(self._site.summary, grid.run_ids())
         }
@@ -111,6 +120,10 @@ class HtmlFiles:
 
     def _grid_block(self, grid: CaseGrid, script: SiteFile) -> Sides:
         def row_at(run_id: str, ordinal: int) -> CaseRow:
-            return row_of(self._site.slot(run_id, ordinal), self._site.summary(run_id), [])
+            run = self._site.summary(run_id)
+            if not has_cases(run):
+                return CaseRow(ordinal, case="", eval="", status="", marks="", is_failure=False)
+            return row_of(self._site.slot(run_id, ordinal), run, [])
 
-        return sides_block(grid, row_at, script.path, shows_texts=not self._scores_only)
+        has_texts = not self._scores_only and any(map(self._scripts_of, grid.run_ids()))
+        return sides_block(grid, row_at, script.path, shows_texts=has_texts)

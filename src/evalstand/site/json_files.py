@@ -14,7 +14,7 @@ from evalstand.report import paths
 from evalstand.report.blocks import Page, to_data
 from evalstand.report.pages.compare import what_changed
 from evalstand.results import summaries
-from evalstand.results.attempts import ErrorCauses, result_of, shards_of
+from evalstand.results.attempts import result_of, shards_of
 from evalstand.results.compare import compare, correct_for_number
 from evalstand.results.current import MatchingRuns
 from evalstand.results.documents import (
@@ -26,19 +26,22 @@ from evalstand.results.documents import (
     PageList,
     RankedEval,
     RankedExperiment,
+    RunDetails,
     RunFile,
     RunSummary,
     SampleKind,
     SampleSummary,
+    ShardList,
     SincePrevious,
     narrowed,
 )
-from evalstand.results.facts import FactReader
 from evalstand.results.json_data import json_bytes
 from evalstand.results.ranks import LabelPair, brief_comparison, reversed_comparison, standings
-from evalstand.results.sample import Sample
+from evalstand.results.sample import EvalSample, Sample
 from evalstand.results.scrubbing import scrubbed_comparison, scrubbed_result, scrubbed_run, scrubbed_summary
 from evalstand.site.builder import Files, SiteFile, content_named
+from evalstand.site.cache import CachedResults, joined
+from evalstand.site.case_files import CaseFiles
 from evalstand.site.reading import Site
 
 if TYPE_CHECKING:
@@ -58,6 +61,13 @@ Predecessors: TypeAlias = dict[str, dict[str, Predecessor]]  # by the Run's id, 
 _IN_A_CUSTOM_ATTEMPT = ("case", "output", "error", "scores", "usage")  # the Attachments that a report file is given
 
 
+class EvalSource(NamedTuple):
+    """One Eval of a `SampleSource`, for the targets that need no other."""
+
+    digest: str
+    read: Callable[[], EvalSample]
+
+
 @dataclass(frozen=True)
 class SampleSource:
     """A Sample that is read only if a target that needs it must be rebuilt: a Run's, or an Experiment's."""
@@ -66,6 +76,7 @@ class SampleSource:
     digest: str  # of all that it is read from
     run_ids: list[str] = field(compare=False)
     read: Callable[[], Sample] = field(compare=False)
+    evals: Mapping[str, EvalSource] = field(compare=False, default_factory=dict)  # an Experiment's, by name
 
 
 def _json_file(path: str, document: object) -> SiteFile:
@@ -75,17 +86,16 @@ def _json_file(path: str, document: object) -> SiteFile:
 class JsonFiles:
     """Makes JSON files. `site` reads those that were made before them."""
 
-    def __init__(self, reader: FactReader, site: Site, *, scores_only: bool) -> None:
-        self._reader, self._site, self._scores_only = reader, site, scores_only
+    def __init__(self, results: CachedResults, site: Site, *, scores_only: bool) -> None:
+        self._results, self._reader, self._site, self._scores_only = results, results.reader, site, scores_only
         # Neighbouring targets mostly use the same ones, and each may be large.
         self.sample: Callable[[SampleSource], Sample] = lru_cache(maxsize=3)(lambda source: source.read())
         self.read_comparison: Callable[[str], Comparison] = lru_cache(maxsize=4)(site.comparison)
 
     def run(self, run: StoredRun) -> Files:
         """Make a Run's shards of results, and then the summary that lists them."""
-        causes, shards, starts, ordinal = ErrorCauses(), [], [], 0
+        shards, starts, ordinal = [], [], 0
         for number, shard in enumerate(shards_of(self._reader, run), 1):
-            causes.add(shard["results"])
             if self._scores_only:
                 shard["results"] = list(map(scrubbed_result, shard["results"]))
             file = content_named(f"api/runs/{run.id}/results-{number}", ".json", json_bytes(shard))
@@ -93,11 +103,21 @@ class JsonFiles:
             starts.append(ordinal)
             ordinal += len(shard["results"]) + len(shard["missing"])
             yield file
-        details = summaries.run_details(self._reader, run, causes)
-        if self._scores_only:
-            details = scrubbed_run(details)
-        document: RunFile = {**details, "shards": shards, "shard_starts": starts}
-        yield _json_file(paths.run_json(run.id), document)
+        yield self._run_file(run, {"shards": shards, "shard_starts": starts})
+
+    def compact_run(self, run: StoredRun, case_files: Callable[[], CaseFiles]) -> Files:
+        """Make a Run's compact shards, and then the summary that lists them."""
+        cases = case_files()
+        yield from cases.compact(scores_only=self._scores_only)
+        yield self._run_file(run, {"compact_shards": cases.shards, "shard_starts": cases.starts})
+
+    def run_without_cases(self, run: StoredRun) -> Files:
+        yield self._run_file(run, {})
+
+    def _run_file(self, run: StoredRun, shards: ShardList) -> SiteFile:
+        details = self._results.details(run)
+        document: RunFile = {**(scrubbed_run(details) if self._scores_only else details), **shards}
+        return _json_file(paths.run_json(run.id), document)
 
     def batch(self, run_ids: list[str]) -> Files:
         batch = summaries.batch_summary(self._summaries(run_ids))
@@ -113,11 +133,19 @@ class JsonFiles:
         return [narrowed(self._site.summary(run_id), RunSummary) for run_id in run_ids]
 
     def experiment(self, path: str, evals: list[MatchingRuns], *, pool: bool) -> Files:
-        document = summaries.current_experiment(self._reader, evals, self._site.summary, pool=pool)
+        def details_of(run_id: str) -> RunDetails:
+            return self._results.details(self._results.catalog.sealed[run_id])
+
+        document = summaries.current_experiment(self._reader, evals, details_of, pool=pool)
         yield _json_file(path, scrubbed_summary(document) if self._scores_only else document)
 
     def comparison(self, key: str, a: SampleSource, b: SampleSource) -> Files:
-        document = compare(self.sample(a), self.sample(b))
+        """Compare two Samples. Of two Experiments, only the Evals that have changed are compared again."""
+        if len(a.evals) > 1 and len(b.evals) > 1:
+            inputs = {name: joined([a.evals[name].digest, b.evals[name].digest]) for name in a.evals if name in b.evals}
+            document = self._results.comparison(key, self.sample(a), self.sample(b), inputs)
+        else:
+            document = compare(self.sample(a), self.sample(b))
         yield _json_file(paths.comparison_json(key), scrubbed_comparison(document) if self._scores_only else document)
 
     def current(

@@ -42,7 +42,10 @@ def limit_warnings(sizes: dict[str, int]) -> list[str]:
     ]
     if (whole := sum(sizes.values())) > _MOST_SITE_BYTES:
         warnings.append(f"The report is {megabytes(whole)}, and GitHub Pages takes 1 GB.")
-    return [f"{warning} To publish it, narrow it with --run, -e or --scores-only." for warning in warnings]
+    return [
+        f"{warning} To publish it, use --compact and --keep, or narrow it with --run, -e or --scores-only."
+        for warning in warnings
+    ]
 
 
 class Pushed(NamedTuple):

@@ -61,10 +61,15 @@ def code_digest() -> str:
     return _digest_files(list(_PACKAGE.rglob("*.py")))
 
 
+@cache
+def markdown_version() -> str:
+    return fingerprint(_PACKAGE, Source("package", "markdown_it_py"))
+
+
 def templates_digest(own: Path | None) -> str:
     """Return a digest of our templates, the project's `own`, and the versions of the libraries that render them."""
     digests = [_digest_files(list(resource_folder("templates").glob("*.html")))]
-    digests += [fingerprint(_PACKAGE, Source("package", name)) for name in ("jinja2", "markdown_it_py")]
+    digests += [fingerprint(_PACKAGE, Source("package", "jinja2")), markdown_version()]
     if own:
         digests.append(fingerprint(own, Source("glob", "*")))
     return digest(" ".join(digests).encode())

@@ -1,23 +1,26 @@
-"""Write a shard of results as two scripts, which static/shards.js reads: its rows, and its cases' details.
+"""Pack a shard of a Run's results for the browser, and for a compact site also unpack it again.
 
-They are classic scripts and not JSON, since a page that is opened from disk cannot fetch.
+A shard is two classic scripts, since a page that is opened from disk cannot fetch: its rows, and its cases' details.
+static/shards.js reads them. A compact site has no other copy of the results, so there a third file holds the rest of
+each one. All three share one table of texts, and a carried slot is only a pointer to its origin's row.
 """
 
-from collections.abc import Container, Sequence
+import json
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import fields
 from operator import attrgetter
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
 
 from evalstand.report import formatting as fmt
-from evalstand.report.blocks import CaseRow
-from evalstand.report.cases import ROW_TEXT, TEXT_FIELDS, TextField, column_titles, rows_of, text_of
+from evalstand.report.blocks import CaseRow, ShardScripts
+from evalstand.report.cases import TEXT_FIELDS, TextField, column_titles, rows_of, text_of
 from evalstand.report.details import DetailsJson, case_details, details_json, origin_of
 from evalstand.report.paths import run_link
-from evalstand.report.rows import csv_cell, field_names, flat_values
-from evalstand.results.attempts import in_order
-from evalstand.results.documents import AttemptResult, ResultShard, RunSummary
+from evalstand.report.rows import RunIdentity, csv_cell, field_names, flat_values
+from evalstand.results.documents import AttemptResult, RunOutline, RunSummary, SlotResult, attempt_in
 from evalstand.results.json_data import json_bytes
 from evalstand.site.rendering import render_markdown
+from evalstand.site.texts import TextReader, TextTable
 
 SCRIPT_START, SCRIPT_END = b"evalstand.arrive(", b");\n"
 _MOST_CHARACTERS = 100_000  # of one text on a page; the JSON has it whole
@@ -27,52 +30,43 @@ _HTML_FIELDS: dict[TextField, Literal["input_html", "expected_html", "output_htm
     "output": "output_html",
 }
 
-# A column of the CSV file: the one cell that all its rows have, or else each row's. None is a text on the page.
-_CsvColumn: TypeAlias = str | Sequence[str | None]
+# One field of some rows, by its name: each row's value in a list, or under "same" the one value that all of them have.
+Columns: TypeAlias = dict[str, Any]
+
+
+class CarriedRows(TypedDict):
+    """Slots that show the rows of one shard of another Run, and what differs here."""
+
+    stretches: list[tuple[int, int, int]]  # of adjacent slots: the first ordinal, the origin's, and how many they are
+    origin: str  # the Run's id
+    origin_shard: ShardScripts
+    page: str  # the origin's
+    mark: str
+    note: str
+    cells: list[int]  # where the origin's rows have each of this Run's own columns, or -1
+    rows: Columns  # the fields that differ: of the rows,
+    csv: Columns  # of the CSV file,
+    results: Columns  # and of the results
+
+
+class RowsScript(TypedDict):
+    """The data of a shard's first script."""
+
+    count: int  # of the rows that it holds itself
+    rows: Columns
+    texts: list[Any]
+    carried: NotRequired[list[CarriedRows]]
+    groups: NotRequired[Columns]  # of all its rows, where a case's repeats may be partly carried
 
 
 def data_script(data: object) -> bytes:
     """Return a script that hands JSON data to the page. It has no `<`, so that it can also stand inline."""
-    return SCRIPT_START + json_bytes(data).replace(b"<", b"\\u003c") + SCRIPT_END
+    return b"".join((SCRIPT_START, json_bytes(data).replace(b"<", b"\\u003c"), SCRIPT_END))
 
 
-def rows_script(shard: ResultShard, run: RunSummary) -> bytes:
-    """Return a shard's rows column by column, which is smaller and faster to load than row by row.
-
-    A column with one value holds it once, and an output that equals what was expected is null.
-    """
-    rows = rows_of(in_order(shard), run)
-    columns = {field.name: list(map(attrgetter(field.name), rows)) for field in fields(CaseRow)}
-    columns["output"] = [None if row.output == row.expected else row.output for row in rows]
-    same = {name: values[0] for name, values in columns.items() if values.count(values[0]) == len(values)}
-    varying = {name: values for name, values in columns.items() if name not in same}
-    return data_script({"count": len(rows), "same": same, "columns": varying})
-
-
-def details_script(shard: ResultShard, run: RunSummary, origins: Container[str]) -> bytes:
-    """Return each case's details by its ordinal, and the shard's part of the CSV file.
-
-    `origins` are the Runs that the shard refers to and that the site has a page for.
-    """
-    details = {str(result["ordinal"]): _details(result, origins) for result in shard["results"]}
-    return data_script({**details, "csv": _csv_columns(shard["results"], run)})
-
-
-def _details(result: AttemptResult, origins: Container[str]) -> DetailsJson:
-    """Return what the page shows of an opened case, beyond what its row holds."""
-    details = details_json(case_details(result, _MOST_CHARACTERS))
-    if "scores_only" in result:
-        details["scores_only"] = True
-    if result["member"] == "reference" and origin_of(result) in origins:
-        details["origin"] = run_link(origin_of(result))
-    for field in TEXT_FIELDS:
-        text = text_of(result, field)
-        row_shows_error = field == "output" and result["error"] is not None
-        if len(text) > ROW_TEXT or row_shows_error:
-            details[field] = fmt.visible(fmt.shortened(text, _MOST_CHARACTERS))
-        if type(result[field]) is str and (html := render_markdown(fmt.visible(text[: _MOST_CHARACTERS + 1]))):
-            details[_HTML_FIELDS[field]] = html
-    return details
+def script_data(script: bytes) -> Any:
+    """Return the data of a `data_script`."""
+    return json.loads(script[len(SCRIPT_START) : -len(SCRIPT_END)])
 
 
 def csv_names(run: RunSummary) -> list[str]:
@@ -81,23 +75,104 @@ def csv_names(run: RunSummary) -> list[str]:
     return field_names(scorers, column_titles(run))
 
 
-def _csv_columns(results: list[AttemptResult], run: RunSummary) -> list[_CsvColumn]:
-    """Return the cells that `export` would write, column by column."""
-    names = csv_names(run)
-    rows = [flat_values(result, run, names) for result in results]
-    return [_csv_column(name, values) for name, values in zip(names, zip(*rows, strict=True), strict=False)]
-
-
-def _csv_column(name: str, values: Sequence[Any]) -> _CsvColumn:
-    if name in TEXT_FIELDS:
-        return [None if _is_on_page(value) else csv_cell(value) for value in values]
+def _is_same(values: Sequence[Any]) -> bool:
+    """Return whether values are all one, and would be written alike. 1, 1.0 and True are equal, but are not."""
     first = values[0]
-    is_comparable = type(first) is str or first in (None, {}, [])  # 1, 1.0 and True are equal, but their cells are not
-    if is_comparable and values.count(first) == len(values):
-        return csv_cell(first)
-    return list(map(csv_cell, values))
+    if values.count(first) < len(values):
+        return False
+    if first is None or type(first) is str:
+        return True
+    is_plain = type(first) in (int, bool) or first in ([], {}, ())
+    return is_plain and len(set(map(type, values))) == 1
 
 
-def _is_on_page(value: Any) -> bool:
-    """Return whether the page shows a text exactly as the CSV file has it."""
-    return type(value) is str and 0 < len(value) <= _MOST_CHARACTERS and csv_cell(value) == fmt.visible(value) == value
+def value_at(column: Any, number: int) -> Any:
+    """Return one row's value from one of `Columns`."""
+    return column["same"] if type(column) is dict else column[number]
+
+
+class ShardPacker:
+    """Makes the files of the slots that a shard holds itself. Ask for them in the order of the methods."""
+
+    def __init__(self, slots: Sequence[SlotResult], outline: RunOutline, identity: RunIdentity) -> None:
+        self._slots, self._outline, self._identity = slots, outline, identity
+        self._rows = rows_of(slots, outline)
+        self._texts = TextTable()
+
+    def _columns(self, columns: Iterable[tuple[str, Sequence[Any]]]) -> Columns:
+        return {
+            name: {"same": self._texts.shared(values[0], name)}
+            if _is_same(values)
+            else self._texts.column(values, name)
+            for name, values in columns
+            if values
+        }
+
+    def rows(self) -> RowsScript:
+        """Return the rows column by column, which is smaller and faster to load than row by row."""
+        names = [field.name for field in fields(CaseRow)]
+        columns = self._columns((name, list(map(attrgetter(name), self._rows))) for name in names)
+        return {"count": len(self._rows), "rows": columns, "texts": self._texts.new_entries()}
+
+    def details(self, pages: Container[str]) -> bytes:
+        """Return a script of each case's details, by its ordinal, and of the shard's part of the CSV file.
+
+        `pages` are the Runs that the shard refers to and that the site has a page for.
+        """
+        results, cases = [], {}
+        for slot, row in zip(self._slots, self._rows, strict=True):
+            if result := attempt_in(slot):
+                results.append(result)
+                cases[row.ordinal] = self._texts.shared(self._details(result, row, pages))
+        csv = self._columns(self._csv_cells(results))
+        return data_script({"cases": cases, "csv": csv, "texts": self._texts.new_entries()})
+
+    def _details(self, result: AttemptResult, row: CaseRow, pages: Container[str]) -> DetailsJson:
+        """Return what the page shows of an opened case, beyond what its row holds."""
+        details = details_json(case_details(result, _MOST_CHARACTERS))
+        if "scores_only" in result:
+            details["scores_only"] = True
+        if result["member"] == "reference" and origin_of(result) in pages:
+            details["origin"] = run_link(origin_of(result))
+        for field in TEXT_FIELDS:
+            shown = getattr(row, field)
+            if shown.endswith("…") or (field == "output" and result["error"] is not None):
+                whole = fmt.visible(fmt.shortened(text_of(result, field), _MOST_CHARACTERS))
+                self._texts.continue_text(shown, whole)
+                details[field] = shown = whole
+            if type(result[field]) is str and (html := render_markdown(shown)):
+                details[_HTML_FIELDS[field]] = html
+        return details
+
+    def _csv_cells(self, results: list[AttemptResult]) -> Iterable[tuple[str, Sequence[str]]]:
+        """Yield the cells that `export` would write, column by column."""
+        scorers = dict.fromkeys(score["scorer_name"] for result in results for score in result["scores"])
+        names = field_names(scorers, column_titles(self._outline))
+        rows = [flat_values(result, self._identity, names) for result in results]
+        for name, values in zip(names, zip(*rows, strict=True), strict=False):
+            yield name, [csv_cell(values[0])] if _is_same(values) else list(map(csv_cell, values))
+
+    def rest(self) -> bytes:
+        """Return the JSON from which `PackedSlots` gives the results back: a table for each set of fields."""
+        by_fields: dict[tuple[str, ...], list[Iterable[object]]] = {}
+        for slot in self._slots:
+            by_fields.setdefault(tuple(slot), []).append(slot.values())
+        tables = [self._columns(zip(names, zip(*rows, strict=True), strict=True)) for names, rows in by_fields.items()]
+        return json_bytes({"tables": tables, "texts": self._texts.new_entries()})
+
+
+class PackedSlots:
+    """The slots that a shard of a compact site holds itself. Each is unpacked when it is asked for."""
+
+    def __init__(self, rows: RowsScript, details: bytes, rest: bytes) -> None:
+        document = json.loads(rest)
+        self._texts = TextReader([*rows["texts"], *script_data(details)["texts"], *document["texts"]])
+        self._places: dict[int, tuple[Columns, int]] = {}  # each slot's table and its row there, by its ordinal
+        for table in document["tables"]:
+            ordinals = table["ordinal"] if type(table["ordinal"]) is list else [table["ordinal"]["same"]]
+            self._places |= {ordinal: (table, number) for number, ordinal in enumerate(ordinals)}
+
+    def slot(self, ordinal: int) -> SlotResult:
+        table, number = self._places[ordinal]
+        slot: SlotResult = self._texts.restored({name: value_at(column, number) for name, column in table.items()})
+        return slot

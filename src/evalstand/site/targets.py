@@ -3,19 +3,19 @@
 A target is rebuilt when the digest of one of its inputs changes. Targets come in four stages, each of which uses the
 files of those before it, and a command builds only as far as it needs:
 
-    runs     each Run's summary and shards of results; each Batch; the history
+    runs     each Run's summary and shards of results, plain or compact; each Batch; the history
     sample   each Run against its predecessor; each Experiment's current results; each pair of those; current.json
     custom   the notes, the pages of the report file, and the list of both
-    html     the assets; each shard's scripts; every page
+    html     the assets; the scripts of each Run's plain shards; every page
 
-The files themselves are made in `json_files` and `html_files`. A target's name and the names of its inputs are what
-`build --explain` prints.
+The files themselves are made in `json_files`, `case_files` and `html_files`, from the figures in `cache`. A target's
+name and the names of its inputs are what `build --explain` prints.
 """
 
-import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
-from functools import cache, partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
 from evalstand.base.project import Project
@@ -25,41 +25,66 @@ from evalstand.report import paths
 from evalstand.report.blocks import ShardScripts
 from evalstand.results.current import CurrentRuns, MatchingRuns
 from evalstand.results.documents import CurrentExperiment, PageEntry, RankedExperiment, RunDetails, narrowed
-from evalstand.results.facts import FactReader
 from evalstand.results.history import series_in, with_predecessors
 from evalstand.results.json_data import json_bytes
 from evalstand.results.ranks import LabelPair, corrected_verdicts, pairs_to_compare, ranked, standings
-from evalstand.results.sample import current_sample, run_sample
+from evalstand.results.sample import EvalSample, current_sample
 from evalstand.results.summaries import run_as_experiment
 from evalstand.site import rendering
-from evalstand.site.builder import Builder, Digests, Files
-from evalstand.site.json_files import JsonFiles, Predecessor, Predecessors, SampleSource
+from evalstand.site.builder import Builder, Files
+from evalstand.site.cache import CachedResults, joined
+from evalstand.site.case_files import CaseFiles
+from evalstand.site.json_files import EvalSource, JsonFiles, Predecessor, Predecessors, SampleSource
 from evalstand.site.reading import Site
 
 _NOTES_LIST, _REPORT_LIST = "api/pages/notes.json", "api/pages/report.json"
 _FILE_INPUT = "the file "  # how the name of an input starts that is one of the project's files
 
 
-def _joined(digests: Iterable[str]) -> str:
-    return digest(" ".join(digests).encode())
+@dataclass(frozen=True)
+class Layout:
+    """How a site stores its Runs' cases."""
+
+    scores_only: bool
+    compact: bool
+    keep: int | None  # how many of each Experiment's Runs have theirs, beside the current Sample's; None is all
+
+
+@dataclass(frozen=True)
+class _BuiltExperiment:
+    """An Experiment of the Sample, and the file that its document is in."""
+
+    document: CurrentExperiment
+    path: str
+    source: SampleSource
 
 
 class Graph:
     """One build of some Runs. The stages declare their targets to it, and it gives them the digests of their inputs."""
 
     def __init__(
-        self, builder: Builder, reader: FactReader, digests: Digests, runs: list[StoredRun], *, scores_only: bool
+        self,
+        builder: Builder,
+        results: CachedResults,
+        runs: list[StoredRun],
+        current: CurrentRuns | None,
+        layout: Layout,
     ) -> None:
+        """Without `current`, the Sample is the Runs themselves."""
         self.builder = builder
-        self.reader = reader
+        self.results = results
+        self.reader = results.reader
         self.runs = runs  # newest first
-        self.scores_only = scores_only
-        self.site = Site(builder.out, builder.document)  # reads the files of the targets that are up to date
-        self.json = JsonFiles(reader, self.site, scores_only=scores_only)
-        self._digests = digests
+        self.current = current
+        self.layout = layout
+        self.site = Site(builder.out, builder.read)  # reads the files of the targets that are up to date
+        self.json = JsonFiles(results, self.site, scores_only=layout.scores_only)
+        self.case_files: dict[str, list[str]] = {}  # the paths of what the browser loads of each Run's cases so far
+        self.scripts_of = lru_cache(maxsize=256)(self._scripts_of)
         self._made: dict[str, str] = {}  # the digest of each file so far, by its path
-        self._common_inputs = {"evalstand": rendering.code_digest()} | ({"--scores-only": "on"} if scores_only else {})
-        self.of_record = cache(self._of_record)
+        self._common_inputs = {"evalstand": rendering.code_digest()}
+        if layout.scores_only:
+            self._common_inputs["--scores-only"] = "on"
 
     def target(self, name: str, inputs: Mapping[str, str], make: Callable[[], Files]) -> list[str]:
         """Bring a target up to date, and return the paths of its files."""
@@ -75,24 +100,38 @@ class Graph:
         return self._made[path]
 
     def of_files(self, files: Iterable[str]) -> str:
-        return _joined(map(self.of_file, files))
+        return joined(map(self.of_file, files))
 
-    def _of_record(self, run_id: str) -> str:
-        """Return a digest of a Run's files. It is of their bytes and not of the seal, so that damage is noticed."""
-        run = self.reader.catalog.sealed.get(run_id)
-        if run is None or run.seal is None:
-            return "gone"
-        names = ("header", "complete", *run.seal.segments)
-        return _joined(self._digests.of(f"{run.folder}{os.sep}{name}") for name in names)
+    def of_cases(self, run_ids: Iterable[str]) -> str:
+        """Return a digest of where some Runs' cases are. Their files are named after their content."""
+        return joined(path for run_id in run_ids for path in self.case_files.get(run_id, ()))
 
-    def of_records_and_origins(self, runs: Iterable[StoredRun]) -> str:
-        """Return a digest of the files of some Runs, and of those of the Runs that they refer to."""
-        run_ids = {run_id for run in runs for run_id in (run.id, *_origins(run))}
-        return _joined(map(self.of_record, sorted(run_ids)))
+    def _scripts_of(self, run_id: str) -> list[ShardScripts]:
+        """Return where the browser finds each shard of a Run: nowhere, if the site lacks its cases."""
+        if run_id not in self.case_files:
+            return []
+        run = self.site.summary(run_id)
+        if "compact_shards" in run:
+            files = [(shard["rows"], shard["details"], "") for shard in run["compact_shards"]]
+        else:
+            scripts = self.case_files[run_id]
+            files = list(zip(scripts[::2], scripts[1::2], run["shards"], strict=True))
+        return [
+            ShardScripts(rows=rows, details=details, json=json, start=start)
+            for (rows, details, json), start in zip(files, run["shard_starts"], strict=True)
+        ]
 
+    @cached_property
+    def run_ids(self) -> set[str]:
+        return {run.id for run in self.runs}
 
-def _origins(run: StoredRun) -> list[str]:
-    return run.seal.origins if run.seal else []
+    @cached_property
+    def experiments(self) -> list[_BuiltExperiment]:
+        """The Experiments of the Sample, which are built when they are first needed."""
+        if self.current is None:
+            return [_named_run(self, run) for run in self.runs]
+        pool = self.current.kind == "pooled"
+        return [_experiment(self, name, evals, pool=pool) for name, evals in self.current.by_experiment().items()]
 
 
 # Stage 1: runs
@@ -102,30 +141,69 @@ def _origins(run: StoredRun) -> list[str]:
 class RunsStage:
     """What the later stages need of the first."""
 
-    shards: dict[str, list[str]]  # the paths of each Run's shards, by its id
+    with_plain_shards: list[StoredRun]  # oldest first. Their scripts are still to be made
 
 
 def runs_stage(graph: Graph) -> RunsStage:
     """Build the JSON of each Run and each Batch, and the history."""
     is_published = graph.reader.catalog.is_published
-    shards: dict[str, list[str]] = {}
-    for run in graph.runs:
+    dropped, stage = _without_cases(graph), RunsStage([])
+    for run in reversed(graph.runs):  # so that a Run comes after those that it refers to
+        name = f"runs: {run.id}"
         inputs = {
-            "its Record files": graph.of_record(run.id),
+            "its Record files": graph.results.of_record(run.id),
             "its Batch's status": str(is_published(run)),
-            "the Runs that it refers to": _joined(map(graph.of_record, _origins(run))),
         }
-        *shards[run.id], _summary = graph.target(f"runs: {run.id}", inputs, partial(graph.json.run, run))
+        if _origins(run):
+            inputs["the Runs that it refers to"] = graph.results.of_run(run)
+        if run.id in dropped:
+            graph.target(name, inputs | {"--keep": "no cases"}, partial(graph.json.run_without_cases, run))
+        elif graph.layout.compact:
+            inputs |= {"--compact": "on", **_inputs_of_scripts(graph, run)}
+            make = partial(graph.json.compact_run, run, partial(_case_files, graph, run))
+            *graph.case_files[run.id], _summary = graph.target(name, inputs, make)
+        else:
+            graph.target(name, inputs, partial(graph.json.run, run))
+            stage.with_plain_shards.append(run)
 
     for batch_id, siblings in {run.header.batch_id: run.header.siblings for run in graph.runs}.items():
-        members = [run_id for run_id in siblings if run_id in shards]
+        members = [run_id for run_id in siblings if run_id in graph.run_ids]
         inputs = {"its Runs": graph.of_files(map(paths.run_json, members))}
         graph.target(f"runs: {batch_id}", inputs, partial(graph.json.batch, members))
 
     history = [run.id for run in graph.runs if is_published(run)]
     inputs = {"the Runs": graph.of_files(map(paths.run_json, history))}
     graph.target("runs: history", inputs, partial(graph.json.history, history))
-    return RunsStage(shards)
+    return stage
+
+
+def _without_cases(graph: Graph) -> set[str]:
+    """Return the Runs whose cases `--keep` leaves out. A cancelled Run pushes out no other."""
+    if graph.layout.keep is None:
+        return set()
+    older, newer_count = set(), Counter[str]()
+    for run in graph.runs:
+        if newer_count[run.header.name] >= graph.layout.keep:
+            older.add(run.id)
+        newer_count[run.header.name] += graph.reader.catalog.is_published(run)
+    return older and older.difference(*(each.document["runs"] for each in graph.experiments))
+
+
+def _origins(run: StoredRun) -> list[str]:
+    return run.seal.origins if run.seal else []
+
+
+def _inputs_of_scripts(graph: Graph, run: StoredRun) -> dict[str, str]:
+    """Return what a Run's scripts are made from, beside its results."""
+    present = [origin for origin in _origins(run) if origin in graph.run_ids]
+    inputs = {"the Markdown library": rendering.markdown_version()}
+    if present:
+        inputs["the cases that it points to"] = joined([*present, graph.of_cases(present)])
+    return inputs
+
+
+def _case_files(graph: Graph, run: StoredRun) -> CaseFiles:
+    return CaseFiles(graph.reader, run, graph.scripts_of, graph.run_ids)
 
 
 # Stage 2: sample
@@ -141,27 +219,15 @@ class SampleStage:
     predecessors: Predecessors = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class _BuiltExperiment:
-    """An Experiment of the Sample, and the file that its document is in."""
-
-    document: CurrentExperiment
-    path: str
-    source: SampleSource
-
-
-def sample_stage(graph: Graph, current: CurrentRuns | None) -> SampleStage:
-    """Build the JSON of the Sample and its comparisons. Without `current`, the Sample is the Runs themselves."""
-    stage = SampleStage()
+def sample_stage(graph: Graph) -> SampleStage:
+    """Build the JSON of the Sample and its comparisons."""
+    stage, current, built = SampleStage(), graph.current, graph.experiments
     _compare_with_predecessors(graph, stage)
 
     if current is None:
-        built = [_named_run(graph, run) for run in graph.runs]
         is_published = graph.reader.catalog.is_published
         warnings = [f"{run.id} was cancelled before it finished." for run in graph.runs if not is_published(run)]
     else:
-        pool = current.kind == "pooled"
-        built = [_experiment(graph, name, evals, pool=pool) for name, evals in current.by_experiment().items()]
         warnings = current.warnings
     stage.experiments = ranked([each.document for each in built])
     stage.sources = {listed["label"]: each.source for listed, each in zip(stage.experiments, built, strict=True)}
@@ -180,7 +246,7 @@ def sample_stage(graph: Graph, current: CurrentRuns | None) -> SampleStage:
     inputs = {
         "its Experiments": graph.of_files(each.path for each in built),
         "their comparisons": graph.of_files(map(paths.comparison_json, [*pair_keys.values(), *earlier_keys])),
-        "their histories": _joined(run_id for each in earlier for run_id in each.series),
+        "their histories": joined(run_id for each in earlier for run_id in each.series),
         "the warnings": digest(json_bytes({"sample": kind, "warnings": warnings})),
     }
     make = partial(graph.json.current, kind, warnings, stage.experiments, pair_keys, stage.predecessors)
@@ -210,29 +276,49 @@ def _comparison(graph: Graph, stage: SampleStage, a: SampleSource, b: SampleSour
 
 
 def _run_source(graph: Graph, run: StoredRun) -> SampleSource:
-    return SampleSource(run.id, graph.of_records_and_origins([run]), [run.id], partial(run_sample, graph.reader, run))
+    return SampleSource(run.id, graph.results.of_run(run), [run.id], partial(graph.results.sample, run))
 
 
 def _named_run(graph: Graph, run: StoredRun) -> _BuiltExperiment:
     document = run_as_experiment(narrowed(graph.site.summary(run.id), RunDetails))
-    return _BuiltExperiment(document, paths.run_json(run.id), _run_source(graph, run))
+    source = _run_source(graph, run)
+
+    def read_eval(name: str) -> EvalSample:
+        return graph.json.sample(source).evals[name]
+
+    evals = {
+        name: EvalSource(joined([source.digest, paths.key_of(name)]), partial(read_eval, name))
+        for name in document["by_eval"]
+    }
+    return _BuiltExperiment(document, paths.run_json(run.id), replace(source, evals=evals))
 
 
 def _experiment(graph: Graph, name: str, evals: list[MatchingRuns], *, pool: bool) -> _BuiltExperiment:
     """Build one Experiment's part of the current Sample. Only its Evals that are not stale are compared."""
     path = paths.experiment_json(name)
-    choice = [
-        [runs.basis.run.id, runs.basis.index, [each.run.id for each in runs.matching], runs.stale_because]
+    choices = [
+        digest(
+            json_bytes(
+                [pool, runs.basis.run.id, runs.basis.index, [each.run.id for each in runs.matching], runs.stale_because]
+            )
+        )
         for runs in evals
     ]
-    inputs = {
-        "the choice of Runs": digest(json_bytes([pool, choice])),
-        "their Record files": graph.of_records_and_origins(each.run for runs in evals for each in runs.matching),
-    }
+    records = [joined(graph.results.of_run(each.run) for each in runs.matching) for runs in evals]
+    inputs = {"the choice of Runs": joined(choices), "their Record files": joined(records)}
     graph.target(f"sample: {name}", inputs, partial(graph.json.experiment, path, evals, pool=pool))
-    document: CurrentExperiment = graph.builder.document(path)
+    document: CurrentExperiment = graph.site.document(path)
+
+    def read_eval(runs: MatchingRuns) -> EvalSample:
+        return current_sample(graph.reader, [runs], pool=pool).evals[runs.basis.eval.name]
+
+    by_eval = {
+        runs.basis.eval.name: EvalSource(joined([choice, record]), partial(read_eval, runs))
+        for runs, choice, record in zip(evals, choices, records, strict=True)
+        if not runs.stale_because
+    }
     read = partial(current_sample, graph.reader, [runs for runs in evals if not runs.stale_because], pool=pool)
-    source = SampleSource(paths.key_of(name), _joined(inputs.values()), document["runs"], read)
+    source = SampleSource(paths.key_of(name), joined(inputs.values()), document["runs"], read, by_eval)
     return _BuiltExperiment(document, path, source)
 
 
@@ -260,11 +346,11 @@ def custom_stage(
         make = partial(graph.json.notes, _NOTES_LIST, project, files)
         graph.target("custom: notes", _of_project_files(project, files), make)
         lists.append(_NOTES_LIST)
-    if report and not graph.scores_only:  # its pages may hold any text
+    if report and not graph.layout.scores_only:  # its pages may hold any text
         used = _report_pages(graph, sample, project, report)
         stage.watched = [str(project.root / file) for file in used]
         lists.append(_REPORT_LIST)
-    stage.pages = [page for path in reversed(lists) for page in graph.builder.document(path)["pages"]]
+    stage.pages = [page for path in reversed(lists) for page in graph.site.document(path)["pages"]]
     graph.target("custom: pages", {"the lists": graph.of_files(lists)}, partial(graph.json.page_list, stage.pages))
     return stage
 
@@ -276,7 +362,7 @@ def _report_pages(graph: Graph, sample: SampleStage, project: Project, report: P
     if it is rebuilt, its inputs are corrected.
     """
     name, file = "custom: report", project.relative(report)
-    inputs = {"the Sample": _joined(source.digest for source in sample.sources.values()), "--report": file}
+    inputs = {"the Sample": joined(source.digest for source in sample.sources.values()), "--report": file}
     earlier = [each for each in graph.builder.earlier_inputs(name) if each.startswith(_FILE_INPUT)]
     used = sorted({file, *(each.removeprefix(_FILE_INPUT) for each in earlier)})
     runs_of_file = []
@@ -302,35 +388,32 @@ def _of_project_files(project: Project, files: Iterable[str]) -> dict[str, str]:
 def html_stage(graph: Graph, runs: RunsStage, sample: SampleStage, custom: CustomStage, templates: Path | None) -> None:
     """Build every page, and the scripts that hold their tables' rows. `templates` are the project's own."""
     from evalstand.site.html_files import HtmlFiles  # most commands stop before this stage
+    from evalstand.site.images import template_images
 
-    html = HtmlFiles(graph.json, graph.site, custom.pages, templates, scores_only=graph.scores_only)
+    html = HtmlFiles(
+        graph.json, graph.site, graph.scripts_of, custom.pages, templates, scores_only=graph.layout.scores_only
+    )
     of_templates = {"the templates": rendering.templates_digest(templates)}
-    of_assets = {"the assets": _joined(html.look.assets.values())}
+    of_assets = {"the assets": joined(html.look.assets.values())}
     of_look = of_templates | of_assets | {"the menu": digest(json_bytes(html.look.menu))}
 
     def page(name: str, inputs: dict[str, str], make: Callable[[], Files]) -> None:
         graph.target(f"html: {name}", of_look | inputs, make)
 
-    def of_scripts(run_ids: Iterable[str]) -> str:
-        return digest(json_bytes([html.scripts[run_id] for run_id in run_ids]))
-
     graph.builder.target("html: assets", of_assets, html.assets)
+    if images := template_images(templates):
+        graph.builder.target("html: images", {path: digest(data) for path, data in images}, lambda: images)
 
-    for run in graph.runs:
-        html.scripts[run.id] = []
-        origins = [origin for origin in _origins(run) if origin in runs.shards]
-        for number, shard in enumerate(runs.shards[run.id], 1):
-            start = 0 if number == 1 else graph.site.summary(run.id)["shard_starts"][number - 1]
-            inputs = {"its results": graph.of_file(shard), "its Run": graph.of_file(paths.run_json(run.id))}
-            if origins:
-                inputs["the Runs that it refers to"] = _joined(origins)
-            make = partial(html.shard_scripts, run.id, number, shard, origins)
-            details, rows = graph.target(f"html: {run.id} cases {number}", of_templates | inputs, make)
-            html.scripts[run.id].append(ShardScripts(rows=rows, details=details, json=shard, start=start))
+    def make_scripts(run: StoredRun) -> Files:
+        return _case_files(graph, run).scripts(graph.site, graph.site.summary(run.id))
+
+    for run in runs.with_plain_shards:
+        inputs = {"its results": graph.of_file(paths.run_json(run.id)), **_inputs_of_scripts(graph, run)}
+        graph.case_files[run.id] = graph.target(f"html: {run.id} cases", inputs, partial(make_scripts, run))
 
     corrected = corrected_verdicts(graph.site.current()) if len(sample.experiments) > 2 else {}
     for key, run_ids in sample.comparisons.items():
-        inputs = {"its data": graph.of_files([paths.comparison_json(key)]), "its cases": of_scripts(run_ids)}
+        inputs = {"its data": graph.of_files([paths.comparison_json(key)]), "its cases": graph.of_cases(run_ids)}
         if key in corrected:
             inputs["the other pairs"] = digest(json_bytes(corrected[key]))
         page(f"compare {key}", inputs, partial(html.comparison, key, corrected.get(key, {})))
@@ -339,17 +422,19 @@ def html_stage(graph: Graph, runs: RunsStage, sample: SampleStage, custom: Custo
         earlier_keys = [each.key for each in sample.predecessors.get(run.id, {}).values()]
         inputs = {
             "its data": graph.of_file(paths.run_json(run.id)),
-            "its cases": of_scripts([run.id]),
+            "its cases": graph.of_cases([run.id]),
             "the previous Run": graph.of_files(map(paths.comparison_json, earlier_keys)),
         }
         page(run.id, inputs, partial(html.run, run.id, sample.predecessors))
 
     for eval_name, rivals in standings(sample.experiments).items():
         if len(rivals) > 1:
-            sources = {rival["label"]: sample.sources[rival["label"]] for rival in rivals}
+            sources = {rival["label"]: sample.sources[rival["label"]].evals[eval_name] for rival in rivals}
             inputs = {
-                "its Experiments": _joined(source.digest for source in sources.values()),
-                "its cases": of_scripts(run_id for rival in rivals for run_id in rival["runs"]),
+                "its Experiments": digest(json_bytes({label: source.digest for label, source in sources.items()})),
+                "its cases": graph.of_cases(
+                    run_id for rival in rivals for run_id in rival["by_eval"][eval_name]["runs"]
+                ),
             }
             page(f"cases of {eval_name}", inputs, partial(html.side_by_side, eval_name, sources))
 

@@ -74,12 +74,12 @@ jobs:
       - name: Publish the report
         id: report
         if: ${{ !cancelled() && steps.evals.outcome != 'skipped' && github.event_name == 'push' }}
-        run: evalstand publish --yes
+        run: evalstand publish --compact --keep 30 --yes
 
       - name: Publish a preview
         id: preview
         if: ${{ !cancelled() && steps.evals.outcome != 'skipped' && env.MAY_PREVIEW == 'true' }}
-        run: evalstand publish --prefix "$PREVIEW" --yes | tee -a "$GITHUB_STEP_SUMMARY"
+        run: evalstand publish --prefix "$PREVIEW" --compact --keep 2 --yes | tee -a "$GITHUB_STEP_SUMMARY"
 
       - name: Remove the preview
         id: removal

@@ -72,12 +72,12 @@ def run_page(
         *_coverage(run),
         *_totals(run),
         *_gates(run),
-        Links([*_case_links(run), *_comparison_links(run, since or {})]),
+        Links([*(_case_links(run) if cases else []), *_comparison_links(run, since or {})]),
         *_moved_since(since or {}),
         Pictures(_histograms(run)),
         *_scorers(run),
         *_breakdowns(run, by),
-        *_errors_by_cause(run),
+        *_errors_by_cause(run, has_cases=cases is not None),
     ]
     if cases:
         blocks += [Heading("Cases"), cases]
@@ -231,8 +231,8 @@ def _breakdowns(run: RunDetails, by: Sequence[str] | None) -> list[Block]:
     return blocks
 
 
-def _errors_by_cause(run: RunDetails) -> list[Block]:
-    """List the commonest errors. Each links to the cases that met it."""
+def _errors_by_cause(run: RunDetails, *, has_cases: bool) -> list[Block]:
+    """List the commonest errors. Each links to the cases that met it, if the page has them."""
     causes, total = run["error_causes"], run["error_cause_count"] or 0
     if not causes:
         return []
@@ -247,6 +247,8 @@ def _errors_by_cause(run: RunDetails) -> list[Block]:
                 Cell(first["case_id"] or fmt.UNKNOWN, link=paths.run_link(run["id"], first["ordinal"])),
             ]
         )
+    if not has_cases:
+        rows = [[Cell(cell.text) for cell in row] for row in rows]
     columns = [Column("Cause"), Column("In"), Column("Times", "number"), Column("First case", is_optional=True)]
     note = f"The commonest {len(causes)} of {total:,}." if total > len(causes) else ""
     return [Heading("Errors by cause", note), Table(columns, rows)]
