@@ -9,7 +9,7 @@ import textwrap
 import click
 import pytest
 from harness import REPOSITORY
-from provider import Answer, completion, streamed
+from provider import Answer
 
 from evalstand.cli import _evalstand
 
@@ -79,7 +79,7 @@ AROUND = {
     "await search(question)": then("answer"),
     'columns={"words"': "{code}",
     "for style, prompt in": then(),
-    "ctx.params['prompt']": then(more="experiment(name='e', model='gpt-4o-mini', params=dict(prompt='Which team?'))"),
+    "ctx.params['prompt']": then(more="experiment(name='e', model='gpt-6-luna', params=dict(prompt='Which team?'))"),
     "setup=search_index": then(),
     'metrics=["macro_f1"': "{code}",
     "sandboxes.container(": then(),
@@ -101,19 +101,28 @@ def blocks(page, language):
 
 
 def reply(seen):
+    if seen.path.endswith("/responses"):
+        return in_responses_format(seen)
     if seen.path.endswith("/messages"):
         message = {"id": "m", "type": "message", "role": "assistant", "model": seen.body["model"]}
         content = {"content": [{"type": "text", "text": "billing"}], "stop_reason": "end_turn"}
         return Answer(message | content | {"usage": {"input_tokens": 1, "output_tokens": 1}})
-    if seen.body.get("stream"):
-        return streamed("It rains.")
-    if seen.body.get("tool_choice") == "required":
-        call = {"id": "1", "type": "function", "function": {"name": "weather", "arguments": "{}"}}
-        return completion(None, finish="tool_calls", tool_calls=[call])
     if seen.body.get("response_format"):
         return json.dumps({"team": "billing"})
     asked = json.dumps(seen.body["messages"])
     return f"Verdict: {next((each for each in ('polite', 'supported') if each in asked), 'A')}"
+
+
+def in_responses_format(seen):
+    """A call of the first tool if one is required, and otherwise text."""
+    item = {"type": "message", "content": [{"type": "output_text", "text": "billing"}]}
+    if seen.body.get("tool_choice") == "required":
+        item = {"type": "function_call", "call_id": "t1", "name": seen.body["tools"][0]["name"], "arguments": "{}"}
+    usage = {"input_tokens": 1000, "output_tokens": 500}
+    body = {"model": seen.body["model"], "status": "completed", "output": [item], "usage": usage}
+    return (
+        Answer(events=[{"type": "response.completed", "response": body}]) if seen.body.get("stream") else Answer(body)
+    )
 
 
 @pytest.fixture
@@ -158,7 +167,7 @@ def commands(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)])
 def test_the_commands_of_a_page_run_in_their_order(origin, page):
     clone = origin.clone()
-    clone.write("routing_eval.py", GIVEN + ROUTING.format(task="route") + "\nexperiment(name='gpt-4o-mini')")
+    clone.write("routing_eval.py", GIVEN + ROUTING.format(task="route") + "\nexperiment(name='gpt-6-luna')")
     clone.write("by_tone.py", *blocks("custom-reports", "python"))
     clone.write("results.csv", *blocks("import-export", "csv"))
     clone.commit_and_push()

@@ -255,7 +255,7 @@ class Command(BuiltIn):
         if not has_sandbox:
             return "command() runs in a sandbox. Add one, as in sandbox=sandboxes.bubblewrap(network=True)."
         if _MODEL in self.argv and not has_model:
-            return 'command() has {model}, but there is no model. Add one, as in model="gpt-4o-mini".'
+            return 'command() has {model}, but there is no model. Add one, as in model="gpt-6-luna".'
         for name in self.env:
             if name not in os.environ:
                 return f"command() passes on {name}, which is not set. Set it in the environment or in .env."

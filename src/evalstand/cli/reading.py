@@ -55,7 +55,7 @@ def history(invocation: Invocation, name: str | None, limit: int) -> None:
             invocation.say(["", f"{total - limit:,} older; -n {total} lists them all."])
 
 
-@command("evalstand compare gpt-4o-mini claude-haiku --eval routing")
+@command("evalstand compare gpt-6-luna claude-haiku --eval routing")
 @click.argument("a", required=False)
 @click.argument("b", required=False)
 @click.option("-e", "--experiment", metavar="NAME", help="Whose Runs `latest` and `previous` mean.")

@@ -7,7 +7,7 @@ A call passes through these modules, in this order:
     call_node   gives the request its `keys`, and the call its node in the trace
     gateway     returns a reply from `stores`, joins an identical call that is `pending`, or starts a new one
     retries     sends it from the `background` thread, at the pace that `limits` allows, until it succeeds or must stop
-    endpoints   lends it a client from `clients`, which speaks the provider's format
+    endpoints   gives it a client from `clients`, which posts it in one of the `formats`
     prices      counts the tokens and the cost of the reply
 
 A request that an application makes by itself meets the same gateway. `app_request` recognises it, `intercepted` traces
