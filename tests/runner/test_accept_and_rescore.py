@@ -134,3 +134,44 @@ def test_a_retried_failure_still_counts_after_accept_and_rescore(project):
     assert made(project, "accept", "latest")["pass_rate"] == 0.5
     declare(project, "any_case")
     assert made(project, "rescore", "latest", "--threshold", 0.9, code=1)["pass_rate"] == 0.5
+
+
+def test_what_a_budget_left_out_stays_not_recorded_after_rescore_and_accept(project):
+    cases(project, *(f"c{n},a,a" for n in range(10)))
+    stopped = project.run("--budget", 1.5, "--concurrency", 1, "--threshold", 0.9, code=1)
+    assert (stopped["counts"]["pass"], stopped["counts"]["not_recorded"]) == (3, 7)
+    for words, code in [(("rescore", "latest", "--threshold", 0.9), 1), (("accept", "latest"), 0)] * 2:
+        run = made(project, *words, code=code)
+        assert (run["expected"], run["counts"]) == (10, stopped["counts"])
+    last = project.run("-k", "c9")
+    assert made(project, "accept", stopped["id"], last["id"])["counts"]["not_recorded"] == 6
+    assert project.run("--resume", "--threshold", 0.9, code=0)["carried"] == 4
+
+
+def test_rows_without_ids_are_followed_by_content_when_rows_are_put_above_them(project):
+    def rows(*texts):
+        project.write("cases.csv", "\n".join(["input,expected", *texts]))
+
+    def outputs(run):
+        return [(each["output"], each["status"]) for each in project.results(run)]
+
+    rows("a,a", "twin,twin", "twin,twin", "b,typo", "c,c")
+    first = project.run()
+    rows("new,wrong", "a,a", "twin,twin", "twin,twin", "b,b", "edited,c")
+    [plan] = project.cli("run", "--dry", "--resume", "--json").json["evals"]
+    assert [slot["fate"] for slot in plan["slots"]] == ["execute", "carry", "carry", "carry", "execute", "execute"]
+    assert plan["slots"][0]["reason"] == "no earlier Attempt"
+    project.run("--limit", 1)
+    assert [current(project)["counts"][status] for status in ("pass", "fail", "not_recorded")] == [3, 1, 2]
+
+    kept = [("a", "pass"), ("twin", "pass"), ("twin", "pass")]
+    assert outputs(made(project, "rescore", first["id"])) == [*kept, ("b", "pass")]
+    project.write("prompt.txt", "two")
+    assert "1 of 5 are left out" in project.cli("accept", first["id"], code=0).err
+    resumed = project.run("--resume")
+    assert outputs(resumed) == [("new", "fail"), *kept, ("b", "fail"), ("edited", "fail")]
+    assert resumed["carried"] == 4
+
+    rows("top,top", "new,wrong", "a,a")
+    again = project.run("--rerun", "failed")
+    assert (again["carried"], again["retried"]) == (1, 1)

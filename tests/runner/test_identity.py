@@ -154,7 +154,7 @@ def test_a_sqlite_index_a_globbed_folder_and_declared_inputs_are_seen(project):
     execute_sql(project.root / "index.db", "insert into chunks values ('new')")
     project.write("docs/b.md", "b")
     project.write("native/deep/a.bin", "b")
-    assert changed(project) == {"index.db", "docs/", "native"}
+    assert changed(project) == {"index.db", "docs/*.md", "native"}
 
 
 def test_what_the_run_wrote_and_dot_env_are_left_out_but_not_a_namesake_of_a_temporary_file(project):

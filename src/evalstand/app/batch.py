@@ -167,7 +167,7 @@ def accept(
     with SlotReader(catalog) as reader:
         stored = [attempt for name in names for attempt in named_attempts(reader, name, experiment)]
         with _working(caller, project, request_for(stored, project, options.request())) as (workspace, listener):
-            finished = run_batch(workspace, plan_accept(workspace, reader, stored), listener)
+            finished = run_batch(workspace, plan_accept(workspace, reader, stored, listener.notify), listener)
     return _conclude(options, caller, project.record, finished, baselines={})
 
 

@@ -408,6 +408,7 @@ class RunOptions:
             capture_calls=self.capture,
             requests_per_minute=self.requests_per_minute,
             capture=not self.echo,
+            outputs=[path for path in (self.junit, self.html) if path],
             shard=self.shard,
             cluster=self.cluster,
             cluster_env=list(self.cluster_env),

@@ -184,10 +184,10 @@ class _CycleCaller(batch.Caller):
     def _report_observed(self, workspace: Workspace) -> None:
         """Report the folders and databases that were read, which no `open` event shows, and keep the packages."""
         seen = list(workspace.observer.seen)
-        read = {source for source, fingerprint in seen if fingerprint is not None}
-        written = {source for source, fingerprint in seen if fingerprint is None}
+        read = {each.source for each in seen if each.fingerprint is not None}
+        written = {each.source for each in seen if each.fingerprint is None}
         self._packages.update(source for source in read if source.kind == "package")
-        unopened = [source for source in read - written if source.kind in ("folder", "database")]
+        unopened = [source for source in read - written if source.kind in ("folder", "names", "database")]
         self._watch.send(FilesUsed(read=[str(self._root / source.name) for source in unopened]))
 
 

@@ -50,6 +50,7 @@ class Scope:
         "offline_requests",
         "own_nodes",
         "policy",
+        "reads",
         "repeat",
         "requests",
         "scorer",
@@ -67,6 +68,7 @@ class Scope:
         self.checks: tuple[Score, ...] = ()
         self.guesses: tuple[Guess, ...] = ()  # while there are any, no new Score can be trusted
         self.evidence: Evidence | None = None
+        self.reads: set[str] | None = None  # the keys of the sources that it has read
 
         # What `llm` keeps about the Attempt's model calls.
         self.policy = CallPolicy.active

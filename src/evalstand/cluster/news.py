@@ -30,12 +30,11 @@ class NewsCollector:
         self._workspace = workspace
         self._folder = folder
         self._waiting: list[str] = []
-        self._source_count = 0
 
     def take(self) -> News | None:
         """Return the News, or None if there is none."""
         policy = self._workspace.policy
-        sources, warnings = self._new_sources(), policy.new_warnings()
+        sources, warnings = self._workspace.observer.news(), policy.new_warnings()
         waiting = list(policy.waiting.copy().values())
         if not (sources or warnings or policy.stray_calls or waiting != self._waiting):
             return None
@@ -46,11 +45,6 @@ class NewsCollector:
             stray_calls=[policy.stray_calls.pop() for _ in range(len(policy.stray_calls))],
             waiting=waiting,
         )
-
-    def _new_sources(self) -> list[SeenSource]:
-        new = self._workspace.observer.seen[self._source_count :]
-        self._source_count += len(new)
-        return new
 
     def _for_client(self, source: Source) -> Source:
         """Give a file that was not sent its full path, since the client's root is not at the same distance from it."""
@@ -69,8 +63,7 @@ class NewsReader:
 
     def read(self, process: str, news: News) -> None:
         observer, policy = self._workspace.observer, self._workspace.policy
-        for seen in [seen._replace(source=self._from_root(seen.source)) for seen in news.sources]:
-            observer.seen.append(seen)
+        for seen in observer.merge(seen._replace(source=self._from_root(seen.source)) for seen in news.sources):
             if seen.fingerprint is not None:
                 self._warn_if_different(seen.source, seen.fingerprint)
         for warning in news.warnings:

@@ -9,6 +9,7 @@ import math
 import os
 import re
 import reprlib
+import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from hashlib import sha256
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+from evalstand.base.sources import ADDRESS_EVENT
 from evalstand.llm.errors import Fatal
 from evalstand.llm.providers import Provider, provider_of
 from evalstand.llm.response import JsonObject
@@ -88,6 +90,8 @@ def make_request(model: Any, messages: Any, params: dict[str, Any]) -> ModelRequ
     if provider.name == "azure":
         params.pop("api_version", None)  # its /openai/v1 has none
     explicit_address = params.pop("api_base", params.pop("base_url", ""))
+    if not explicit_address and provider.url_variables:
+        sys.audit(ADDRESS_EVENT, *provider.url_variables)  # a Run's results depend on them
     address = explicit_address or _first_set(provider.url_variables) or provider.base_url or ""
     base_url, url_query = _split_address(str(address), provider)
     api_key = _secret_text(params.pop("api_key", "") or configured_key(provider))

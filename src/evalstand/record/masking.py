@@ -28,7 +28,8 @@ _HEADER_TOKEN = re.compile(r"\b(?:Bearer|Basic)(?: |%20)(?=[a-zA-Z]*[\d_~+/=-])(
 _FORMAT_WORDS = " ".join(
     [
         *(each.name for record in (Header, EvalHeader, Seal, Trace) for each in fields(record)),
-        "completed cancelled unmeasured reference accepted database sources-000001.seg attachments-000001.seg",
+        "completed cancelled unmeasured reference accepted database variable provisional",
+        "sources-000001.seg attachments-000001.seg",
         "cache_hits uncached_unpriced_calls untraced_calls uncached_scorer_cost_usd",
     ]
 )

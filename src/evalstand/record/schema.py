@@ -36,6 +36,8 @@ StopKind = Literal["budget", "fatal", "decided"]
 # "worse" or "better" than a rival; the "best" that is left; a "baseline" whose rivals are all decided; or "undecided".
 DecisionOutcome = Literal["worse", "better", "best", "baseline", "undecided"]
 ReferenceReason = Literal["carried", "accepted"]
+# "scorer": no task can have used the source. "provisional": it counts only if the Run never got to decide that.
+SourceRole = Literal["scorer", "provisional"]
 
 _Dataclass = TypeVar("_Dataclass")
 
@@ -202,6 +204,7 @@ class SourceUse(NamedTuple):
     source: Source
     fingerprint: str | None  # None: the Run wrote it, which cancels its other entries
     evals: list[int] | None = None  # the indexes of the Evals that it counts for. None: all of them
+    role: SourceRole | None = None
 
 
 class FinishedAttempt(NamedTuple):

@@ -49,7 +49,18 @@ class RunSources:
 
     # For each Eval, the fingerprints of each source. There are several if it changed while the Run was using it.
     by_eval: list[dict[Source, set[str]]]
+    # Likewise the addresses of the models' servers. They stand apart, since a report may be built anywhere.
+    addresses: list[dict[Source, set[str]]]
+    of_scorers: list[set[Source]]  # for each Eval, the sources that only its scorers used
     damage: list[str] = field(default_factory=list)
+
+    def add(self, eval_index: int, source: Source, fingerprint: str, *, is_scorers: bool) -> None:
+        used = (self.addresses if source.kind == "address" else self.by_eval)[eval_index]
+        if not is_scorers:
+            self.of_scorers[eval_index].discard(source)
+        elif source not in used:
+            self.of_scorers[eval_index].add(source)
+        used.setdefault(source, set()).add(fingerprint)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,19 +92,22 @@ class StoredRun:
 
     def sources(self) -> RunSources:
         """Read what each Eval's results depend on. A file that the Run wrote itself is no source."""
-        sources = RunSources([{} for _ in self.header.evals])
         every_eval = range(len(self.header.evals))
+        sources = RunSources([{} for _ in every_eval], [{} for _ in every_eval], [set() for _ in every_eval])
+        was_decided = self.seal is not None and not self.seal.recovered
         written = set()
         for segment, body in self.frames(schema.SOURCES, sources.damage):
             try:
-                _, kind, name, fingerprint, evals = unpack(body)[:5]
+                _, kind, name, fingerprint, evals, *more = unpack(body)
                 if not validate.is_source(kind, name, fingerprint):
                     raise ValueError(name)
-                source = Source(kind, name)
+                source, role = Source(kind, name), more[0] if more else None
+                if role == "provisional" and was_decided:
+                    continue
                 if fingerprint is None:
                     written.add(source)
                 for eval_index in every_eval if evals is None else evals:
-                    sources.by_eval[eval_index].setdefault(source, set()).add(fingerprint)
+                    sources.add(eval_index, source, fingerprint, is_scorers=role == "scorer")
             except validate.MALFORMED:
                 sources.damage.append(f"{self.id}/{segment} holds a frame that cannot be read")
         for source in written:

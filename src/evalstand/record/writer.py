@@ -89,8 +89,8 @@ class RunWriter:
     def add_sources(self, uses: Iterable[SourceUse]) -> None:
         """Append sources. Add them before an Attempt that depends on them, or a crash could leave it without."""
         bodies = [
-            self._packer.pack(["source", source.kind, source.name, fingerprint, evals])
-            for source, fingerprint, evals in uses
+            self._packer.pack(["source", source.kind, source.name, fingerprint, evals, *([role] if role else ())])
+            for source, fingerprint, evals, role in uses
         ]
         if bodies:
             self._sources.append(bodies)

@@ -105,7 +105,7 @@ def current_runs(catalog: Catalog, project: Project, experiments: Sequence[str],
     evals = [runs for runs in _choose(eval_runs, declaring, now) if not experiments or runs.experiment in experiments]
 
     warnings = catalog.warnings()
-    watched = {source.name for eval_run in eval_runs for source in eval_run.used if source.kind != "package"}
+    watched = {source.path for eval_run in eval_runs for source in eval_run.used if source.path}
     if declaring:
         newest = declaring[0]
         watched.update(newest.experiment_files)
@@ -188,16 +188,16 @@ def agree(a: EvalRun, b: EvalRun) -> bool:
 def _agrees(other: EvalRun, basis: EvalRun, now: _Fingerprints) -> bool:
     """Return whether two Runs had the same config and sources, so that their slots can stand side by side.
 
-    A dataset's file may differ, since its cases are matched one by one.
+    What is hashed elsewhere may differ, such as a dataset's file, whose cases are matched one by one.
     """
     if other is basis:
         return True
     if other.config != basis.config or not (other.has_known_sources and basis.has_known_sources):
         return False
     for source, seen in other.used.items():
-        if source.kind != "cases" and source in basis.used and (seen != basis.used[source] or len(seen) != 1):
+        if not source.is_hashed_elsewhere and source in basis.used and (seen != basis.used[source] or len(seen) != 1):
             return False
-    return all(source.kind == "cases" for source in _changed_sources(other, now))
+    return all(source.is_hashed_elsewhere for source in _changed_sources(other, now))
 
 
 def _changed_sources(eval_run: EvalRun, now: _Fingerprints) -> list[Source]:
@@ -207,16 +207,23 @@ def _changed_sources(eval_run: EvalRun, now: _Fingerprints) -> list[Source]:
 
 
 def _has_changed(source: Source, seen: set[str], now: Callable[[Source], str]) -> bool:
-    """A report may be built in another environment, so a package counts only if it is installed from a path in both."""
+    """Return whether a source has changed, given that a report may be built in another environment.
+
+    So a package counts only if it is installed from a path in both, and a variable only where there is a `.env`.
+    """
+    if source.kind == "variable" and not now(Source("file", ".env")):
+        return False
     if source.kind == "package" and not (any(map(is_from_path, seen)) and is_from_path(now(source))):
         return False
     return seen != {now(source)}
 
 
 def _why_stale(basis: EvalRun, config: _Config, now: _Fingerprints) -> list[str]:
-    reasons = {str(source) for source in _changed_sources(basis, now)}
-    if basis.config.experiment != config.experiment:
+    changed = _changed_sources(basis, now)
+    reasons = {str(source) for source in changed}
+    kinds = {source.kind for source in changed}  # some kinds explain a new config, with no edit where it is declared
+    if basis.config.experiment != config.experiment and kinds.isdisjoint(("params", "variable")):
         reasons.add(basis.run.header.file)
-    if basis.config.eval != config.eval:
+    if basis.config.eval != config.eval and "variable" not in kinds:
         reasons.add(basis.eval.file)
     return sorted(reasons) or [f"{basis.run.id} (its record of sources is damaged)"]

@@ -56,6 +56,7 @@ class AttemptReport(NamedTuple):
     attempt: FinishedAttempt
     usage: UsagePayload
     fatal: str | None  # why no later Attempt can succeed either, such as a wrong key
+    reads: tuple[str, ...] = ()  # the keys of what it read, from `Observer.reads_of`
 
 
 class PreparedEval:
@@ -70,6 +71,7 @@ class PreparedEval:
         self.scorer_timeout = None
         self.project = workspace.project
         self.packer = workspace.packer
+        self.observer = workspace.observer
         self.threads = threads
         self.task_is_async = is_async(declared.task)
         self.needs_context = plan.uses_context
@@ -463,7 +465,8 @@ class RunningAttempt:
             reuse=reuse if self._replay is None else "all",
             bodies=attachments.bodies,
         )
-        self._on_finished(self, AttemptReport(finished, usage, fatal))
+        reads = self._eval.observer.reads_of(scope, self._started_at, is_sound=not (failure or broken_scorers))
+        self._on_finished(self, AttemptReport(finished, usage, fatal, reads))
 
     def _attach_trace(self) -> tuple[UsagePayload, Reuse]:
         """Encode the trace and the usage. Return the usage, and how much of the task's work came from the cache."""

@@ -269,9 +269,11 @@ class _ActiveRun:
         for index, eval_plan in enumerate(self.plan.evals):
             cases = eval_plan.cases
             self.writer.declare_cases(index, [case.id for case in cases.items], cases.hashes, eval_plan.slots)
-            sources = dict.fromkeys(workspace.declared_sources(eval_plan))
+            sources = dict.fromkeys(
+                [*workspace.declared_sources(eval_plan), *workspace.variables(self.plan, eval_plan)]
+            )
             self.writer.add_sources(SourceUse(each, workspace.observer.current(each), [index]) for each in sources)
-        self.writer.add_sources(self._attribution.take_new())
+        self.writer.add_sources(self._attribution.at_start())
         for index, eval_plan in enumerate(self.plan.evals):
             if eval_plan.reused:
                 self.reuse(index, eval_plan.reused)
@@ -281,12 +283,12 @@ class _ActiveRun:
         first = self.plan.layout.slots_of(index).start
         origins = {first + slot: origin for slot, origin in reused.origins.items()}
         retried = {first + slot: failures for slot, failures in reused.retried.items()}
-        self.writer.add_sources(SourceUse(source, value, [index]) for source, value in dict.fromkeys(reused.sources))
+        self.writer.add_sources(use._replace(evals=[index]) for use in dict.fromkeys(reused.sources))
         self.writer.add_references(origins, retried)
         self._reused[index] = reused
-        self._reused_slots.update(origins)
+        self._reused_slots.update(origins, (first + slot for slot in reused.unfilled))
         self.progress.carried += len(origins)
-        self.progress.to_execute -= len(origins)
+        self.progress.to_execute -= len(origins) + len(reused.unfilled)
 
     def refereed(self) -> RefereedRun:
         return RefereedRun(header=self.header, queue=self.queue, progress=self.progress, reused=self._reused)
@@ -329,8 +331,8 @@ class _ActiveRun:
             self.queue.close()
             if attempt.status == "error" and not report.usage:
                 return  # the fault is the Run's and not this case's, and nothing was paid for
-        if self._attribution.has_new:
-            self.writer.add_sources(self._attribution.take_new())
+        if uses := self._attribution.after(attempt.slot, report.reads):
+            self.writer.add_sources(uses)
         self.writer.add_finished(attempt)
         self.progress.statuses[attempt.status] += 1
         self.progress.finished += 1
@@ -369,7 +371,7 @@ class _ActiveRun:
         stopped = self._stopped
         if stopped is None and not is_cancelled:
             stopped = self._why_slots_are_left(decisions)
-        self.writer.add_sources(self._attribution.take_new())
+        self.writer.add_sources(self._attribution.at_end())
         self.writer.seal(
             "cancelled" if is_cancelled else "completed",
             finished_at=self._finished_at,

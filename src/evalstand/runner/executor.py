@@ -9,13 +9,15 @@ import contextvars
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
+from evalstand.authoring.declarations import Experiment
 from evalstand.authoring.fixtures import enter, is_context_manager
 from evalstand.base.threads import ThreadPool
 from evalstand.runner.attempt import AttemptReport, PreparedEval, RunningAttempt
 from evalstand.runner.loop import interruptible
 from evalstand.runner.queue import SlotQueue
+from evalstand.runner.sources import current_setup
 from evalstand.runner.user_code import failure_of
 from evalstand.runner.workspace import Workspace
 
@@ -68,7 +70,7 @@ class LocalExecutor:
             return await self._schedule(queue, record, contextvars.copy_context())
 
         workspace.import_path.enter(queue.plan.file.parent)
-        setup = _ExperimentSetup(experiment.setup, workspace.loop)
+        setup = _ExperimentSetup(experiment, workspace.loop)
         workspace.interrupts.stop = setup.cancel_entry
         is_entered = await setup.enter()
         report = ExecutionReport()
@@ -210,10 +212,11 @@ class _ExperimentSetup:
     An asyncio task of its own holds it from entry to exit, as cancel scopes and task groups require.
     """
 
-    def __init__(self, setup: Any, loop: asyncio.AbstractEventLoop) -> None:
+    def __init__(self, experiment: Experiment, loop: asyncio.AbstractEventLoop) -> None:
         self.error: BaseException | None = None  # from entering or from leaving
         self.variables = contextvars.copy_context()  # as the setup left them, for the Attempts to start from
-        self._setup = setup
+        self._name = experiment.name
+        self._setup = experiment.setup
         self._entered: asyncio.Future[None] = loop.create_future()
         self._released: asyncio.Future[None] = loop.create_future()
         self._holder = loop.create_task(self._hold())
@@ -235,6 +238,7 @@ class _ExperimentSetup:
     @interruptible
     async def _hold(self) -> None:
         """Enter the setup, stay inside until released, and keep whatever it raises."""
+        current_setup.set(self._name)
         try:
             async with AsyncExitStack() as stack:
                 manager = self._setup if is_context_manager(self._setup) else self._setup()

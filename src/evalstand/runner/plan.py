@@ -16,7 +16,7 @@ from evalstand.base.options import Thresholds
 from evalstand.base.project import Settings
 from evalstand.base.sources import Source
 from evalstand.models import Case
-from evalstand.record.schema import Header, Reference, RunKind, SlotLayout
+from evalstand.record.schema import Header, Reference, RunKind, SlotLayout, SourceUse
 from evalstand.runner.budget import Budget
 from evalstand.runner.load import Declarations, FoundFiles, is_eval_file
 from evalstand.runner.request import BatchRequest, Shard, parse_keywords
@@ -49,7 +49,8 @@ class Reused:
     origins: dict[int, Reference] = field(default_factory=dict)  # the Attempts that fill slots
     retried: dict[int, list[Reference]] = field(default_factory=dict)  # earlier failures, which go on counting
     # What those Attempts used, with fingerprints. The new Run depends on it too, though it may never read it.
-    sources: list[tuple[Source, str]] = field(default_factory=list)
+    sources: list[SourceUse] = field(default_factory=list)
+    unfilled: list[int] = field(default_factory=list)  # slots that an earlier Run has no result for, and that stay so
 
 
 class Replay(Protocol):

@@ -75,6 +75,7 @@ class BatchRequest:
 
     # Where tasks run, and where their output goes.
     capture: bool = True  # False shows what tasks print, as well as recording it
+    outputs: list[Path] = field(default_factory=list)  # the files that the caller will write once the Batch is over
     cluster: str | int | None = None  # a scheduler's address, or a number of workers on this machine
     cluster_env: list[str] = field(default_factory=list)  # the names of variables to send to the workers
 

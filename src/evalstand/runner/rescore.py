@@ -2,9 +2,11 @@
 
 `accept` refers to the Attempts under the current identity. `rescore` gives their outputs to the current scorers, under
 the old identity. Both match them with current slots by Experiment, Eval, case id and repeat, whatever the hashes say.
+A case that was given no id is matched by its content. A slot that the stored Run never reached stays selected and
+unfilled, so that the new Run is no more complete than the old.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, NoReturn
@@ -20,11 +22,12 @@ from evalstand.base.sources import ABSENT
 from evalstand.models import Case, Score, Trace
 from evalstand.record.payloads import Payloads
 from evalstand.record.reader import Attachments, Slot, SlotReader
-from evalstand.record.schema import LocatorQuery, from_fields
+from evalstand.record.schema import LocatorQuery, SourceUse, from_fields
 from evalstand.record.stored import StoredRun
 from evalstand.record.values import is_exact
+from evalstand.results.filling import CaseMatcher, has_generated_id
 from evalstand.runner.batch import BatchRefused
-from evalstand.runner.plan import EvalPlan, Replay, Reused, RunPlan
+from evalstand.runner.plan import EvalPlan, LoadedCases, Replay, Reused, RunPlan
 from evalstand.runner.request import BatchRequest
 from evalstand.runner.reuse import RecordedEval, count_failures, depend_on_current, fill_slot
 from evalstand.runner.user_code import Failure
@@ -33,7 +36,7 @@ from evalstand.runner.workspace import Workspace
 
 @dataclass(frozen=True)
 class NamedAttempt:
-    """A recorded slot that the user has named, alone or with its whole Run. Its Attempt may be damaged."""
+    """A slot that the user has named, alone or with its whole Run. Its Attempt may be damaged, or not recorded."""
 
     origin: RecordedEval
     slot: Slot
@@ -42,24 +45,27 @@ class NamedAttempt:
     def run(self) -> StoredRun:
         return self.origin.run
 
+    @property
+    def is_recorded(self) -> bool:
+        return self.slot.state != "not-recorded"
+
     def __str__(self) -> str:
         return f"case {self.slot.case_id!r} of {self.slot.eval!r} in {self.run.id}"
 
 
 def named_attempts(reader: SlotReader, name: str, experiment: str | None) -> list[NamedAttempt]:
-    """Return all of a Run's Attempts, or the one that a locator such as `@3f2a.17` names."""
+    """Return all of a Run's slots, or the one that a locator such as `@3f2a.17` names."""
     query = LocatorQuery.split(name)
     run = reader.catalog.find(query.run_name, experiment)
     named = [
         NamedAttempt(RecordedEval(run, index), slot)
         for index in range(len(run.header.evals))
         for slot in reader.slots(run, index)
-        if slot.state != "not-recorded"
     ]
     if name.startswith("@"):
         locator = query.text_in(run.id)
         named = [each for each in named if each.slot.attempt and each.slot.attempt.locator == locator]
-    if not named:
+    if not any(each.is_recorded for each in named):
         raise UsageError(f"{name} names no Attempt. `evalstand show {run.id}` lists that Run's.")
     return named
 
@@ -85,8 +91,11 @@ class _MatchedRun(NamedTuple):
     evals: list[_MatchedEval]
 
 
-def _match(plans: list[RunPlan], named: Iterable[NamedAttempt]) -> tuple[list[_MatchedRun], list[NamedAttempt]]:
-    """Match Attempts with current slots. Also return those whose case or Eval is gone."""
+def _match(
+    workspace: Workspace, reader: SlotReader, named: Iterable[NamedAttempt]
+) -> tuple[list[_MatchedRun], list[NamedAttempt]]:
+    """Match Attempts with current slots. Also return the recorded ones whose case or Eval is gone."""
+    plans = workspace.plan()
     plans_by_name = {plan.experiment.name: plan for plan in plans}
     groups: dict[str, dict[str, list[NamedAttempt]]] = {}  # by Experiment, and then by Eval
     for attempt in named:
@@ -102,7 +111,8 @@ def _match(plans: list[RunPlan], named: Iterable[NamedAttempt]) -> tuple[list[_M
         plan = plans_by_name[name]
         evals = []
         for eval_plan in plan.evals:
-            matched_eval, without_case = _match_eval(eval_plan, by_eval.pop(eval_plan.declared.name, []))
+            of_eval = by_eval.pop(eval_plan.declared.name, [])
+            matched_eval, without_case = _match_eval(workspace, reader, eval_plan, of_eval)
             gone += without_case
             if matched_eval.attempts:
                 evals.append(matched_eval)
@@ -110,35 +120,78 @@ def _match(plans: list[RunPlan], named: Iterable[NamedAttempt]) -> tuple[list[_M
             gone += without_eval
         if evals:
             matched.append(_MatchedRun(plan, evals))
-    return matched, gone
+    return matched, [attempt for attempt in gone if attempt.is_recorded]
 
 
-def _match_eval(plan: EvalPlan, named: list[NamedAttempt]) -> tuple[_MatchedEval, list[NamedAttempt]]:
+def _match_eval(
+    workspace: Workspace, reader: SlotReader, plan: EvalPlan, named: list[NamedAttempt]
+) -> tuple[_MatchedEval, list[NamedAttempt]]:
     """Match one Eval's Attempts, with as many repeats as they were made with. Also return those whose case is gone."""
     repeat = max((each.origin.header.repeat for each in named), default=plan.repeat)
-    positions = {case.id: position for position, case in enumerate(plan.cases.items)}
+    slots_by_origin: dict[RecordedEval, list[Slot]] = {}
+    for attempt in named:
+        slots_by_origin.setdefault(attempt.origin, []).append(attempt.slot)
+    positions = {origin: _positions(workspace, reader, plan.cases, slots) for origin, slots in slots_by_origin.items()}
     attempts: dict[int, NamedAttempt] = {}
     gone = []
-    for attempt in named:
-        position = positions.get(attempt.slot.case_id or "")
+    for attempt in sorted(named, key=lambda each: not each.is_recorded):
+        position = positions[attempt.origin].get(attempt.slot.case_id)
         if position is None:
             gone.append(attempt)
             continue
         first = attempts.setdefault(position * repeat + attempt.slot.repeat, attempt)
-        if first.slot.attempt != attempt.slot.attempt:
+        if attempt.is_recorded and first.slot.attempt != attempt.slot.attempt:
             raise UsageError(f"Two Attempts would fill one slot: {first}, and {attempt}. Name only one of them.")
     return _MatchedEval(replace(plan, repeat=repeat, slots=sorted(attempts)), attempts), gone
 
 
-def plan_accept(workspace: Workspace, reader: SlotReader, named: list[NamedAttempt]) -> list[RunPlan]:
+def _positions(
+    workspace: Workspace, reader: SlotReader, cases: LoadedCases, slots: list[Slot]
+) -> dict[str | None, int]:
+    """Return where the cases of one Run's slots are among the current cases, by the ids that they had.
+
+    A case is found as carry would find it. Failing that it was edited, and is found by its id, or if that is only a
+    position, by its input. One that has no stored input gets no result either, so its position will do.
+    """
+    slots = sorted(slots, key=lambda slot: slot.ordinal)
+    ids = [case.id for case in cases.items]
+    found = {slot.case_id: position for position, slot in CaseMatcher(ids, cases.hashes).match(slots)}
+
+    def free_ids() -> list[str | None]:
+        taken = set(found.values())
+        return [None if position in taken else case_id for position, case_id in enumerate(ids)]
+
+    def with_input_hashes() -> Iterator[Slot]:
+        for slot in slots:
+            if slot.case_id not in found and has_generated_id(slot.case_id or ""):
+                stored = reader.attachments(slot.attempt, ("case",)).payloads.get("case")
+                if stored is not None:
+                    yield slot._replace(case_hash=workspace.packer.hash(stored["input"]))
+
+    with_input = list(with_input_hashes())
+    if with_input:
+        inputs = b"".join(workspace.packer.hash(case.input) for case in cases.items)
+        found |= {slot.case_id: position for position, slot in CaseMatcher(free_ids(), inputs).match(with_input)}
+    searched = found.keys() | {slot.case_id for slot in with_input}
+    others = [slot for slot in slots if slot.case_id not in searched]
+    return found | {slot.case_id: position for position, slot in CaseMatcher(free_ids(), None).match(others)}
+
+
+def plan_accept(
+    workspace: Workspace, reader: SlotReader, named: list[NamedAttempt], notify: Callable[[str], None]
+) -> list[RunPlan]:
     """Return Runs that refer to the Attempts under the current identity. Unless all can be accepted, none is."""
     for attempt in named:
-        if attempt.slot.attempt is None or not reader.is_whole(attempt.slot.attempt):
+        if attempt.is_recorded and (attempt.slot.attempt is None or not reader.is_whole(attempt.slot.attempt)):
             raise UsageError(f"Nothing was accepted: {attempt} is damaged. `evalstand check` names the file.")
-    matched, gone = _match(workspace.plan(), named)
+    matched, gone = _match(workspace, reader, named)
+    # A row with no id and a new input is a new case. Its old result can stand for nothing, and stops no other.
+    missed = [each for each in gone if not matched or not has_generated_id(each.slot.case_id or "")]
+    if missed:
+        more = f", nor are {len(missed) - 1:,} more" if len(missed) > 1 else ""
+        raise UsageError(f"Nothing was accepted: {missed[0]} is no longer declared{more}. Name the others by @ATTEMPT.")
     if gone:
-        more = f", nor are {len(gone) - 1:,} more" if len(gone) > 1 else ""
-        raise UsageError(f"Nothing was accepted: {gone[0]} is no longer declared{more}. Name the others by @ATTEMPT.")
+        notify(f"{len(gone):,} of {len(named):,} are left out: they have no id, and no case has their input any more.")
     plans = []
     for run in matched:
         evals = [_accepting_eval(workspace, each) for each in run.evals]
@@ -149,7 +202,10 @@ def plan_accept(workspace: Workspace, reader: SlotReader, named: list[NamedAttem
 def _accepting_eval(workspace: Workspace, matched: _MatchedEval) -> EvalPlan:
     reused = Reused()
     for slot, attempt in matched.attempts.items():
-        fill_slot(reused, slot, attempt.slot, "accepted")
+        if attempt.is_recorded:
+            fill_slot(reused, slot, attempt.slot, "accepted")
+        else:
+            reused.unfilled.append(slot)
     for origin in dict.fromkeys(attempt.origin for attempt in matched.attempts.values()):
         depend_on_current(reused, origin, workspace)
     return replace(matched.plan, reused=reused)
@@ -162,39 +218,37 @@ def plan_rescore(
 
     The outputs came from the old config and prompts, so the new Run keeps those as its identity.
     """
-    plans = workspace.plan()
-    usable = _still_answering(workspace, reader, plans, named)
-    matched, _ = _match(plans, usable)
+    matched, _ = _match(workspace, reader, named)
+    answering = [_still_answering(workspace, reader, each) for run in matched for each in run.evals]
+    answering = [each for each in answering if each.attempts]
+    kept = [attempt for each in answering for attempt in each.attempts.values()]
     old = named[0].run.header
-    if not matched:
+    if not any(attempt.slot.attempt for attempt in kept):
         raise UsageError(f"No output of {old.id} answers one of today's cases, so there is nothing to rescore.")
-    left_out = len(named) - len(usable)
-    if left_out:
-        notify(f"{left_out:,} of {len(named):,} are left out: their input has changed, is gone or is damaged.")
+    if len(kept) < len(named):
+        notify(f"{len(named) - len(kept):,} of {len(named):,} are left out: their input has changed, or is gone.")
     run = matched[0]
     experiment = replace(run.plan.experiment, model=old.model, params=old.params, setup=None, agent=None)
-    evals = [_rescoring_eval(workspace, reader, experiment, each) for each in run.evals]
+    evals = [_rescoring_eval(workspace, reader, experiment, each) for each in answering]
     return [replace(run.plan, kind="rescore", rescored=old, experiment=experiment, evals=evals, carries=False)]
 
 
-def _still_answering(
-    workspace: Workspace, reader: SlotReader, plans: list[RunPlan], named: list[NamedAttempt]
-) -> list[NamedAttempt]:
-    """Return the Attempts whose input and files are unchanged. A corrected expected value is what rescoring is for."""
-    evals = {each.declared.name: each.cases for plan in plans for each in plan.evals}
-    cases = {(name, case.id): case for name, loaded in evals.items() for case in loaded.items}
-    pack = workspace.packer.pack
-    usable = []
-    for attempt in named:
+def _still_answering(workspace: Workspace, reader: SlotReader, matched: _MatchedEval) -> _MatchedEval:
+    """Leave out the Attempts whose input or files have changed. A corrected expected value is what rescoring is for.
+
+    A slot whose Attempt cannot be read is kept without it, since damage must not shrink the denominator.
+    """
+    plan, pack = matched.plan, workspace.packer.pack
+    kept = {}
+    for slot, attempt in matched.attempts.items():
         stored = reader.attachments(attempt.slot.attempt, ("case",)).payloads.get("case")
-        case = cases.get((attempt.slot.eval, attempt.slot.case_id or ""))
-        if stored is None or case is None:
-            continue
-        files = evals[attempt.slot.eval].files.get(case.id)
-        files_digest = files.digest if files else None
-        if stored.get("files") == files_digest and pack(stored["input"]) == pack(case.input):
-            usable.append(attempt)
-    return usable
+        case = plan.case_of(slot)
+        files = plan.cases.files.get(case.id)
+        if stored is None:
+            kept[slot] = replace(attempt, slot=attempt.slot._replace(attempt=None, retried=()))
+        elif stored.get("files") == (files.digest if files else None) and pack(stored["input"]) == pack(case.input):
+            kept[slot] = attempt
+    return _MatchedEval(replace(plan, slots=sorted(kept)), kept)
 
 
 def _rescoring_eval(
@@ -204,14 +258,17 @@ def _rescoring_eval(
     plan, reused = matched.plan, Reused()
     for slot, attempt in matched.attempts.items():
         count_failures(reused, slot, *attempt.slot.retried)
+        if attempt.slot.attempt is None:
+            reused.unfilled.append(slot)
     used = next(iter(matched.attempts.values())).origin.sources()
     if not used:  # they are damaged, so nothing shows that the outputs are current
-        reused.sources.append((workspace.source("file", plan.file), ABSENT))
-    for source, seen in used.items():
+        reused.sources.append(SourceUse(workspace.source("file", plan.file), ABSENT))
+    for use in used:
         # Python files hold the scorers, and nothing tells their code from the task's: those are taken as they are now.
-        is_code = source.kind == "package" or source.name.endswith(".py")
-        fingerprints = {workspace.observer.current(source)} if is_code else seen
-        reused.sources += [(source, fingerprint) for fingerprint in fingerprints]
+        if use.source.kind == "package" or use.source.name.endswith(".py"):
+            reused.sources.append(use._replace(fingerprint=workspace.observer.current(use.source)))
+        elif use.role != "scorer":  # what the scorers use is seen anew
+            reused.sources.append(use)
 
     def replay(slot: int, scope: Scope) -> Replay:
         return replay_of(workspace, reader, experiment, plan, matched.attempts[slot], slot, scope)

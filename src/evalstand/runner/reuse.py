@@ -9,14 +9,13 @@ from dataclasses import dataclass, field, replace
 from math import fsum
 from typing import Literal, NamedTuple
 
-from evalstand.base.sources import Source
 from evalstand.record.catalog import Catalog
 from evalstand.record.reader import Slot, SlotReader
-from evalstand.record.schema import EvalHeader, Header, Reference, ReferenceReason, StoredAttempt
+from evalstand.record.schema import EvalHeader, Header, Reference, ReferenceReason, SourceUse, StoredAttempt
 from evalstand.record.stored import StoredRun
 from evalstand.record.upkeep import crashed_runs
 from evalstand.record.values import hash_at, is_exact
-from evalstand.results.filling import WantedSlots, fill_slots
+from evalstand.results.filling import WantedSlots, fill_slots, has_generated_id
 from evalstand.runner.plan import EvalPlan, Reused, RunPlan
 from evalstand.runner.workspace import Workspace, headers_for
 
@@ -34,15 +33,20 @@ class RecordedEval(NamedTuple):
     def header(self) -> EvalHeader:
         return self.run.header.evals[self.eval_index]
 
-    def sources(self) -> dict[Source, set[str]]:
-        """Return what it used, with each fingerprint that was seen, or nothing if that list is damaged.
+    def sources(self) -> list[SourceUse]:
+        """Return each version of what it used, or nothing if that list is damaged.
 
-        A dataset's file is left out, since its rows are hashed one by one.
+        What is hashed elsewhere is left out, such as a dataset's file, whose rows are hashed one by one.
         """
-        sources = self.run.sources()
+        sources, index = self.run.sources(), self.eval_index
         if sources.damage:
-            return {}
-        return {source: seen for source, seen in sources.by_eval[self.eval_index].items() if source.kind != "cases"}
+            return []
+        return [
+            SourceUse(source, value, role="scorer" if source in sources.of_scorers[index] else None)
+            for source, seen in (sources.by_eval[index] | sources.addresses[index]).items()
+            for value in sorted(seen)
+            if not source.is_hashed_elsewhere
+        ]
 
 
 def fill_slot(reused: Reused, slot: int, recorded: Slot, reason: ReferenceReason) -> None:
@@ -62,7 +66,14 @@ def count_failures(reused: Reused, slot: int, *failures: StoredAttempt) -> None:
 
 def depend_on_current(reused: Reused, origin: RecordedEval, workspace: Workspace) -> None:
     """Make the new Run depend on all that an earlier one used, as it is now."""
-    reused.sources += [(source, workspace.observer.current(source)) for source in origin.sources()]
+    reused.sources += [use._replace(fingerprint=_fingerprint_now(use, workspace)) for use in origin.sources()]
+
+
+def _fingerprint_now(use: SourceUse, workspace: Workspace) -> str | None:
+    """Return the fingerprint that a source would have in a new Run. Offline no server is asked, so none has changed."""
+    if use.source.kind == "address" and workspace.policy.offline:
+        return use.fingerprint
+    return workspace.observer.current(use.source)
 
 
 @dataclass
@@ -159,8 +170,8 @@ class EarlierRuns:
         used = earlier.sources()
         if not used:
             return [f"the sources of {earlier.run.id} are damaged"]
-        current = self._workspace.observer.current
-        return [f"{source} changed" for source, seen in used.items() if seen != {current(source)}]
+        changed_sources = (use.source for use in used if use.fingerprint != _fingerprint_now(use, self._workspace))
+        return [f"{source} changed" for source in dict.fromkeys(changed_sources)]
 
     def reasons_to_execute(self, slots: list[int]) -> dict[int, str]:
         """Return why each of some slots has no matching Attempt, by comparing it with its newest one of any kind."""
@@ -169,13 +180,17 @@ class EarlierRuns:
         exact_slots = [slot for slot in slots if is_exact(hash_at(plan.cases.hashes, slot // plan.repeat))]
         reasons.update(dict.fromkeys(exact_slots, "no earlier Attempt"))
         changes = [self._changes_since(earlier) for earlier in recent]
-        wanted = WantedSlots(self._case_ids, case_hashes=None, repeat=plan.repeat, numbers=exact_slots)
-        for filling in fill_slots(wanted, map(self._slots_of, recent)):
-            assert filling.number is not None
-            changed = changes[filling.run]
-            if filling.recorded.case_hash != hash_at(plan.cases.hashes, filling.case):
-                changed = [*changed, "its case changed"]
-            reasons[filling.number] = _listed(changed) or "its earlier Attempt is damaged or gone"
+        # A case with a generated id is known only by its content. Any other may have been edited under its id.
+        named = [slot for slot in exact_slots if not has_generated_id(plan.case_of(slot).id)]
+        numbered = [slot for slot in exact_slots if has_generated_id(plan.case_of(slot).id)]
+        for numbers, hashes in ((named, None), (numbered, plan.cases.hashes)):
+            wanted = WantedSlots(self._case_ids, hashes, plan.repeat, numbers)
+            for filling in fill_slots(wanted, map(self._slots_of, recent)):
+                assert filling.number is not None
+                changed = changes[filling.run]
+                if filling.recorded.case_hash != hash_at(plan.cases.hashes, filling.case):
+                    changed = [*changed, "its case changed"]
+                reasons[filling.number] = _listed(changed) or "its earlier Attempt is damaged or gone"
         return reasons
 
     def prices(self) -> dict[str | None, float]:
@@ -235,15 +250,17 @@ def dry_run(workspace: Workspace, plans: list[RunPlan]) -> list[DryEval]:
         catalog = Catalog.read(record)
         runs = sorted([*catalog.sealed.values(), *crashed_runs(record)], key=lambda run: -run.header.started_at)
         with SlotReader(replace(catalog, sealed={run.id: run for run in runs})) as reader:
-            return [
-                _dry_eval(workspace, plan, index, EarlierRuns(workspace, reader, header, eval_plan))
-                for plan, header in zip(plans, headers_for(workspace, plans), strict=True)
-                for index, eval_plan in enumerate(plan.evals)
-            ]
+            dry_evals = []
+            for plan, header in zip(plans, headers_for(workspace, plans), strict=True):
+                loaded = workspace.attribution(plan).at_start()
+                for index, eval_plan in enumerate(plan.evals):
+                    earlier = EarlierRuns(workspace, reader, header, eval_plan)
+                    dry_evals.append(_dry_eval(workspace, plan, index, earlier, loaded))
+            return dry_evals
 
 
-def _dry_eval(workspace: Workspace, run: RunPlan, index: int, earlier: EarlierRuns) -> DryEval:
-    """Return the fate of one Eval's slots, with their likely cost and the Eval's sources."""
+def _dry_eval(workspace: Workspace, run: RunPlan, index: int, earlier: EarlierRuns, loaded: list[SourceUse]) -> DryEval:
+    """Return the fate of one Eval's slots, with their likely cost and its sources, given those that the Run loaded."""
     plan = run.evals[index]
     slots = _dry_slots(workspace, run, plan, earlier)
     executed = [slot.case_id for slot in slots if slot.fate == "execute"]
@@ -254,12 +271,10 @@ def _dry_eval(workspace: Workspace, run: RunPlan, index: int, earlier: EarlierRu
         mean_price = fsum(prices.values()) / len(prices)
         cost = fsum(prices.get(case_id, mean_price) for case_id in executed)
 
-    tracked = set(workspace.declared_sources(plan))
-    for use in workspace.attribution(run).take_new():
-        if use.fingerprint and (use.evals is None or index in use.evals):
-            tracked.add(use.source)
+    uses = [use for use in loaded if use.evals is None or index in use.evals]
     if earlier.evals:  # what the tasks read is known only from the last time that they ran
-        tracked.update(earlier.evals[0].sources())
+        uses += earlier.evals[0].sources()
+    tracked = {*workspace.declared_sources(plan), *(use.source for use in uses if use.fingerprint)}
 
     return DryEval(
         experiment=run.experiment.name,

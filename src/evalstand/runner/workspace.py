@@ -10,23 +10,25 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TextIO
 
 from evalstand.authoring.calls import CallPolicy
 from evalstand.authoring.datasets import Dataset
 from evalstand.authoring.declarations import Eval, Experiment
-from evalstand.authoring.identity import describe_for_hash, functions_in, is_imported
+from evalstand.authoring.identity import describe_for_hash
 from evalstand.authoring.scope import current_scope
 from evalstand.base.errors import UsageError, choices
 from evalstand.base.files import shown
 from evalstand.base.git import git_state
 from evalstand.base.project import Project
-from evalstand.base.sources import Source, SourceKind
+from evalstand.base.sources import Source, SourceKind, dotenv_variables
 from evalstand.base.version import __version__
 from evalstand.instruments import following
 from evalstand.record.schema import DeclaredExperiment, EvalHeader, Header
 from evalstand.record.values import Packer
+from evalstand.runner.attribution import BatchAttribution, RunAttribution
 from evalstand.runner.load import (
     Declarations,
     FoundFiles,
@@ -39,7 +41,7 @@ from evalstand.runner.load import (
 from evalstand.runner.loop import Interrupts, cancel_leftovers, no_silent_exit
 from evalstand.runner.plan import EvalPlan, LoadedCases, Pairs, Planner, RunPlan, distinct_names, pair_up
 from evalstand.runner.request import BatchRequest
-from evalstand.runner.sources import Attribution, Observer
+from evalstand.runner.sources import Observer
 
 CALL_GRACE_SECONDS = 5.0  # for the model calls of tasks that timed out
 _LEFTOVER_GRACE_SECONDS = 1.0
@@ -64,7 +66,12 @@ class Workspace:
         self.files = [*self.found.eval_files, *self.found.experiment_files]
         self.git = git_state(project.root, project.record)
         self.policy = self._call_policy()
-        self.observer = Observer(project, ignored=[self.policy.cassette] if self.policy.cassette else [])
+        self.observer = Observer(
+            project,
+            ignored=[self.policy.cassette] if self.policy.cassette else [],
+            outputs=[path.resolve() for path in request.outputs],
+            is_offline=self.policy.offline,
+        )
         self.packer = Packer()
         self.import_path = ImportPath(project.root)
         # One loop for the whole Batch, since a module-level client binds to the first loop that uses it.
@@ -256,17 +263,22 @@ class Workspace:
             sources.append(self.source("cases", declared.cases.path))
         return sources
 
-    def attribution(self, plan: RunPlan) -> Attribution:
-        """Return what shares out the observed sources among a Run's Evals."""
-        experiment = plan.experiment
-        functions = list(functions_in([experiment.agent, experiment.sandbox]))
-        if experiment.setup:
-            functions.append(experiment.setup)
-        # The Experiment's file counts only if it holds code that runs. Its settings are in the config hash.
-        holds_code = not all(is_imported(function, plan.file) for function in functions)
-        shared = {self.source("file", plan.file)} if holds_code else set()
-        own_files = [{self.source("file", eval_plan.file), *shared} for eval_plan in plan.evals]
-        return Attribution(self.observer, {self.source("file", file) for file in self.files}, own_files)
+    def variables(self, run: RunPlan, plan: EvalPlan) -> list[Source]:
+        """Return those of `env=` whose values are `.env`'s to give, so that a report can see an edit there."""
+        names = (*run.experiment.env, *plan.declared.env)
+        return [Source("variable", name) for name in names if os.environ.get(name) == self._dotenv.get(name)]
+
+    @cached_property
+    def _dotenv(self) -> dict[str, str]:
+        return dotenv_variables(self.project.root)
+
+    def attribution(self, plan: RunPlan) -> RunAttribution:
+        """Return what shares out the observed sources among a Run's Evals. The project must have loaded."""
+        return RunAttribution(self._attribution, plan)
+
+    @cached_property
+    def _attribution(self) -> BatchAttribution:
+        return BatchAttribution(self.project, self.observer, list(self.pairs), self.found)
 
 
 def headers_for(workspace: Workspace, plans: list[RunPlan]) -> list[Header]:
