@@ -2,24 +2,33 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from evalstand.app.batch import BatchResult, Caller
 from evalstand.app.console import BatchOutput, Console
 from evalstand.app.options import RunOptions
 from evalstand.base.files import shown
 from evalstand.base.project import Project
+from evalstand.record.catalog import Catalog
 from evalstand.report import formatting as fmt
 from evalstand.report.pages.batch import batch_blocks
 from evalstand.report.verdicts import finding_texts, verdict_word
+from evalstand.results.batch import JudgedBatch
 from evalstand.results.documents import PlannedEval
+from evalstand.results.gates import Finding, Reason, Verdict
 from evalstand.runner.request import BatchRequest
 from evalstand.runner.workspace import Workspace
-from evalstand.terminal.attempts import brief_lines
+from evalstand.terminal.attempts import brief_lines, one_line
 from evalstand.terminal.pages import blocks_lines, page_lines
 from evalstand.terminal.progress import ProgressDisplay
-from evalstand.terminal.text import wrapped
+from evalstand.terminal.text import Screen, wrapped
+
+if TYPE_CHECKING:
+    from evalstand.results.news import BatchNews
 
 _VERDICT_STYLES = ("pass", "fail", "error")  # by exit code
+_MOST_RIVALS_IN_FULL = 3  # the summary of more Experiments on one Eval is kept to about a line for each
 _SECONDS_WORTH_SAVING = 5
 
 
@@ -82,26 +91,76 @@ def summary_lines(result: BatchResult, options: RunOptions, console: Console, ho
 
 
 def _finished_lines(result: BatchResult, options: RunOptions, console: Console) -> Iterator[str]:
-    """Yield the first failures, the figures, what the gates found, and where to look next."""
+    """Yield the first failures, the figures, the winner, what the gates found, and where to look next."""
     screen, judged = console.screen, result.judged
-    if not options.quiet:
-        for failure, summary in judged.failures:
+    news = None if options.quiet else _news(options, judged)
+    is_brief = news is not None and any(lead.rivals > _MOST_RIVALS_IN_FULL for lead in news.leads)
+    for position, (failure, summary) in enumerate([] if options.quiet else judged.failures):
+        if not is_brief or not position:
             yield ""
-            yield from brief_lines(failure, summary, screen)
-    yield from blocks_lines(batch_blocks(judged.runs), screen)
+        yield from [one_line(failure, summary, screen)] if is_brief else brief_lines(failure, summary, screen)
+    changes, sentences = {}, []
+    if news:
+        from evalstand.report.pages.news import change_cell, lead_sentence, spending_sentence
+
+        changes = {(change.run_id, change.eval_name): change_cell(change.tested) for change in news.changes}
+        # A decision has named its winner already.
+        sentences = [lead_sentence(lead) for lead in news.leads if "not_needed" not in lead.leader]
+        sentences += [spending_sentence(judged.runs)] if len(judged.runs) > 1 else []
+    yield from blocks_lines(batch_blocks(judged.runs, changes, is_brief=is_brief), screen)
     yield ""
-    for finding in finding_texts(judged.verdict):
-        yield from wrapped(finding.text, screen)
-    yield screen.styled(f"{verdict_word(judged.verdict)}.", _VERDICT_STYLES[judged.verdict.exit_code])
+    for sentence in sentences:
+        yield from wrapped(sentence, screen)
+    yield from _verdict_lines(judged.verdict, screen, is_brief=is_brief)
     if options.store and not options.quiet:
-        run_to_open = judged.failures[0].run if judged.failures else judged.runs[0]
-        report = shown(options.html) if options.html else console.command_line("view", "--open")
         yield ""
-        yield f"Every case:  {console.command_line('show', run_to_open['id'])}"
-        yield f"The report:  {report}"
+        yield from _next_commands(judged, news, options, console)
     if result.seconds_parallel_would_save >= _SECONDS_WORTH_SAVING and not options.quiet:
         saving = fmt.duration(round(result.seconds_parallel_would_save) * 1000)
         yield from wrapped(f"The Experiments ran one after another. --parallel would save about {saving}.", screen)
+
+
+def _news(options: RunOptions, judged: JudgedBatch) -> "BatchNews | None":
+    """Compare the Runs with each other and with their previous ones. A Record's very first Run has no news."""
+    catalog = Catalog.read(options.project.record) if options.store else None
+    if catalog is None or len(catalog.sealed) < 2:
+        return None
+    from evalstand.results.news import batch_news
+
+    return batch_news(catalog, judged.runs)
+
+
+def _verdict_lines(verdict: Verdict, screen: Screen, *, is_brief: bool) -> Iterator[str]:
+    """Yield the gates' findings and their verdict. The brief form leaves to the table which Runs have failed cases."""
+
+    def is_in_table(finding: Finding) -> bool:
+        if not is_brief or finding.reason is not Reason.NOT_ALL_PASSED:
+            return False
+        figures = finding.run["by_eval"][finding.eval_name]
+        return not figures["with_broken_scorer"] and not figures["retried"]
+
+    others = [finding for finding in verdict.findings if not is_in_table(finding)]
+    for finding in finding_texts(replace(verdict, findings=others)):
+        yield from wrapped(finding.text, screen)
+    word = screen.styled(f"{verdict_word(verdict)}.", _VERDICT_STYLES[verdict.exit_code])
+    unlisted = len(verdict.findings) - len(others)
+    yield f"In {fmt.plural(unlisted, 'row')} above, not every case passed. {word}" if unlisted else word
+
+
+def _next_commands(judged: JudgedBatch, news: "BatchNews | None", options: RunOptions, console: Console) -> list[str]:
+    """Point at the Run that matters most: one that failed a gate, got worse, won, or has a failure, in that order."""
+    moved = [change for change in news.changes if change.tested["fixed"] or change.tested["broken"]] if news else []
+    candidates = [each.run["id"] for each in judged.verdict.findings if each.is_gate and each.exit_code]
+    candidates += [change.run_id for change in moved if change.tested["verdict"] == "worse"]
+    candidates += [lead.leader["id"] for lead in news.leads] if news else []
+    candidates += [failure.run["id"] for failure in judged.failures]
+    run_id = candidates[0] if candidates else judged.runs[0]["id"]
+    report = shown(options.html) if options.html else console.command_line("view", "--open")
+    lines = [f"Every case:  {console.command_line('show', run_id)}", f"The report:  {report}"]
+    if moved:
+        change = max(moved, key=lambda each: (each.tested["verdict"] != "inconclusive", each.run_id == run_id))
+        lines.insert(0, f"The change:  {console.command_line('compare', change.previous_id, change.run_id)}")
+    return lines
 
 
 def _interrupted_lines(result: BatchResult, options: RunOptions, console: Console, how_to_resume: str) -> Iterator[str]:

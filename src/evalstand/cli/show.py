@@ -49,7 +49,7 @@ def show(
 ) -> int:
     """Browse the current results, one Run with its cases, or one Attempt. In a pipe it prints them.
 
-    A RUN is an id, a unique prefix of one, `latest` or `previous`.
+    A RUN is an id, a unique prefix of one, `latest` or `previous`. After several Experiments, `latest` shows them all.
     """
     site_flags = SiteFlags(**flags)
     _refuse_conflicts(site_flags, name, page, folder)
@@ -61,6 +61,8 @@ def show(
             run_id = site.find(run_of(name) if name.startswith("@") else name, *site_flags.experiments[:1])
     else:
         catalog = invocation.catalog()
+        if name == "latest" and not site_flags.experiments and len(run_ids := _latest_batch(catalog)) > 1:
+            name, site_flags = None, replace(site_flags, runs=run_ids)
         if name:
             run_id = named_run(catalog, name, site_flags.experiments)
             site_flags = replace(site_flags, experiments=())  # they only said whose Run is meant
@@ -84,6 +86,12 @@ def show(
     else:
         printer.print_sample(with_custom_pages=site_flags.report is not None)
     return 0
+
+
+def _latest_batch(catalog: Catalog) -> tuple[str, ...]:
+    """Return the ids of the newest Batch's Runs."""
+    published = catalog.published
+    return tuple(run.id for run in published if run.header.batch_id == published[0].header.batch_id)
 
 
 def _refuse_conflicts(flags: SiteFlags, name: str | None, page: str | None, folder: Path | None) -> None:

@@ -121,7 +121,7 @@ def difference_interval(bounds: Sequence[float] | None, *, is_rate: bool) -> str
 def p_value(p: float | None) -> str:
     if p is None:
         return UNKNOWN
-    return f"p = {p:.3g}" if p > 1e-300 else "p < 1e-300"
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3g}"
 
 
 def significance(p: float | None) -> str:

@@ -18,6 +18,7 @@ from evalstand.report.headlines import (
     shown_cell,
 )
 from evalstand.report.paths import comparison_link
+from evalstand.report.verdicts import is_unchanged
 from evalstand.results.documents import (
     BriefComparison,
     EvalSummary,
@@ -47,6 +48,9 @@ def verdict_cell(brief: BriefComparison | None) -> Cell:
         return Cell(fmt.UNKNOWN)
     if not brief["shared_cases"]:
         return Cell(fmt.UNKNOWN, "no shared case")
+    if is_unchanged(brief):
+        link = comparison_link(brief["comparison"])
+        return Cell("no change", fmt.plural(brief["shared_cases"], "case"), link=link, verdict="inconclusive")
     is_rate, verdict = brief["measure"] == "pass_rate", brief["adjusted_verdict"]
     delta = fmt.difference(brief["delta"], is_rate=is_rate) + (" points" if is_rate else "")
     note = f"{delta}, {fmt.significance(brief['p_adjusted'])}, {fmt.plural(brief['shared_cases'], 'case')}"

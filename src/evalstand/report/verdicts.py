@@ -87,10 +87,29 @@ def side_name(side: ComparedSide, other: ComparedSide) -> str:
     return side["name"] if side["name"] != other["name"] else side["runs"][0]
 
 
+def is_unchanged(tested: PairedFigures | BriefComparison) -> bool:
+    """Return whether every shared case has the same result on both sides."""
+    return bool(tested["shared_cases"]) and not tested["fixed"] and not tested["broken"]
+
+
+def lead_finding(against_leader: PairedFigures | BriefComparison | None, runner_up: str) -> str:
+    """Say whether a leader's lead is more than chance, given the runner-up's comparison with it."""
+    if not against_leader or not against_leader["shared_cases"]:
+        return f"It shares no measured case with {runner_up}, so its lead is untested."
+    findings = {
+        "worse": f"Its lead over {runner_up} is more than chance",
+        "inconclusive": f"Its lead over {runner_up} could be chance",
+        "better": f"But {runner_up} is better on the cases that both measured",
+    }
+    return f"{findings[against_leader['adjusted_verdict']]} ({fmt.significance(against_leader['p_adjusted'])})."
+
+
 def verdict_sentence(tested: PairedFigures, a_name: str, b_name: str, *, is_rate: bool) -> str:
     """Give a paired test's verdict with its evidence. If it is inconclusive, say what it could have shown."""
     if not tested["shared_cases"]:
         return f"{b_name} and {a_name} share no measured case, so they cannot be compared."
+    if is_unchanged(tested):
+        return f"{b_name} shows no change from {a_name}, on {fmt.plural(tested['shared_cases'], 'shared case')}."
     evidence = _evidence(tested, is_rate=is_rate)
     if tested["adjusted_verdict"] != "inconclusive":
         return f"{b_name} is {tested['verdict']} than {a_name}: {evidence}."

@@ -1,6 +1,6 @@
 """Judging a Batch that has just been sealed: its summaries, its comparisons with baselines, and its verdict."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 from pathlib import Path
@@ -67,13 +67,24 @@ def judge_batch(
 def _failures_to_show(reader: SlotReader, runs: list[RunSummary]) -> list[FailedResult]:
     """Return the first cases that were better in the baseline, or if there are none, the first that failed."""
     broken = ((slot, run) for run in runs for slot in _broken_slots(reader, run))
-    chosen = list(islice(broken, _FAILURES_SHOWN))
+    chosen = list(islice(_each_case_once(broken), _FAILURES_SHOWN))
     if not chosen:
         # Each Run's first failure is taken before any Run's second, and then they are shown Run by Run.
-        of_each = [[(slot, run) for slot in islice(_failed_slots(reader, run), _FAILURES_SHOWN)] for run in runs]
-        in_turn = [pair for pairs in zip_longest(*of_each) for pair in pairs if pair][:_FAILURES_SHOWN]
-        chosen = [pair for pairs in of_each for pair in pairs if pair in in_turn]
+        failed = (_each_case_once((slot, run) for slot in _failed_slots(reader, run)) for run in runs)
+        of_each = [list(islice(pairs, _FAILURES_SHOWN)) for pairs in failed]
+        in_turn = _each_case_once(pair for pairs in zip_longest(*of_each) for pair in pairs if pair)
+        taken = list(islice(in_turn, _FAILURES_SHOWN))
+        chosen = [pair for pairs in of_each for pair in pairs if pair in taken]
     return [FailedResult(read_result(reader, slot), run) for slot, run in chosen]
+
+
+def _each_case_once(failures: Iterable[tuple[Slot, RunSummary]]) -> Iterator[tuple[Slot, RunSummary]]:
+    """Pass over a case that has come up already, in another repeat or another Run."""
+    seen = set()
+    for slot, run in failures:
+        if (slot.eval, slot.case_id) not in seen:
+            seen.add((slot.eval, slot.case_id))
+            yield slot, run
 
 
 def _failed_slots(reader: SlotReader, run: RunSummary) -> Iterator[Slot]:

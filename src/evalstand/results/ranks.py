@@ -1,7 +1,7 @@
 """Ranking the Experiments of the Sample on each Eval, and choosing which pairs of them to compare."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -9,13 +9,14 @@ from evalstand.results.documents import (
     BriefComparison,
     Comparison,
     CurrentExperiment,
+    EvalSummary,
     PairedVerdict,
     RankedEval,
     RankedExperiment,
     SampleSummary,
 )
 
-_MOST_FOR_EVERY_PAIR = 12  # 66 pairs; beyond that each is compared with the leaders only
+MOST_FOR_EVERY_PAIR = 12  # 66 pairs; beyond that each is compared with the leaders only
 _OPPOSITE: dict[PairedVerdict, PairedVerdict] = {"better": "worse", "worse": "better", "inconclusive": "inconclusive"}
 
 
@@ -65,17 +66,23 @@ def _best_first(eval_name: str, rivals: list[RankedExperiment]) -> list[RankedEx
 
 
 def _merit(eval_name: str, rivals: Sequence[RankedExperiment]) -> Callable[[RankedExperiment], tuple[float, ...]]:
-    """Return what the rivals are ranked by: the floors, so that timeouts on hard cases cannot win, then the crashes.
+    every = [experiment["by_eval"][eval_name] for experiment in rivals]
+    merit = merit_among(every, {run_id: each for each in every for run_id in (*each["superseded"], *each["runs"])})
+    return lambda experiment: merit(experiment["by_eval"][eval_name])
+
+
+def merit_among(
+    every: Sequence[EvalSummary], by_run: Mapping[str, EvalSummary]
+) -> Callable[[EvalSummary], tuple[float, ...]]:
+    """Return what rivals are ranked by: the floors, so that timeouts on hard cases cannot win, then the crashes.
 
     Runs that a decision stopped cover different cases, so their own figures do not compare. One that was found better
     or worse than a rival stands at that rival's figure, plus the difference on the cases that decided it.
     """
-    has_verdicts = any(experiment["by_eval"][eval_name]["judged"] for experiment in rivals)
-    every = [experiment["by_eval"][eval_name] for experiment in rivals]
-    by_run = {run_id: figures for figures in every for run_id in (*figures["superseded"], *figures["runs"])}
+    has_verdicts = any(figures["judged"] for figures in every)
     is_any_stopped = any("not_needed" in figures for figures in every)
 
-    def merit(figures: RankedEval, depth: int = 0) -> tuple[float, ...]:
+    def merit(figures: EvalSummary, depth: int = 0) -> tuple[float, ...]:
         decision = figures.get("decision") if is_any_stopped and depth < len(every) else None  # no endless circle
         if decision and decision["delta"] and (rival := by_run.get(decision["against_run"] or "")):
             pass_rate, score, crashes = merit(rival, depth + 1)
@@ -86,7 +93,7 @@ def _merit(eval_name: str, rivals: Sequence[RankedExperiment]) -> Callable[[Rank
         crash_share = figures["counts"]["error"] / (figures["result_count"] or 1)
         return pass_rate, figures["mean_score_floor"] or 0, -crash_share
 
-    return lambda experiment: merit(experiment["by_eval"][eval_name])
+    return merit
 
 
 def pairs_to_compare(experiments: Sequence[RankedExperiment]) -> list[LabelPair]:
@@ -96,7 +103,7 @@ def pairs_to_compare(experiments: Sequence[RankedExperiment]) -> list[LabelPair]
     for best_first in standings(experiments).values():
         positions = [labels.index(experiment["label"]) for experiment in best_first]
         for pair in combinations(positions, 2):
-            if len(positions) <= _MOST_FOR_EVERY_PAIR or positions[0] in pair:
+            if len(positions) <= MOST_FOR_EVERY_PAIR or positions[0] in pair:
                 pairs.add((min(pair), max(pair)))
     return [LabelPair(labels[first], labels[second]) for first, second in sorted(pairs)]
 

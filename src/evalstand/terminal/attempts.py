@@ -7,8 +7,9 @@ from evalstand.report.blocks import CaseRow
 from evalstand.report.cases import TEXT_FIELDS, ShownRun, column_titles, row_of, text_of
 from evalstand.report.details import CommandDetails, FileDetails, LabelledText, ScoreDetails, TraceRow, case_details
 from evalstand.results.documents import AttemptResult
-from evalstand.terminal.text import Screen, cut, line, lines, status_text
+from evalstand.terminal.text import Screen, cut, line, lines, status_text, unstyled, width
 
+_LEAST_ROOM = 30  # columns, for why a case failed
 _MOST_CHARACTERS = 4000  # of one text, unless all is asked for
 _LABEL_WIDTH = 12
 _ROLE_WIDTH = 7
@@ -30,11 +31,23 @@ def brief_lines(result: AttemptResult, run: ShownRun, screen: Screen) -> Iterato
             innermost = result["error_frames"][-1].replace("\n", ":", 1)  # its place, and then its code
             yield _labelled("at", cut(line(innermost), room), screen)
     for score in case_details(result, _MOST_CHARACTERS).scores:
-        if score.is_failure and (score.reason or score.source):
+        if score.is_failure:
             text = f"{score.name} ({score.source.place})" if score.source else score.name
             if score.reason:
                 text += f": {score.reason}"
             yield _labelled("check" if score.source else "scorer", cut(line(text), room * 2), screen)
+
+
+def one_line(result: AttemptResult, run: ShownRun, screen: Screen) -> str:
+    """Render a failure as its heading, and as much as fits of its error or of the scorer that failed it."""
+    heading = _heading(row_of(result, run, []), run, screen)
+    why = result["error"]
+    if why is None:
+        failed = [score for score in case_details(result, _MOST_CHARACTERS).scores if score.is_failure]
+        reason = failed[0].reason if failed else ""
+        why = fmt.joined(": ", ", ".join(score.name for score in failed), reason or f"got {text_of(result, 'output')}")
+    room = max(screen.columns - width(unstyled(heading)) - 2, _LEAST_ROOM)
+    return f"{heading}  {cut(line(why[:_MOST_CHARACTERS]), room)}"
 
 
 def _both_ends(text: str, room: int) -> str:

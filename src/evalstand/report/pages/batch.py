@@ -1,6 +1,6 @@
 """What `evalstand run` prints of a Batch: the figures that it ends with, or under `--dry` what it would do."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import ceil
 
 from evalstand.report import formatting as fmt
@@ -22,15 +22,24 @@ from evalstand.results.documents import EvalSummary, FullFigures, PlannedEval, R
 _MOST_NAMED = 12  # cases or files in one line of a plan
 
 
-def batch_blocks(runs: Sequence[RunSummary]) -> list[Block]:
-    """Return a row of figures for each Eval of each Run, and then the notes and warnings on them."""
+def batch_blocks(
+    runs: Sequence[RunSummary], changes: Mapping[tuple[str, str], Cell] | None = None, *, is_brief: bool = False
+) -> list[Block]:
+    """Return a row of figures for each Eval of each Run, and then the notes and warnings on them.
+
+    `changes` are since the previous Run, by the Run's id and the Eval. A brief form has no scorers, repeats or tokens.
+    """
     evals = [
         TitledEval(fmt.title(run["name"], name), figures) for run in runs for name, figures in run["by_eval"].items()
     ]
     titles = FilledColumn(Column("Eval"), [Cell(titled.title, _selected_note(titled.figures)) for titled in evals])
-    blocks: list[Block] = [table_of([titles, *eval_columns([titled.figures for titled in evals], uncached=False)])]
+    columns = [titles, *eval_columns([titled.figures for titled in evals], uncached=False)]
+    if changes:
+        cells = [changes.get((run["id"], name), Cell("new")) for run in runs for name in run["by_eval"]]
+        columns.append(FilledColumn(Column("Since the last Run", "word"), cells))
+    blocks: list[Block] = [table_of(columns)]
     with_several = [titled for titled in evals if has_several_measures(titled.figures)]
-    if with_several:
+    if with_several and not is_brief:
         blocks.append(scorers_table(with_several, names_evals=len(evals) > 1))
 
     blocks += map(Text, decision_sentences({run["name"]: run["by_eval"] for run in runs}))
@@ -40,13 +49,14 @@ def batch_blocks(runs: Sequence[RunSummary]) -> list[Block]:
     notes += [
         f"{titled.title}: {_repeats_phrase(titled.figures)}."
         for titled in evals
-        if titled.figures["repeats_with_crashes"]
+        if titled.figures["repeats_with_crashes"] and not is_brief
     ]
     carried = sum(run["carried"] for run in runs)
     if carried:
         executed = sum(run["result_count"] for run in runs) - carried
         notes.append(f"{carried:,} carried from earlier Runs, {executed:,} executed.")
-    notes += [f"{run['name']}: {calls_phrase(run)}." for run in runs if run["model_calls"]]
+    if not is_brief:
+        notes += [f"{run['name']}: {calls_phrase(run)}." for run in runs if run["model_calls"]]
     blocks += [Text(note, "note") for note in notes]
 
     warnings = [warning for run in runs for warning in run["warnings"]]

@@ -52,6 +52,7 @@ from evalstand.report.tables import (
     table_of,
     verdict_cell,
 )
+from evalstand.report.verdicts import lead_finding
 from evalstand.results.documents import (
     FullFigures,
     RankedEval,
@@ -252,16 +253,7 @@ def _leader_sentence(contest: Contest) -> str:
         return "no Experiment completed a case."
     if contest.is_level:
         return f"{leader} and {second} are level. {result_sentence(leader, contest.leader.figures)}"
-    against = contest.runner_up.figures["against_leader"]
-    if against and against["shared_cases"]:
-        findings = {
-            "worse": f"Its lead over {second} is more than chance",
-            "inconclusive": f"Its lead over {second} could be chance",
-            "better": f"But {second} is better on the cases that both measured",
-        }
-        lead = f"{findings[against['adjusted_verdict']]} ({fmt.significance(against['p_adjusted'])})."
-    else:
-        lead = f"It shares no measured case with {second}, so its lead is untested."
+    lead = lead_finding(contest.runner_up.figures["against_leader"], second)
     basis = " on the mean of its scorers" if len(contest.headlines) > 1 else ""
     return (
         f"{leader} ranks first of {len(contest.ranked)}{basis}. {result_sentence('It', contest.leader.figures)} {lead}"
