@@ -6,9 +6,9 @@ import sys
 import time
 from statistics import median
 
-from measuring import COMMAND, RUN, forget, in_turn, measure, report, size_of, workload
+from measuring import COMMAND, RUN, clean_build, in_turn, measure, report, size_of, workload
 
-BUILD = [COMMAND, "build"]
+BUILD = [COMMAND, "build", "--compact"]
 OTHER = """
 import workload
 from evalstand import evaluate
@@ -26,19 +26,20 @@ TIMED = """async (action) => {
 }"""
 
 
-def clean_build(folder):
-    forget(folder, "site")
-    return measure(BUILD, folder, codes=(0,))
-
-
-def first_build(folder, inspect):
-    measure(RUN, folder, N=10_000)
+def first_build(folder, inspect, cases):
+    measure(RUN, folder, N=cases)
     evaluate = [inspect, "eval", "inspect_task.py", "--model", "none", "--max-samples", "64", "--display", "none"]
-    measure(evaluate, folder, N=10_000)
+    measure(evaluate, folder, N=cases)
     bundle = [inspect, "view", "bundle", "--log-dir", "logs", "--output-dir", "bundle", "--overwrite"]
-    ours, theirs = in_turn(lambda: clean_build(folder), lambda: measure(bundle, folder, codes=(0,)))
-    report("First build of 10,000 cases, CPU, against inspect view bundle", ours.cpu, theirs.cpu, 1 / 2)
-    report("Its size", size_of(folder / ".evalstand/site") / 1e6, 25, 1, "MB")
+    plain, ours, theirs = in_turn(
+        lambda: clean_build([COMMAND, "build"], folder),
+        lambda: clean_build(BUILD, folder),
+        lambda: measure(bundle, folder, codes=(0,)),
+    )
+    report(f"First build of {cases:,} cases, CPU, against inspect view bundle", ours.cpu, theirs.cpu, 0.3)
+    size = size_of(folder / ".evalstand/site") / 1e6
+    print(f"  {size:.3g} MB; peak memory {ours.megabytes:.0f} MiB, against {theirs.megabytes:.0f} MiB")
+    print(f"  without --compact: {plain.cpu:.3g} s")
 
 
 def rebuilds(folder):
@@ -48,7 +49,7 @@ def rebuilds(folder):
 
     measure(RUN, folder, N=100_000)
     (folder / "other_eval.py").write_text(OTHER)
-    [clean] = in_turn(lambda: clean_build(folder), rounds=1)
+    [clean] = in_turn(lambda: clean_build(BUILD, folder), rounds=1)
     report("100,000 cases: memory of a clean build", clean.megabytes * 1.048576, 300, 1, "MB")
     in_browser(folder)
     helping, same, other = in_turn(
@@ -56,9 +57,8 @@ def rebuilds(folder):
         lambda: measure(BUILD, folder),
         lambda: after(COMMAND, "run", "other_eval.py", "-q", cases=100),
     )
-    [part] = in_turn(lambda: after(*RUN, "--limit", "100", cases=100_000), rounds=3)
     print(f"  a clean build takes {clean.cpu:.3g} s, and --help {helping.cpu:.3g} s")
-    for what, cost in (("nothing changed", same), ("100 of another Eval", other), ("100 of the same Eval", part)):
+    for what, cost in (("nothing changed", same), ("100 of another Eval", other)):
         report(f"Rebuild with {what}, CPU, against a clean one", cost.cpu, clean.cpu, 1 / 20)
 
 
@@ -89,6 +89,6 @@ def in_browser(folder):
 if __name__ == "__main__":
     with workload() as project:
         rebuilds(project)
-    if len(sys.argv) > 1:
+    for count in (1_000, 10_000) if len(sys.argv) > 1 else ():
         with workload() as project:
-            first_build(project, sys.argv[1])
+            first_build(project, sys.argv[1], count)

@@ -5,7 +5,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-ALONE = ("parallel", "carrying", "history", "scaling", "watching", "sandboxing", "importing", "clustering", "deciding")
+ALONE = (
+    "parallel",
+    "carrying",
+    "rebuilding",
+    "nightly",
+    "scaling",
+    "watching",
+    "sandboxing",
+    "importing",
+    "clustering",
+    "deciding",
+)
 
 
 def installed(folder, package, program):

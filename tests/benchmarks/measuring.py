@@ -61,6 +61,13 @@ def forget(folder, *parts):
     shutil.rmtree(folder.joinpath(".evalstand", *parts), ignore_errors=True)
 
 
+def clean_build(command, folder):
+    """A build with no site, and with nothing that an earlier one has cached."""
+    forget(folder, "site")
+    forget(folder, "cache")
+    return measure(command, folder, codes=(0,))
+
+
 def size_of(folder):
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 

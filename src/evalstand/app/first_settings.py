@@ -9,9 +9,9 @@ from evalstand.runner.load import has_eval_file
 
 # Each with the comment that is written beside it.
 _TURNED_ON = {
-    "compact": "the report holds each text once",
     "parallel": "Experiments run at the same time",
     "capture": "calls through an SDK are recorded and cached",
+    "compact": "the report holds each text once",
 }
 _TABLE_LINE = re.compile(rb"^(?:\xef\xbb\xbf)?[ \t]*\[tool\.evalstand\].*\n", re.MULTILINE)
 
