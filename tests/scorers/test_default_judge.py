@@ -23,6 +23,13 @@ def test_the_setting_chooses_the_judge_and_a_new_judge_is_a_change(project, prov
     assert judges(project, second) == ["openai/house"]
     assert provider.seen[1].body.keys() == {"model", "messages", "temperature"}
 
+    compared = project.cli("compare", first["id"], second["id"], "--json").json["by_eval"]["qa"]
+    assert compared["changed_judges"] == [{"scorer": "factuality", "a": ["gpt-6-luna"], "b": ["house"]}]
+    said = "The judge changed, so a difference may be the judge's: factuality from gpt-6-luna to house."
+    for words in (("compare", first["id"], second["id"]), ("run", "--baseline", first["id"])):
+        assert said in " ".join(project.cli(*words).out.split())
+    assert "The judge changed" not in project.cli("compare", second["id"], "latest").out
+
 
 def test_a_cassette_of_the_earlier_default_still_replays(project, provider):
     provider.script("Verdict: C")

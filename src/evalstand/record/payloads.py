@@ -31,6 +31,10 @@ class ErrorPayload(TypedDict):
     frames: list[str]
 
 
+# The providers' words for a reply that ended at a token limit.
+_CUT_OFF_REASONS = {"length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded"}
+
+
 class StoredScore(NamedTuple):
     """One score, as read from the Record. Unlike `Score`, it is cheap to make, since it checks nothing."""
 
@@ -52,6 +56,7 @@ class UsagePayload(TypedDict, total=False):
     unpriced_calls: int
     uncached_unpriced_calls: int
     untraced_calls: int
+    cut_off_replies: int  # those that ended at a token limit
     offline_requests: int
     uncached_latency_ms: float
     input_tokens: int
@@ -282,6 +287,9 @@ def usage_of(nodes: list[Trace], calls: list[Trace], untraced_calls: int) -> Usa
         "uncached_unpriced_calls": len(unpriced),
         "untraced_calls": untraced_calls,
     }
+    reasons = [node.metadata.get("finish_reason") for node in calls if isinstance(node.metadata, dict)]
+    if any(reasons):
+        usage["cut_off_replies"] = len([reason for reason in reasons if str(reason).lower() in _CUT_OFF_REASONS])
     input_tokens = _total_tokens([node.input_tokens for node in calls])
     if input_tokens is not None:
         usage["input_tokens"] = input_tokens

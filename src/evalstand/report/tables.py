@@ -345,6 +345,9 @@ def coverage_lines(title: str, figures: FullFigures, *, with_missing: bool = Tru
     if figures["untraced_call_count"]:
         calls = fmt.plural(figures["untraced_call_count"], "model call")
         gaps.append(f"{calls} went untraced, so the cost is not complete")
+    if cut_off := figures["cut_off_reply_count"]:
+        replies = "1 reply was" if cut_off == 1 else f"{cut_off:,} replies were"
+        gaps.append(f"{replies} cut off at the model's token limit, so raising max_tokens may change the results")
     for attachment, count in figures["damaged"].items():
         gaps.append(f"the {attachment} of {fmt.plural(count, 'Attempt')} cannot be read, and the figures lack them")
     return [f"{title}: {gap}." for gap in gaps]

@@ -8,6 +8,7 @@ from evalstand.base.gate_syntax import BUILT_IN_FIGURES, Gate, parse_gate
 from evalstand.report import formatting as fmt
 from evalstand.results.documents import (
     BriefComparison,
+    ChangedJudge,
     ComparedSide,
     EvalComparison,
     FullFigures,
@@ -169,6 +170,14 @@ def moved_sentence(moved: Sequence[MovedFigure]) -> str:
     return f"Note that {fmt.some(phrases, _MOST_MOVED_NAMED)}." if phrases else ""
 
 
+def judges_sentence(changed: list[ChangedJudge]) -> str:
+    """Say which scorers had another judge on each side, or return "" if none did."""
+    changes = [f"{each['scorer']} from {' and '.join(each['a'])} to {' and '.join(each['b'])}" for each in changed]
+    if not changes:
+        return ""
+    return f"The judge changed, so a difference may be the judge's: {'; '.join(changes)}."
+
+
 def edited_sentence(count: int) -> str:
     if not count:
         return ""
@@ -296,7 +305,7 @@ def _baseline_sentence(finding: Finding, title: str, max_drop: float | None) -> 
     shown = figures["headline"][tested["measure"]]
     if shown["crashed"] or shown["measured"] < shown["expected"]:
         sentences.append("What was not measured counts as 0.")
-    sentences.append(moved_sentence(tested["moved"]))
+    sentences += [moved_sentence(tested["moved"]), judges_sentence(tested["changed_judges"])]
     if ungated := _ungated_cases(tested):
         sentences.append(f"Cases that are not gated: {ungated}.")
     if has_dropped_too_far(tested, max_drop):

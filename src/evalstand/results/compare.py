@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from math import comb, fsum
 from operator import sub
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from evalstand.results.documents import (
     BriefComparison,
     ChangedCase,
     ChangedConditions,
+    ChangedJudge,
     ComparedSide,
     Comparison,
     EvalComparison,
@@ -134,6 +136,26 @@ def _changed_conditions(a: Sample, b: Sample) -> ChangedConditions:
         "files": sorted(files),
         "config": any(in_a.config != in_b.config for in_a, in_b in bases),
     }
+
+
+def _changed_judges(a: Facts, b: Facts) -> list[ChangedJudge]:
+    """Return the scorers that a model judged on both sides, and not the same model."""
+    in_a, in_b = _judge_models(a), _judge_models(b)
+    return [
+        {"scorer": scorer, "a": models, "b": in_b[scorer]}
+        for scorer, models in in_a.items()
+        if in_b.get(scorer, models) != models
+    ]
+
+
+def _judge_models(facts: Facts) -> dict[str, list[str]]:
+    """Return the models that gave each judge's values, in order of name. With no prefix, a name is OpenAI's."""
+    scores = facts.scores.entries
+    judged = set(compress(zip(scores.scorer, scores.judge_model, strict=True), scores.judge_model))
+    models: dict[str, list[str]] = {}
+    for scorer, model in sorted({(scorer, model.removeprefix("openai/")) for scorer, model in judged}):
+        models.setdefault(scorer, []).append(model)
+    return models
 
 
 # Which cases pair up
@@ -382,6 +404,7 @@ class EvalPair:
             "figures": {"a": _side_figures(self._a.tally.figures), "b": _side_figures(self._b.tally.figures)},
             "broken_cases": list(map(self._changed_case, headline.broken())),
             "fixed_cases": list(map(self._changed_case, headline.fixed())),
+            "changed_judges": _changed_judges(self._a.facts, self._b.facts),
             "edited": pairing.edited,
             "only_a": pairing.only_a,
             "only_b": pairing.only_b,

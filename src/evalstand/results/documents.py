@@ -177,6 +177,7 @@ class FullFigures(SliceFigures):
     cost_is_complete: bool
     unpriced_call_count: int
     untraced_call_count: int
+    cut_off_reply_count: int | None  # None if no reply says why it ended
     model_calls: int
     cache_hits: int
     cache_hit_rate: float | None
@@ -675,6 +676,14 @@ class MovedFigure(TypedDict):
     b_value: float
 
 
+class ChangedJudge(TypedDict):
+    """A scorer whose values came from other models on one side than on the other."""
+
+    scorer: str
+    a: list[str]
+    b: list[str]
+
+
 class EvalComparison(PairedFigures):
     """The comparison of one Eval."""
 
@@ -690,6 +699,7 @@ class EvalComparison(PairedFigures):
     broken_cases: list[ChangedCase]
     fixed_cases: list[ChangedCase]
     # The ids of the cases that are left out, by the reason.
+    changed_judges: list[ChangedJudge]
     edited: list[str]
     only_a: list[str]
     only_b: list[str]

@@ -116,6 +116,7 @@ class ScoreColumns(_Table):
     value: "array[float]" = field(default_factory=_numbers)
     passed: list[bool | None] = field(default_factory=list)
     is_skipped: list[bool] = field(default_factory=list)
+    judge_model: list[str] = field(default_factory=list)  # empty unless a model gave the value
 
 
 @dataclass
@@ -131,6 +132,7 @@ class UsageColumns(_Table):
     # What the Attempt is worth, whoever paid for it and whatever came from the cache.
     input_tokens: "array[float]" = field(default_factory=_numbers)
     output_tokens: "array[float]" = field(default_factory=_numbers)
+    cut_off_replies: "array[float]" = field(default_factory=_numbers)
     uncached_unpriced_calls: "array[float]" = field(default_factory=_numbers)
     uncached_untraced_calls: "array[float]" = field(default_factory=_numbers)
     uncached_cost_usd: "array[float]" = field(default_factory=_numbers)
@@ -149,6 +151,7 @@ class UsageColumns(_Table):
         self.scorer_cost_usd.append(spent.get("scorer_cost_usd", nan))
         self.input_tokens.append(usage.get("input_tokens", nan))
         self.output_tokens.append(usage.get("output_tokens", nan))
+        self.cut_off_replies.append(usage.get("cut_off_replies", nan))
         self.uncached_unpriced_calls.append(usage.get("uncached_unpriced_calls", nan))
         self.uncached_untraced_calls.append(usage.get("untraced_calls", nan))
         self.uncached_cost_usd.append(usage.get("uncached_cost_usd", nan))
@@ -351,6 +354,8 @@ class FactsBuilder:
             scores.value.append(nan if score.value is None else score.value)
             scores.passed.append(score.passed)
             scores.is_skipped.append(score.value is None and score.error is None)
+            judge_model = score.metadata.get("judge_model") if score.value is not None else None
+            scores.judge_model.append(intern(judge_model) if type(judge_model) is str else "")
         facts.scores.ends.append(len(scores.scorer))
 
         usage = facts.usage.entries

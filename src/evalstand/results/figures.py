@@ -434,6 +434,7 @@ class CostFigures(TypedDict):
     cost_is_complete: bool
     unpriced_call_count: int
     untraced_call_count: int
+    cut_off_reply_count: int | None
     uncached_cost_usd: float | None
     uncached_scorer_cost_usd: float | None
     uncached_unpriced_call_count: int
@@ -454,13 +455,14 @@ def cost_figures(facts: Facts, *, is_whole: bool) -> CostFigures:
     if spent is None and uncached is not None and not unpriced:
         spent = 0.0  # all that has a price was carried
     return {
-        "input_tokens": _tokens(usage.input_tokens),
-        "output_tokens": _tokens(usage.output_tokens),
+        "input_tokens": _known_count(usage.input_tokens),
+        "output_tokens": _known_count(usage.output_tokens),
         "total_cost_usd": spent,
         "scorer_cost_usd": _dollars(usage.scorer_cost_usd),
         "cost_is_complete": is_whole and not unpriced,
         "unpriced_call_count": unpriced,
         "untraced_call_count": _count(usage.untraced_calls),
+        "cut_off_reply_count": _known_count(usage.cut_off_replies),
         "uncached_cost_usd": uncached,
         "uncached_scorer_cost_usd": _dollars(usage.uncached_scorer_cost_usd),
         "uncached_unpriced_call_count": _count(usage.uncached_unpriced_calls) + _count(usage.uncached_untraced_calls),
@@ -474,7 +476,7 @@ def _count(column: Iterable[float]) -> int:
     return int(sum(_known(column)))
 
 
-def _tokens(column: Iterable[float]) -> int | None:
+def _known_count(column: Iterable[float]) -> int | None:
     amounts = list(_known(column))
     return int(sum(amounts)) if amounts else None
 

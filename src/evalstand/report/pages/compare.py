@@ -9,6 +9,7 @@ from evalstand.report.blocks import Block, Cell, Column, Estimate, Heading, Link
 from evalstand.report.tables import FilledColumn, table_of, verdict_cell
 from evalstand.report.verdicts import (
     edited_sentence,
+    judges_sentence,
     moved_sentence,
     side_name,
     verdict_sentence,
@@ -18,7 +19,6 @@ from evalstand.results.documents import (
     BriefComparison,
     CaseTexts,
     ChangedCase,
-    ChangedConditions,
     ComparedPair,
     ComparedSide,
     Comparison,
@@ -101,6 +101,7 @@ def _eval_blocks(comparison: Comparison, eval_name: str, corrected: BriefCompari
         _corrected_sentence(corrected) if corrected else "",
         without_crashes_sentence(compared),
         "" if _is_by_scorer(compared) else moved_sentence(compared["moved"]),
+        judges_sentence(compared["changed_judges"]),
         edited_sentence(len(compared["edited"])),
     )
     if remarks:
@@ -147,7 +148,7 @@ def _closing_blocks(comparison: Comparison) -> list[Block]:
     one_sided += [f"{name} is only in B." for name in comparison["evals_only_b"]]
     blocks: list[Block] = [Notice("Evals left out", one_sided)] if one_sided else []
     blocks.append(Heading("What changed"))
-    rows = [[name, *values] for name, values in _changes(comparison["changed"]).items()]
+    rows = [[name, *values] for name, values in _changes(comparison).items()]
     if rows:
         blocks.append(Table([Column("What"), Column("A", "prose"), Column("B", "prose")], rows))
     else:
@@ -285,16 +286,20 @@ def _listed_cases(
 
 def what_changed(comparison: Comparison) -> list[str]:
     """Name each thing that differs between the two sides."""
-    return list(_changes(comparison["changed"]))
+    return list(_changes(comparison))
 
 
-def _changes(changed: ChangedConditions) -> dict[str, list[str]]:
+def _changes(comparison: Comparison) -> dict[str, list[str]]:
     """Return each thing that differs, with the text to show for it under A and under B."""
+    changed = comparison["changed"]
     changes = {}
     if changed["model"]:
         changes["model"] = _value_texts(changed["model"])
     for name, values in changed["params"].items():
         changes[f"params[{name!r}]"] = _value_texts(values)
+    for compared in comparison["by_eval"].values():
+        for judge in compared["changed_judges"]:
+            changes[f"the judge of {judge['scorer']}"] = [", ".join(judge["a"]), ", ".join(judge["b"])]
     if changed["git_sha"]:
         changes["commit"] = [fmt.commit(sha, dirty=False) for sha in changed["git_sha"]]
     for file in changed["files"]:
