@@ -6,7 +6,10 @@
   const { part, text, message } = values;
 
   const whole = (row, details, name) => details[name] ?? row[name];
-  const field = (title, row, details, name) => values.value(title, whole(row, details, name), details[`${name}_html`]);
+  const field = (title, row, details, name) => [
+    ...values.value(title, whole(row, details, name), details[`${name}_html`]),
+    ...(details.media?.[name] ?? []).map(evidence.file),
+  ];
 
   function score([name, verdict, figure, reason, metadata, place, source]) {
     return element(

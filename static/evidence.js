@@ -17,17 +17,19 @@
   }
 
   // Never under its own media type, so that the browser saves it and does not run it.
-  function file({ name, facts, data, image }) {
+  function file({ name, facts, data, image, audio }) {
     const onclick = () => evalstand.save(name, [Uint8Array.from(atob(data), (each) => each.charCodeAt(0))]);
     return element(
       "figure",
       { class: "file" },
       element("figcaption", {}, element("strong", {}, name), element("small", {}, facts), element("button", { type: "button", onclick }, "Download")),
       image && element("img", { src: `data:${image};base64,${data}`, alt: name }),
+      audio && element("audio", { src: `data:${audio};base64,${data}`, controls: "", "aria-label": name }),
     );
   }
 
   evalstand.evidence = {
+    file,
     conversation: ({ conversation }) => conversation && [part("Conversation"), element("div", { class: "chat" }, conversation.map(message))],
     work: ({ commands, diff, files }) => [
       commands && [part("Commands"), commands.map(command)],

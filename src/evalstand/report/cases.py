@@ -5,6 +5,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Literal, TypeAlias
 
+from evalstand.base.media import MediaFinder
 from evalstand.report import formatting as fmt
 from evalstand.report.blocks import CaseRow, Cases, ShardScripts
 from evalstand.report.details import (
@@ -127,10 +128,13 @@ def reference_mark(*, is_accepted: bool) -> str:
 
 
 def text_of(result: AttemptResult, field: TextField) -> str:
-    """Return the input, the expected value or the output, whole, or what stands for it where there is none."""
+    """Return the input, the expected value or the output, whole, or what stands for it where there is none.
+
+    An image or a sound in it is given as a label, such as `[image 1]`.
+    """
     value = result[field]
     if value is not None:
-        return fmt.value_text(value)
+        return fmt.value_text(MediaFinder().without_media(value))
     if "scores_only" in result:
         return ""
     attachments = {"output", "error"} if field == "output" else {"case"}

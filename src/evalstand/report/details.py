@@ -10,8 +10,9 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, TypeAlias, TypedDict
+from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
 
+from evalstand.base.media import InlineMedia, MediaFinder
 from evalstand.record.schema import Locator
 from evalstand.report import formatting as fmt
 from evalstand.results.documents import (
@@ -99,6 +100,7 @@ class FileDetails(TypedDict):
     facts: str
     data: str  # Base64
     image: str | None  # its media type, if a page may show it
+    audio: NotRequired[str]  # its media type, if a page may play it
 
 
 @dataclass(slots=True)
@@ -368,12 +370,26 @@ def _changed_files(diff: DiffData, most: int | None) -> list[LabelledText]:
 
 
 def _file_details(file: AttachedFileData, most: int | None) -> FileDetails:
-    return {
-        "name": _text(file["name"], most),
-        "facts": _text(f"{file['media_type']}, {fmt.plural(file['size'], 'byte')}", most),
-        "data": file["data"],
-        "image": file["media_type"] if file["media_type"] in _IMAGES else None,
+    return _shown_file(_text(file["name"], most), InlineMedia(file["media_type"], file["data"]))
+
+
+def _shown_file(name: str, content: InlineMedia) -> FileDetails:
+    details: FileDetails = {
+        "name": name,
+        "facts": fmt.visible(f"{content.media_type}, {fmt.plural(content.size, 'byte')}"),
+        "data": content.data,
+        "image": content.media_type if content.media_type in _IMAGES else None,
     }
+    if content.kind == "audio":
+        details["audio"] = content.media_type
+    return details
+
+
+def media_in(value: Any) -> list[FileDetails]:
+    """Return the images, sounds and PDFs inside a value, under the labels that stand for them in its text."""
+    finder = MediaFinder()
+    finder.without_media(value)
+    return [_shown_file(label, medium) for medium, label in finder.labels.items()]
 
 
 # The browser's form. A site holds it for every case, so short records are lists and empty parts are left out.
@@ -418,6 +434,7 @@ class DetailsJson(TypedDict, total=False):
     commands: list[_CommandJson]
     diff: _Pairs
     files: Sequence[FileDetails]
+    media: dict[str, list[FileDetails]]  # by the field that holds them: input, expected or output
     # The site adds these: a link to the Run that executed it, texts too long for a row, and Markdown as HTML.
     scores_only: bool
     origin: str

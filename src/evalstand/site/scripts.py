@@ -14,7 +14,7 @@ from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
 from evalstand.report import formatting as fmt
 from evalstand.report.blocks import CaseRow, ShardScripts
 from evalstand.report.cases import TEXT_FIELDS, TextField, column_titles, rows_of, text_of
-from evalstand.report.details import DetailsJson, case_details, details_json, origin_of
+from evalstand.report.details import DetailsJson, case_details, details_json, media_in, origin_of
 from evalstand.report.paths import run_link
 from evalstand.report.rows import RunIdentity, csv_cell, field_names, flat_values
 from evalstand.results.documents import AttemptResult, RunOutline, RunSummary, SlotResult, attempt_in
@@ -140,6 +140,8 @@ class ShardPacker:
                 whole = fmt.visible(fmt.shortened(text_of(result, field), _MOST_CHARACTERS))
                 self._texts.continue_text(shown, whole)
                 details[field] = shown = whole
+            if ("[" in shown or shown.endswith("…")) and (media := media_in(result[field])):  # each leaves a label
+                details.setdefault("media", {})[field] = media
             if type(result[field]) is str and (html := render_markdown(shown)):
                 details[_HTML_FIELDS[field]] = html
         return details

@@ -26,7 +26,7 @@ _HEAD = b"""\
 <head>
 <meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src %(script_hash)s; \
-style-src %(style_hash)s; img-src data:; base-uri 'none'; form-action 'none'">
+style-src %(style_hash)s; img-src data:; media-src data:; base-uri 'none'; form-action 'none'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta name="color-scheme" content="light dark">
 <meta name="referrer" content="no-referrer">
