@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
@@ -24,7 +25,7 @@ from evalstand.record.catalog import Catalog
 from evalstand.report import formatting as fmt
 from evalstand.report import paths
 from evalstand.results.documents import Health
-from evalstand.site.build import BuildOptions, Stage
+from evalstand.site.build import BuildOptions, SiteNotWritable, Stage
 from evalstand.site.build import build as build_site
 from evalstand.site.builder import Built
 from evalstand.site.own_pages import noticing_slow_report
@@ -68,7 +69,13 @@ def _build_report(
     if out:
         folder = out.resolve()
     with noticing_slow_report(lambda message: invocation.warn([f"{message} Ctrl-C stops it."])):
-        built = build_site(project, catalog, folder, options)
+        try:
+            built = build_site(project, catalog, folder, options)
+        except SiteNotWritable:
+            if out or not single_file:
+                raise
+            folder = Path(click.get_current_context().with_resource(TemporaryDirectory(prefix="evalstand-")))
+            built = build_site(project, catalog, folder, options)  # the file's own place may still be writable
     built.warnings += catalog.warnings() + _empty_report_warnings(invocation, catalog, options)
     sizes: dict[str, int] = {}
     if built.written and not single_file:

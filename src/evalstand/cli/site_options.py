@@ -10,7 +10,7 @@ import click
 from evalstand.base.errors import UsageError
 from evalstand.cli.common import Invocation
 from evalstand.record.catalog import Catalog
-from evalstand.site.build import BuildOptions, Stage, build
+from evalstand.site.build import BuildOptions, Stage, site_for_reading
 from evalstand.site.reading import Site, run_of
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
@@ -93,7 +93,4 @@ def named_run(catalog: Catalog, name: str, experiments: Sequence[str]) -> str:
 
 def built_site(invocation: Invocation, catalog: Catalog, last: Stage, options: BuildOptions | None = None) -> Site:
     """Bring the site's JSON up to date as far as the stage `last`, and return it."""
-    options = (options or BuildOptions()).for_reading(invocation.project)
-    folder = options.working_folder(invocation.project)
-    build(invocation.project, catalog, folder, options, last)
-    return Site(folder, record=invocation.project.record)
+    return site_for_reading(invocation.project, catalog, options or BuildOptions(), last)

@@ -3,7 +3,7 @@
 import gc
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, fields, replace
 from enum import IntEnum
 from pathlib import Path
@@ -18,9 +18,14 @@ from evalstand.record.reader import SlotReader
 from evalstand.results.current import current_runs
 from evalstand.results.documents import RunSummary
 from evalstand.site import targets
-from evalstand.site.builder import Builder, Built, Digests, MustWrite, read_manifest
+from evalstand.site.builder import Builder, Built, Digests, MemoryBuilder, MustWrite, read_manifest
 from evalstand.site.cache import BuildCache, CachedResults
+from evalstand.site.reading import Site
 from evalstand.site.rendering import code_digest
+
+
+class SiteNotWritable(UsageError):
+    """A build could not write its files, as on a read-only or a full disk."""
 
 
 class Stage(IntEnum):
@@ -131,18 +136,31 @@ def build(
     try:
         with _rare_garbage_collection():
             try:
-                built = site_build.run(may_write=not is_shared)  # taking the lock would itself write a file
+                built = site_build.on_disk(may_write=not is_shared)  # taking the lock would itself write a file
             except MustWrite:
                 with _site_lock(project, out):
-                    built = site_build.run(may_write=True)
+                    built = site_build.on_disk(may_write=True)
     except OSError as error:
         place = shown(error.filename or out)
-        raise UsageError(
+        raise SiteNotWritable(
             f"The report cannot be written: {error.strerror} ({place}). The last one is as it was."
         ) from None
     if is_shared and project.home.is_dir():
         site_build.digests.save()
     return built
+
+
+def site_for_reading(project: Project, catalog: Catalog, options: BuildOptions, last: Stage) -> Site:
+    """Return a site that is up to date as far as the stage `last`. If the disk takes nothing, it is in memory."""
+    options = options.for_reading(project)
+    folder = options.working_folder(project)
+    try:
+        build(project, catalog, folder, options, last)
+    except SiteNotWritable:
+        with _rare_garbage_collection():
+            builder = _SiteBuild(project, catalog, folder, options, last, is_shared=True).in_memory()
+        return Site(folder, builder.read, project.record)
+    return Site(folder, record=project.record)
 
 
 def run_history(project: Project, catalog: Catalog) -> list[RunSummary]:
@@ -190,9 +208,22 @@ class _SiteBuild:
         self._templates = _existing_path(project, self._own.templates, "templates", is_folder=True)
         self.digests = _digests_of(project)
 
-    def run(self, *, may_write: bool) -> Built:
+    def on_disk(self, *, may_write: bool) -> Built:
         """Run the stages and publish their files. Raise MustWrite if there is work and `may_write` is false."""
         builder = Builder(self._out, self.digests, self._options.as_json(), may_write=may_write)
+        try:
+            self._run_stages(builder)
+            return builder.publish()
+        except OSError:
+            builder.discard()
+            raise
+
+    def in_memory(self) -> MemoryBuilder:
+        builder = MemoryBuilder(self._out, self.digests, self._options.as_json())
+        self._run_stages(builder)
+        return builder
+
+    def _run_stages(self, builder: Builder) -> None:
         cache = _cache_of(self._project, is_wanted=self._is_shared)
         custom = targets.CustomStage()
         with SlotReader(self._catalog) as slots:
@@ -211,7 +242,6 @@ class _SiteBuild:
         sources = self._current.watched if self._current else []
         builder.built.warnings = custom.warnings
         builder.built.watched = [*sources, *self._own.watched(self._project), *custom.watched]
-        return builder.publish()
 
 
 def _settings(project: Project, *, is_needed: bool) -> Settings:
@@ -226,11 +256,19 @@ def _settings(project: Project, *, is_needed: bool) -> Settings:
 
 @contextmanager
 def _site_lock(project: Project, out: Path) -> Iterator[None]:
-    """Wait until no other process is building in `out`, and keep others out during the block."""
+    """Wait until no other process is building in `out`, and keep others out during the block.
+
+    If `.evalstand` cannot be written, a folder outside it is built with no lock.
+    """
     from filelock import FileLock
 
-    project.make_home()
-    with FileLock(project.home / "live" / f"site-{digest(os.fsencode(out))[:12]}.lock"):
+    with ExitStack() as held:
+        try:
+            project.make_home()
+            held.enter_context(FileLock(project.home / "live" / f"site-{digest(os.fsencode(out))[:12]}.lock"))
+        except OSError:
+            if out.is_relative_to(project.home):
+                raise
         yield
 
 

@@ -249,6 +249,14 @@ class Builder:
         shutil.rmtree(self._staging)
         return self.built
 
+    def discard(self) -> None:
+        """Remove the staged files after a failure, since they may be what has filled the disk."""
+        if self._may_write:
+            with suppress(OSError):
+                for staged in self._staging.iterdir():
+                    if staged.name != "names":
+                        staged.unlink()
+
     def _why_stale(self, name: str, inputs: Mapping[str, str]) -> str | None:
         """Return why a target must be rebuilt, or None if it is up to date."""
         old = self._old.targets.get(name)
@@ -290,6 +298,21 @@ class Builder:
         with suppress(OSError):  # at the first folder that holds something else
             for folder in Path(path).parents[:-1]:
                 (self.out / folder).rmdir()
+
+
+class MemoryBuilder(Builder):
+    """A build that writes nothing, and is never published. `read` gives its files, or those in `out` that it kept."""
+
+    def __init__(self, out: Path, digests: Digests, options: dict[str, Any]) -> None:
+        super().__init__(out, digests, options, may_write=True)
+        self._files: dict[str, bytes] = {}
+
+    def read(self, path: str) -> bytes:
+        return self._files[path] if path in self._files else super().read(path)
+
+    def _stage(self, path: str, data: bytes) -> str:
+        self._files[path] = data
+        return digest(data)
 
 
 def _require_ours(out: Path) -> None:

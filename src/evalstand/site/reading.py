@@ -165,9 +165,10 @@ class Site:
 
     def own_pages(self) -> list[PageEntry]:
         """Return the custom pages and notes, if the site has been built that far."""
-        if not (self._folder / paths.PAGES).is_file():
+        try:
+            listed: PageList = self.document(paths.PAGES)
+        except FileNotFoundError:
             return []
-        listed: PageList = self.document(paths.PAGES)
         return listed["pages"]
 
     def page(self, path: str) -> Page:
