@@ -3,7 +3,9 @@
 import signal
 from xml.etree import ElementTree
 
+import pytest
 from harness import wait_until
+from provider import PRICE
 
 # An Experiment passes the cases whose number, modulo 10, is below its `skill`.
 SKILLED = """
@@ -147,6 +149,33 @@ def test_a_baseline_stops_the_run_either_way_and_what_was_left_out_fails_no_gate
         "up": "better",
         "higher": "better",
     }
+
+
+def test_a_stopped_run_stays_stopped_when_it_is_rescored_or_accepted_and_its_saving_has_a_price(project, provider):
+    code = """
+from evalstand import llm
+async def task(n, ctx):
+    await llm.acall("gpt-4o-mini", [{"role": "user", "content": f"{n} {ctx.params}"}])
+    return n if ctx.params["skill"] else None
+"""
+    matrix(project, code, a=1, b=0)
+    runs = race(project)
+    saved = decision(runs["a"])["attempts_saved"]
+    assert decision(runs["a"])["saved_usd"] == pytest.approx(saved * PRICE)
+    for command, outcome in [("accept", "best"), ("rescore", "undecided")]:
+        [run] = project.cli(command, runs["a"]["id"], "--json", code=0).json["runs"]
+        assert (run["stopped"], run["not_needed"], decision(run)["outcome"]) == ("decided", saved, outcome)
+        compared = project.cli("compare", run["id"], runs["b"]["id"], "--json").json
+        assert (compared["verdict"], compared["p_value"]) == ("worse", None)
+
+
+def test_an_experiment_that_cannot_go_on_holds_up_no_other(project):
+    matrix(project, a=9, b=2)
+    with (project.root / "experiments.py").open("a") as file:
+        file.write("\nexperiment(name='broken', setup=lambda: 1 / 0)")
+    runs = race(project, code=2)
+    assert outcomes(runs) == {"a": "undecided", "b": "worse", "broken": "undecided"}
+    assert [run["stopped"] for run in runs.values()] == [None, "decided", "fatal"]
 
 
 def test_an_experiment_with_a_setup_is_held_against_those_that_ran_before_it(project):

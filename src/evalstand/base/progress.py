@@ -2,11 +2,14 @@
 
 import time
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
 from evalstand.base.sources import Source
+
+_SLOW_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -25,12 +28,23 @@ class Progress:
     name: str
     to_execute: int
     waiting: dict[object, str]  # the model calls that are waiting to retry, and why
+    cases_in_flight: Callable[[], dict[int, str]] = dict  # their ids by slot. Any thread may call it
     carried: int = 0
     warnings: list[str] = field(default_factory=list)  # to show at once; the display removes each that it has shown
     started: float = field(default_factory=time.monotonic)
     statuses: Counter[str] = field(default_factory=Counter)
     finished: int = 0
     is_over: bool = False  # it executes no more, whether or not every case has run
+    _seen_since: dict[int, float] = field(default_factory=dict)  # when a display first saw each slot in flight
+
+    def slowest_case(self) -> str:
+        """Name the case that has been in flight longest, if that is long. Only a display that keeps asking can tell."""
+        now, cases = time.monotonic(), self.cases_in_flight()
+        since = self._seen_since = {slot: self._seen_since.get(slot, now) for slot in sorted(cases)}
+        slot = min(since, key=since.__getitem__, default=None)
+        if slot is None or now - since[slot] < _SLOW_SECONDS:
+            return ""
+        return f"case {cases[slot]} has taken {now - since[slot]:.0f} s"
 
 
 class BatchListener(Protocol):

@@ -247,7 +247,10 @@ class _ActiveRun:
         self.plan = plan
         self.header = header
         self.progress = Progress(
-            name=header.name, to_execute=sum(each.expected for each in header.evals), waiting=workspace.policy.waiting
+            name=header.name,
+            to_execute=sum(each.expected for each in header.evals),
+            waiting=workspace.policy.waiting,
+            cases_in_flight=self._cases_in_flight,
         )
         self.queue = SlotQueue(plan)
         self.idle_seconds = 0.0  # its share of the time in which this process was not computing
@@ -289,6 +292,10 @@ class _ActiveRun:
         self._reused_slots.update(origins, (first + slot for slot in reused.unfilled))
         self.progress.carried += len(origins)
         self.progress.to_execute -= len(origins) + len(reused.unfilled)
+
+    def _cases_in_flight(self) -> dict[int, str]:
+        places = {slot: self.plan.layout.locate(slot) for slot in self.queue.in_flight.copy()}
+        return {slot: self.plan.evals[at.eval_index].case_of(at.slot_in_eval).id for slot, at in places.items()}
 
     def refereed(self) -> RefereedRun:
         return RefereedRun(header=self.header, queue=self.queue, progress=self.progress, reused=self._reused)
@@ -369,8 +376,9 @@ class _ActiveRun:
     def seal(self, decisions: list[Decision], *, is_cancelled: bool) -> None:
         """Write the last sources and the seal, after which the Run never changes."""
         stopped = self._stopped
+        inherited = [reused.decision for reused in self._reused.values() if reused.decision]
         if stopped is None and not is_cancelled:
-            stopped = self._why_slots_are_left(decisions)
+            stopped = self._why_slots_are_left(decisions, inherited)
         self.writer.add_sources(self._attribution.at_end())
         self.writer.seal(
             "cancelled" if is_cancelled else "completed",
@@ -378,14 +386,15 @@ class _ActiveRun:
             stopped=stopped,
             warnings=[*self._warnings, *self._closing_warnings()],
             other_calls=self._stray_prices,
-            decisions=decisions,
+            decisions=[*decisions, *inherited],
         )
 
-    def _why_slots_are_left(self, decisions: list[Decision]) -> EarlyStop | None:
+    def _why_slots_are_left(self, decisions: list[Decision], inherited: list[Decision]) -> EarlyStop | None:
         """Return that the budget ran out or else that the rest was not needed, when nothing else stopped the Run."""
         budget, not_needed = self.plan.budget, sum(decision["attempts_saved"] for decision in decisions)
         left = self.progress.to_execute - self.progress.finished - not_needed
         if budget is None or not left:
+            not_needed += sum(decision["attempts_saved"] for decision in inherited)
             why = f"the comparison was decided, with {not_needed:,} not needed. `--resume` executes only those."
             return EarlyStop("decided", why) if not_needed else None
         spent = f"the budget of ${budget.limit:g} ran out at ${budget.spent:.4g}"

@@ -16,7 +16,7 @@ from evalstand.base.options import Thresholds
 from evalstand.base.project import Settings
 from evalstand.base.sources import Source
 from evalstand.models import Case
-from evalstand.record.schema import Header, Reference, RunKind, SlotLayout, SourceUse
+from evalstand.record.schema import Decision, Header, Reference, RunKind, SlotLayout, SourceUse
 from evalstand.runner.budget import Budget
 from evalstand.runner.load import Declarations, FoundFiles, is_eval_file
 from evalstand.runner.request import BatchRequest, Shard, parse_keywords
@@ -51,6 +51,7 @@ class Reused:
     # What those Attempts used, with fingerprints. The new Run depends on it too, though it may never read it.
     sources: list[SourceUse] = field(default_factory=list)
     unfilled: list[int] = field(default_factory=list)  # slots that an earlier Run has no result for, and that stay so
+    decision: Decision | None = None  # if that is because it was stopped by a decision
 
 
 class Replay(Protocol):

@@ -22,7 +22,7 @@ from evalstand.base.sources import ABSENT
 from evalstand.models import Case, Score, Trace
 from evalstand.record.payloads import Payloads
 from evalstand.record.reader import Attachments, Slot, SlotReader
-from evalstand.record.schema import LocatorQuery, SourceUse, from_fields
+from evalstand.record.schema import Decision, LocatorQuery, SourceUse, from_fields
 from evalstand.record.stored import StoredRun
 from evalstand.record.values import is_exact
 from evalstand.results.filling import CaseMatcher, has_generated_id
@@ -208,7 +208,18 @@ def _accepting_eval(workspace: Workspace, matched: _MatchedEval) -> EvalPlan:
             reused.unfilled.append(slot)
     for origin in dict.fromkeys(attempt.origin for attempt in matched.attempts.values()):
         depend_on_current(reused, origin, workspace)
+    reused.decision = _decision_behind(matched, reused.unfilled)
     return replace(matched.plan, reused=reused)
+
+
+def _decision_behind(matched: _MatchedEval, unfilled: list[int]) -> Decision | None:
+    """Return the decision that left some slots out. A new Run of the same cases is stopped early just as much."""
+    origins = {matched.attempts[slot].origin for slot in unfilled}
+    for origin in origins if len(origins) == 1 else ():
+        for decision in origin.run.seal.decisions if origin.run.seal else ():
+            if decision["eval"] == origin.header.name and decision["attempts_saved"]:
+                return {**decision, "attempts_saved": len(unfilled)}
+    return None
 
 
 def plan_rescore(
@@ -260,6 +271,8 @@ def _rescoring_eval(
         count_failures(reused, slot, *attempt.slot.retried)
         if attempt.slot.attempt is None:
             reused.unfilled.append(slot)
+    if decision := _decision_behind(matched, reused.unfilled):  # what it found was about the old scores
+        reused.decision = {**decision, "outcome": "undecided", "against": None, "against_run": None, "delta": None}
     used = next(iter(matched.attempts.values())).origin.sources()
     if not used:  # they are damaged, so nothing shows that the outputs are current
         reused.sources.append(SourceUse(workspace.source("file", plan.file), ABSENT))

@@ -80,6 +80,8 @@ class ProgressDisplay:
             if not runs:
                 continue
             self._show_warnings()
+            for run in runs:
+                run.slowest_case()  # so that it is timed, also between the lines of a pipe
             starts_waiting = bool(runs[0].waiting) and not was_waiting
             if self._redraws:
                 self._write("", bars=_bar_lines(runs, self._stream))
@@ -141,7 +143,7 @@ def _progress_text(progress: Progress) -> str:
     left = progress.to_execute - finished
     counts = fmt.counts_text({name: progress.statuses[name] for name in STATUS_NAMES})
     reasons = list(progress.waiting.copy().values())  # the runner's thread may change it meanwhile
-    outlook = ""
+    outlook, slowest = "", line(progress.slowest_case())
     if progress.is_over:
         outlook = "stopped" if left else "done"
     elif reasons:
@@ -149,7 +151,7 @@ def _progress_text(progress: Progress) -> str:
     elif finished and left:
         seconds = round(max((time.monotonic() - progress.started) / finished * left, 1))
         outlook = f"{seconds} s left" if seconds < 60 else f"{fmt.duration(seconds * 1000)} left"
-    return fmt.joined("  ", f"{finished:,}/{progress.to_execute:,}", counts, outlook)
+    return fmt.joined("  ", f"{finished:,}/{progress.to_execute:,}", counts, outlook, slowest)
 
 
 class CycleLog:
