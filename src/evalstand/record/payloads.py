@@ -328,6 +328,11 @@ def split_cost(usage: UsagePayload) -> SplitCost:
     return SplitCost(None if system_unpriced else system, None if evaluation_unpriced else evaluation)
 
 
+def uncached_latency(latency_ms: float | None, reuse: Reuse, usage: UsagePayload) -> float | None:
+    """Return an Attempt's latency with nothing reused, or None if that is unknown."""
+    return usage.get("uncached_latency_ms") if reuse in ("some", "all") else latency_ms
+
+
 def reuse_of(calls: list[Trace]) -> Reuse:
     """Return how many of the task's own calls were answered from the cache. The scorers' calls do not count."""
     cached = [node.cached for node in calls if node.scorer is None]

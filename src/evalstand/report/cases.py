@@ -98,10 +98,9 @@ def row_of(slot: SlotResult, run: ShownRun, titles: Sequence[str]) -> CaseRow:
     row.expected = _clipped(text_of(result, "expected"))
     row.output = _clipped(text_of(result, "output") if result["error"] is None else result["error"])
     row.score, row.score_value = fmt.score(result["mean_score"]), result["mean_score"]
-    if result["reuse"] in ("none", "unknown"):
-        row.latency, row.latency_value = fmt.duration(result["latency_ms"]), result["latency_ms"]
-    else:
-        row.latency = "reused"  # the time that a cached reply takes says nothing of the model
+    row.latency_value = result["uncached_latency_ms"]
+    is_reused = result["reuse"] in ("some", "all")
+    row.latency = "reused" if is_reused and row.latency_value is None else fmt.latency(row.latency_value, is_reused)
     row.cost, row.cost_value = fmt.cost(result["cost_usd"], result["unpriced_call_count"]), result["cost_usd"]
     row.cells = [_column_text(result["columns"].get(title)) for title in titles]
     if result["error"] or result["broken_scorers"]:

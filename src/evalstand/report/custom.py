@@ -42,7 +42,7 @@ class Attempt:
     error: str | None
     scores: Sequence[Score]
     mean_score: float | None
-    latency_ms: float | None  # None when a reply came from the cache
+    latency_ms: float | None  # with nothing reused
     input_tokens: int | None
     output_tokens: int | None
     cost_usd: float | None  # with nothing reused
@@ -52,7 +52,7 @@ class Attempt:
 
 
 def attempt_of(experiment: str, result: AttemptResult, link: str, retried: Sequence[Attempt] = ()) -> Attempt:
-    """Convert a result for a custom report. A latency or a cost that would mislead an average becomes None."""
+    """Convert a result for a custom report. A cost that would mislead an average becomes None."""
     return Attempt(
         experiment=experiment,
         eval=result["eval"],
@@ -66,7 +66,7 @@ def attempt_of(experiment: str, result: AttemptResult, link: str, retried: Seque
         error=result["error"],
         scores=[_score_of(score) for score in result["scores"]],
         mean_score=result["mean_score"],
-        latency_ms=result["latency_ms"] if result["reuse"] == "none" else None,
+        latency_ms=result["uncached_latency_ms"],
         input_tokens=result["input_tokens"],
         output_tokens=result["output_tokens"],
         cost_usd=None if result["unpriced_call_count"] else result["uncached_cost_usd"],

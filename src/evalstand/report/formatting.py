@@ -166,6 +166,11 @@ def joined(separator: str, *parts: str) -> str:
     return separator.join(filter(None, parts))
 
 
+def latency(milliseconds: float | None, is_reused: bool) -> str:
+    """Format a latency, marked if it is the one that reused replies had when they were made."""
+    return with_remarks(duration(milliseconds), "original" if is_reused else "")
+
+
 def with_remarks(text: str, *remarks: str) -> str:
     """Add any remarks in brackets, as in `80.0% (62.7%–90.5%; 30 of 40 measured)`."""
     said = joined("; ", *remarks)

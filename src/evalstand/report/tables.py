@@ -27,6 +27,7 @@ from evalstand.results.documents import (
     MetricFigures,
     ScorerFigures,
     ShownFigure,
+    SideFigures,
     SliceFigures,
     SlicesByKey,
     StatusCounts,
@@ -55,6 +56,15 @@ def verdict_cell(brief: BriefComparison | None) -> Cell:
     delta = fmt.difference(brief["delta"], is_rate=is_rate) + (" points" if is_rate else "")
     note = f"{delta}, {fmt.significance(brief['p_adjusted'])}, {fmt.plural(brief['shared_cases'], 'case')}"
     return Cell(verdict, note, link=comparison_link(brief["comparison"]), verdict=verdict)
+
+
+def median_latency_text(figures: SliceFigures | SideFigures) -> str:
+    return fmt.latency(figures["latency_ms"]["p50"], is_reused=figures["cached_latency_count"] > 0)
+
+
+def original_latency_phrase(count: int) -> str:
+    """Say what the mark on a latency means, for so many reused results, or return "" for none."""
+    return f"the latency of {fmt.plural(count, 'reused result')} is as when the replies were made" if count else ""
 
 
 def total_cost_text(figures: TotalCost) -> str:
@@ -137,7 +147,7 @@ def _needed_counts(figures: SliceFigures) -> StatusCounts:
 
 def _count_and_latency_columns(every: Sequence[SliceFigures]) -> list[FilledColumn]:
     counts = [Cell(counts=Counts(_needed_counts(figures))) for figures in every]
-    latencies = [fmt.duration(figures["latency_ms"]["p50"]) for figures in every]
+    latencies = [median_latency_text(figures) for figures in every]
     return [
         FilledColumn(Column("Results", "counts"), counts),
         FilledColumn(Column("Median latency", "number", is_optional=True), latencies),

@@ -7,7 +7,7 @@ from math import fsum
 from typing import Any, NamedTuple
 
 from evalstand.base.sources import digest
-from evalstand.record.payloads import CasePayload, EvidencePayload, StoredScore, UsagePayload
+from evalstand.record.payloads import CasePayload, EvidencePayload, StoredScore, UsagePayload, uncached_latency
 from evalstand.record.reader import Attachments, Slot, SlotReader
 from evalstand.record.stored import StoredRun
 from evalstand.results.documents import (
@@ -72,6 +72,7 @@ def result_of(slot: Slot, attachments: Attachments) -> AttemptResult:
         "error": error["message"] if error else None,
         "error_frames": error["frames"] if error else [],
         "latency_ms": attempt.latency_ms,
+        "uncached_latency_ms": uncached_latency(attempt.latency_ms, attempt.reuse, usage),
         "input_tokens": usage.get("input_tokens"),
         "output_tokens": usage.get("output_tokens"),
         "cost_usd": usage.get("cost_usd"),

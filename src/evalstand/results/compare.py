@@ -585,6 +585,7 @@ def _side_figures(figures: FullFigures) -> SideFigures:
         "pass_rate": figures["pass_rate"],
         "mean_score": figures["mean_score"],
         "latency_ms": figures["latency_ms"],
+        "cached_latency_count": figures["cached_latency_count"],
         "uncached_cost_usd": figures["uncached_cost_usd"],
         "uncached_unpriced_call_count": figures["uncached_unpriced_call_count"],
         "cost_per_case_usd": figures["cost_per_case_usd"],

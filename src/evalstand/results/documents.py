@@ -43,7 +43,7 @@ StatusCounts = TypedDict(
 
 
 class LatencyFigures(TypedDict):
-    """Milliseconds, over the Attempts that neither raised nor reused a reply."""
+    """Milliseconds, over the Attempts that did not raise. A reused reply counts for as long as it first took."""
 
     p50: float | None
     p95: float | None
@@ -146,6 +146,7 @@ class SliceFigures(OptionalFigureFields):
     error_rate: float | None  # the share of the recorded cases that crashed or had a broken scorer
     by_scorer: dict[str, ScorerFigures]
     latency_ms: LatencyFigures
+    cached_latency_count: int  # the Attempts in it that reused a reply
     # For one try of a case that did not crash, with nothing reused. None if any part of it has no price.
     cost_per_case_usd: float | None  # of the system under test
     evaluation_cost_per_case_usd: float | None  # of the scorers, and of the calls marked as evaluation
@@ -552,6 +553,7 @@ class AttemptResult(TypedDict):
     error: str | None
     error_frames: list[str]
     latency_ms: float | None
+    uncached_latency_ms: float | None  # with each reused reply taking as long as it first did
     input_tokens: int | None
     output_tokens: int | None
     cost_usd: float | None
@@ -636,6 +638,7 @@ class SideFigures(TypedDict):
     pass_rate: float | None
     mean_score: float | None
     latency_ms: LatencyFigures
+    cached_latency_count: int  # the Attempts in it that reused a reply
     uncached_cost_usd: float | None
     uncached_unpriced_call_count: int
     cost_per_case_usd: float | None

@@ -14,7 +14,7 @@ from sys import intern
 from typing import Any, Generic, Literal, NamedTuple, Self, TypeAlias, TypeGuard, TypeVar, get_args
 
 from evalstand.models import Status
-from evalstand.record.payloads import UsagePayload, split_cost
+from evalstand.record.payloads import UsagePayload, split_cost, uncached_latency
 from evalstand.record.reader import Attachments, Slot, SlotReader
 from evalstand.record.schema import Locator, Reference, StoredAttempt
 from evalstand.record.stored import StoredRun
@@ -191,8 +191,8 @@ class _Rows(_Table):
     origin_slot: "array[int]" = field(default_factory=lambda: array("Q"))
     broken_scorers: list[int] = field(default_factory=list)
     is_replay: list[bool] = field(default_factory=list)  # all of the task's work was reused
-    # Only of a slot whose task neither raised nor reused anything.
-    latency_ms: "array[float]" = field(default_factory=_numbers)
+    latency_ms: "array[float]" = field(default_factory=_numbers)  # with nothing reused, unless the task raised
+    has_cached_latency: list[bool] = field(default_factory=list)  # that is known, and rests on reused work
     labels: list[Labels | None] = field(default_factory=list)  # only for an Eval with metrics
     damaged: list[tuple[str, ...]] = field(default_factory=list)  # the Attachments that cannot be read
     scores: Nested[ScoreColumns] = field(default_factory=lambda: Nested(ScoreColumns()))
@@ -290,6 +290,7 @@ class Facts(_Rows):
         self.broken_scorers.append(0)
         self.is_replay.append(False)
         self.latency_ms.append(nan)
+        self.has_cached_latency.append(False)
         self.labels.append(None)
         self.damaged.append(())
         for nested in (self.scores, self.usage, self.slices):
@@ -331,9 +332,12 @@ class FactsBuilder:
     def _add_attempt(
         self, slot: Slot, kind: RowKind, attempt: StoredAttempt, attachments: Attachments, slices: Sequence[SliceName]
     ) -> None:
-        facts, payloads, latency = self.facts, attachments.payloads, attempt.latency_ms
-        if latency is None or attempt.reuse != "none" or attempt.status == "error" or kind == "retried":
-            latency = nan
+        facts, payloads = self.facts, attachments.payloads
+        latency = attempt.latency_ms
+        if attempt.reuse != "none":
+            latency = uncached_latency(latency, attempt.reuse, payloads.get("usage", {}))
+        if attempt.status == "error" or kind == "retried":
+            latency = None
         facts.case.append(len(facts.case_ids) - 1)
         facts.repeat.append(slot.repeat)
         facts.status.append(_STATUSES[attempt.status])
@@ -344,7 +348,8 @@ class FactsBuilder:
         facts.origin_slot.append(attempt.slot)
         facts.broken_scorers.append(attempt.broken_scorers)
         facts.is_replay.append(attempt.reuse == "all")
-        facts.latency_ms.append(latency)
+        facts.latency_ms.append(nan if latency is None else latency)
+        facts.has_cached_latency.append(latency is not None and attempt.reuse in ("some", "all"))
         facts.labels.append(self._labels_of(attempt, attachments) if self._with_labels else None)
         facts.damaged.append(attachments.damaged)
 
@@ -359,7 +364,7 @@ class FactsBuilder:
         facts.scores.ends.append(len(scores.scorer))
 
         usage = facts.usage.entries
-        if kind != "retried" and payloads.get("usage"):
+        if kind != "retried" and "calls" in payloads.get("usage", ()):  # it may hold only a latency
             usage.add(payloads["usage"], is_carried=kind != "origin")
         facts.usage.ends.append(len(usage.calls))
 

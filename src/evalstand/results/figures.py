@@ -275,6 +275,7 @@ class Tally:
             **repeats,
             "repeats_with_crashes": repeats_with_crashes["repeats"],
             "latency_ms": _latency_figures(facts),
+            "cached_latency_count": sum(facts.has_cached_latency),
             **cost_figures(facts, is_whole="usage" not in damaged and not counts["core_invalid"]),
             "cost_per_case_usd": self._cost_per_case(usage.system_cost_usd),
             "evaluation_cost_per_case_usd": self._cost_per_case(usage.evaluation_cost_usd),

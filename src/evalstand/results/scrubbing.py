@@ -34,6 +34,7 @@ def scrubbed_result(result: AttemptResult) -> AttemptResult:
         "retry_of": result["retry_of"],
         "reuse": result["reuse"],
         "latency_ms": result["latency_ms"],
+        "uncached_latency_ms": result["uncached_latency_ms"],
         "input_tokens": result["input_tokens"],
         "output_tokens": result["output_tokens"],
         "cost_usd": result["cost_usd"],

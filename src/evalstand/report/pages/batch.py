@@ -14,6 +14,7 @@ from evalstand.report.tables import (
     coverage_lines,
     eval_columns,
     has_several_measures,
+    original_latency_phrase,
     scorers_table,
     table_of,
 )
@@ -56,7 +57,10 @@ def batch_blocks(
         executed = sum(run["result_count"] for run in runs) - carried
         notes.append(f"{carried:,} carried from earlier Runs, {executed:,} executed.")
     if not is_brief:
-        notes += [f"{run['name']}: {calls_phrase(run)}." for run in runs if run["model_calls"]]
+        for run in runs:
+            calls = calls_phrase(run) if run["model_calls"] else ""
+            if said := fmt.joined("; ", calls, original_latency_phrase(run["cached_latency_count"])):
+                notes.append(f"{run['name']}: {said}.")
     blocks += [Text(note, "note") for note in notes]
 
     warnings = [warning for run in runs for warning in run["warnings"]]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from evalstand.report import formatting as fmt
 from evalstand.report import paths
 from evalstand.report.blocks import Block, Cell, Column, Estimate, Heading, Links, Notice, Page, Sides, Table, Text
-from evalstand.report.tables import FilledColumn, table_of, verdict_cell
+from evalstand.report.tables import FilledColumn, median_latency_text, table_of, verdict_cell
 from evalstand.report.verdicts import (
     edited_sentence,
     judges_sentence,
@@ -226,7 +226,7 @@ def _of_whole_sides(sides: Sequence[SideFigures]) -> dict[str, list[str]]:
     rows = {}
     if any(side["crashed"] for side in sides):
         rows["Crashed"] = [f"{side['crashed']:,} of {side['expected']:,}" for side in sides]
-    rows["Median latency"] = [fmt.duration(side["latency_ms"]["p50"]) for side in sides]
+    rows["Median latency"] = [median_latency_text(side) for side in sides]
     if any(side["cost_per_case_usd"] is not None for side in sides):
         rows["Cost per case"] = [fmt.cost(side["cost_per_case_usd"]) for side in sides]
     if any(side["evaluation_cost_per_case_usd"] for side in sides):

@@ -41,6 +41,7 @@ from evalstand.report.tables import (
     eval_columns,
     has_several_measures,
     keys_shown,
+    original_latency_phrase,
     repeat_blocks,
     scorers_table,
     slice_table,
@@ -144,8 +145,9 @@ def _totals(run: RunDetails) -> list[Block]:
     totals = [_headline_total(run, shown) for shown in dict.fromkeys([*headlines_for([run]), *means])]
     latency = run["latency_ms"]
     slowest = "" if latency["p95"] is None else f"95th percentile {fmt.duration(latency['p95'])}"
+    reused = original_latency_phrase(run["cached_latency_count"])
     totals += [
-        Figure("Median latency", fmt.duration(latency["p50"]), slowest),
+        Figure("Median latency", fmt.duration(latency["p50"]), fmt.joined("; ", slowest, reused)),
         Figure("Cost", total_cost_text(run), calls_phrase(run) or "no model call traced"),
     ]
     return [Figures(totals), Counts(run["counts"])]
