@@ -17,12 +17,12 @@ from typing import Any, NamedTuple
 
 from evalstand.authoring.copying import snapshot
 from evalstand.authoring.fixtures import Fixtures, fixtures_of
+from evalstand.authoring.measures import Measure, OwnMetric, checked_measures, checked_metrics, require_distinct
 from evalstand.authoring.scoring import BoundScorer, Scorer, bind_scorer, name_of
 from evalstand.base import options
-from evalstand.base.errors import UsageError, choices
+from evalstand.base.errors import UsageError
 from evalstand.models import Case, Result
 
-_METRICS = ("macro_f1", "precision", "recall")
 # Every plain function in these packages makes an agent or a sandbox, and is not one itself.
 _FACTORY_PACKAGES = ("evalstand.agents.", "evalstand.sandboxes.")
 
@@ -78,7 +78,9 @@ class Eval:
     columns: dict[str, Callable[[Result], Any]]
     description: str | None
     fixtures: Fixtures
-    metrics: tuple[str, ...]
+    metrics: tuple[str, ...]  # the built-in ones
+    own_metrics: dict[str, OwnMetric]
+    measures: dict[str, Measure]
     threshold: options.Thresholds | None
     gates: tuple[str, ...]
     inputs: tuple[str, ...]  # globs of files that the results depend on, besides those that are seen to be read
@@ -96,7 +98,8 @@ def evaluate(
     columns: Mapping[str, Callable[[Result], Any]] | None = None,
     description: str | None = None,
     fixtures: Sequence[Any] | Mapping[str, Any] | Path = (),
-    metrics: Sequence[str] = (),
+    metrics: Sequence[str | OwnMetric] | Mapping[str, OwnMetric] = (),
+    measures: Mapping[str, Callable[..., Any]] | None = None,
     threshold: float | Mapping[str, float] | None = None,
     gates: str | Sequence[str] = (),
     inputs: Sequence[str | Path] = (),
@@ -104,6 +107,7 @@ def evaluate(
     version: str | int | None = None,
 ) -> Eval:
     """Declare an Eval: cases, the task that answers each, and the scorers that judge the answers. Nothing runs yet."""
+    built_in_metrics, own_metrics = checked_metrics(metrics)
     declared = Eval(
         name=options.text(name, "The name of an eval"),
         place=calling_place(),
@@ -116,13 +120,17 @@ def evaluate(
         columns=_checked_columns({} if columns is None else columns),
         description=None if description is None else str(description),
         fixtures=fixtures_of(fixtures),
-        metrics=_checked_metrics(metrics),
+        metrics=built_in_metrics,
+        own_metrics=own_metrics,
+        measures=checked_measures({} if measures is None else measures),
         threshold=None if threshold is None else options.thresholds(threshold, "threshold"),
         gates=options.gates(gates, "Each of gates"),
         inputs=options.texts(inputs, "Each of inputs"),
         env=options.texts(env, "Each of env"),
         version=None if version is None else str(version),
     )
+    scorer_names = [scorer.name for scorer in declared.scorers]
+    require_distinct([*declared.measures, *own_metrics], [*scorer_names, *built_in_metrics, *declared.columns])
     _register(declared)
     return declared
 
@@ -169,15 +177,6 @@ def _checked_columns(columns: Any) -> dict[str, Callable[[Result], Any]]:
             f"not {reprlib.repr(columns)}."
         )
     return {options.text(title, "A column's title"): function for title, function in columns.items()}
-
-
-def _checked_metrics(metrics: Any) -> tuple[str, ...]:
-    """Return the names of the metrics, each once, in the order given."""
-    names = options.texts(metrics, "Each of metrics")
-    for name in names:
-        if name not in _METRICS:
-            raise UsageError(f"There is no metric {name!r}. {choices(name, _METRICS, 'metrics')}")
-    return tuple(dict.fromkeys(names))
 
 
 # Experiments

@@ -101,6 +101,7 @@ class CellPayload(TypedDict, total=False):
 
     value: Any
     error: str
+    is_measure: bool  # it is one of `measures=`, so its value is a number or None
 
 
 class ToolCallPayload(TypedDict):

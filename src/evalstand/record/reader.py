@@ -11,7 +11,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from types import TracebackType
-from typing import Any, BinaryIO, Literal, NamedTuple, Self, TypeAlias
+from typing import Any, BinaryIO, Literal, NamedTuple, Self, TypeAlias, cast
 
 from evalstand.record import schema
 from evalstand.record.catalog import Catalog
@@ -19,7 +19,7 @@ from evalstand.record.core import Core, Members
 from evalstand.record.overflow import OVERFLOW, pieces_of
 from evalstand.record.payloads import Payloads, StoredScore
 from evalstand.record.repeats import RepeatReader
-from evalstand.record.schema import ATTACHMENT_VERSIONS, Reference, StoredAttempt
+from evalstand.record.schema import ATTACHMENT_VERSIONS, FinishedAttempt, Reference, StoredAttempt
 from evalstand.record.segments import HEAD_SIZE, body_at
 from evalstand.record.stored import StoredRun
 from evalstand.record.validate import MALFORMED, PAYLOAD_CHECKS
@@ -278,6 +278,13 @@ def _why_empty(slot: int, unfilled_edges: list[int]) -> SlotState:
     """Return the state of a slot with no Attempt. The edges are the starts and stops of the seal's unfilled ranges."""
     is_in_a_range = bisect_right(unfilled_edges, slot) % 2 == 1
     return "not-recorded" if is_in_a_range else "core-invalid"
+
+
+def payloads_of(attempt: FinishedAttempt, names: Container[str]) -> Payloads:
+    """Return some Attachments of an Attempt that is not yet written, as they will be read. The trace cannot be one."""
+    bodies = attempt.bodies.items()
+    payloads: Any = {name: _checked_payload(unpack(body), name, attempt.slot) for name, body in bodies if name in names}
+    return cast("Payloads", payloads)
 
 
 def _checked_payload(attachment: Any, name: str, slot: int) -> object:

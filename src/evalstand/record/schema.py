@@ -118,6 +118,7 @@ class EvalHeader:
     description: str | None = None
     threshold: dict[str, float] | None = None
     metrics: list[str] = field(default_factory=list)
+    measures: list[str] = field(default_factory=list)  # those of `columns` that get a mean
     gates: list[str] = field(default_factory=list)  # as `--gate` takes them
     # For each slice that a gate names, as "tier=critical", a bit for each declared case: whether it is in the slice.
     gated_slices: dict[str, bytes] = field(default_factory=dict)
@@ -188,6 +189,7 @@ class Seal:
     other_calls: list[float | None] = field(default_factory=list)  # the cost of each call outside any Attempt
     recovered: bool = False  # sealed after a crash, so a segment may have a torn tail past its size
     retried: list[int] = field(default_factory=list)  # the slot of each `retried` frame, so that a lost one is noticed
+    own_metrics: dict[str, dict[str, float | None]] = field(default_factory=dict)  # by Eval, and then by name
     decisions: list[Decision] = field(default_factory=list)
 
 

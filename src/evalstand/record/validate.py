@@ -109,6 +109,11 @@ _optional_amount = _optional(_amount)
 _has_origin_keys = _map_with(tool=_text, version=_anything, file=_text, id=_anything)
 
 
+def is_figure(value: Any) -> bool:
+    """Check the value of a measure or of a metric of the user's, which may be negative."""
+    return type(value) in _NUMBERS and abs(value) < 1e100
+
+
 def _import_origin(value: object) -> bool:
     return _by_name(_optional_text)(value) and _has_origin_keys(value)
 
@@ -157,6 +162,7 @@ _EVAL_CHECKS: dict[str, _Check] = {
     "scorers": _texts,
     "columns": _texts,
     "metrics": _texts,
+    "measures": _texts,
     "description": _optional_text,
     "threshold": _optional(_by_name(_amount)),
     "gates": _list_of(_gate),
@@ -172,6 +178,7 @@ _SEAL_CHECKS: dict[str, _Check] = {
     "stopped": _optional_text,
     "stopped_because": _optional_text,
     "other_calls": _list_of(_optional_amount),
+    "own_metrics": _by_name(_by_name(_optional(is_figure))),
     "recovered": _exactly(bool),
     "retried": _list_of(_count),
     "decisions": _list_of(

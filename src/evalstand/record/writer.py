@@ -134,6 +134,7 @@ class RunWriter:
         stopped: EarlyStop | None = None,
         warnings: Sequence[str] = (),
         other_calls: Sequence[float | None] = (),
+        own_metrics: dict[str, dict[str, float | None]] | None = None,
         decisions: Sequence[schema.Decision] = (),
     ) -> None:
         """Make the Run durable, write its seal, and give up its lock. `finished_at` defaults to now."""
@@ -152,6 +153,7 @@ class RunWriter:
             warnings=list(warnings),
             other_calls=list(other_calls),
             retried=self._retried,
+            own_metrics=own_metrics or {},
             decisions=list(decisions),
         )
         write_seal(self._folder, seal, self._packer)

@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from evalstand.authoring.blocking import is_async
 from evalstand.authoring.context import Context
 from evalstand.authoring.copying import own_copy
+from evalstand.authoring.measures import as_figure
 from evalstand.authoring.scope import Scope, current_scope
 from evalstand.authoring.scoring import as_scores, is_built_in
 from evalstand.base.threads import ThreadCall, ThreadPool
@@ -76,7 +77,8 @@ class PreparedEval:
         self.task_is_async = is_async(declared.task)
         self.needs_context = plan.uses_context
         # Whether the user's code is given the Case itself, and so could change what other Attempts get.
-        self.shows_case = plan.uses_context or bool(declared.columns) or any(s.takes_case for s in declared.scorers)
+        self.has_columns = bool(declared.columns or declared.measures)
+        self.shows_case = plan.uses_context or self.has_columns or any(s.takes_case for s in declared.scorers)
         has_sandbox = self.needs_context and run.experiment.sandbox is not None
         self.needs_resources = plan.replay is None and (has_sandbox or bool(declared.fixtures.managers))
         # The positions of the scorers that need no thread. Any other might be slow, and add to other tasks' latency.
@@ -452,7 +454,7 @@ class RunningAttempt:
             usage, reuse = self._attach_trace()
         if scope.evidence or (failure and scope.checks):
             self._attach_evidence()
-        if self._eval.declared.columns:
+        if self._eval.has_columns:
             self._attach_columns(usage)
         if scope.log:
             attachments.add_log("".join(scope.log))
@@ -500,7 +502,7 @@ class RunningAttempt:
         self._attachments.add_evidence(evidence.payload(), self._scope.checks if self._failure else ())
 
     def _attach_columns(self, usage: UsagePayload) -> None:
-        """Call each function of `columns=` with the Result, and encode what it gave or raised."""
+        """Call each function of `columns=` and `measures=` with the Result, and encode what it gave or raised."""
         case, failure, repeat = self._case, self._failure, self._position.repeat
         result = Result(
             id=f"{self._eval.declared.name}-{case.id}-{repeat}",
@@ -525,6 +527,11 @@ class RunningAttempt:
                 cells[title] = {"value": function(result)}
             except BaseException as error:
                 cells[title] = {"error": failure_of(error, self._eval.project).message}
+        for name, measure in self._eval.declared.measures.items() if failure is None else ():
+            try:
+                cells[name] = {"value": as_figure(measure(result)), "is_measure": True}
+            except BaseException as error:
+                cells[name] = {"error": failure_of(error, self._eval.project).message, "is_measure": True}
         self._eval.packer.masker.refresh()
         self._attachments.add_columns(cells)
 

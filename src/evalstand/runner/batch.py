@@ -24,6 +24,7 @@ from evalstand.record.writer import RunWriter
 from evalstand.runner.attempt import AttemptReport
 from evalstand.runner.executor import ExecutionReport, Executor, LocalExecutor
 from evalstand.runner.loop import RunnerTask, drive
+from evalstand.runner.own_metrics import OwnMetrics
 from evalstand.runner.plan import Reused, RunPlan
 from evalstand.runner.queue import SlotQueue
 from evalstand.runner.referee import Referee, RefereedRun
@@ -141,6 +142,8 @@ class _Batch:
                     self._referee.begin([run.refereed() for run in self._runs])
             with _syncing([run.writer for run in self._runs]):
                 drive(workspace.loop, RunnerTask(self._execute(stages), workspace.loop))
+            for run in self._runs:
+                run.calculate_metrics()
             was_interrupted = workspace.interrupts.happened  # read once, so that every seal says the same
             with workspace.observer.paused():
                 workspace.observer.finish()
@@ -258,6 +261,8 @@ class _ActiveRun:
         self._attribution = workspace.attribution(plan)
         self._reused: dict[int, Reused] = {}  # by the Eval's index
         self._reused_slots: set[int] = set()
+        self._own_metrics = OwnMetrics(plan, workspace.project)
+        self._metric_values: dict[str, dict[str, float | None]] = {}
         self._stopped: EarlyStop | None = None
         self._warnings: list[str] = []
         self._stray_prices: list[float | None] = []  # of the model calls that belong to no Attempt
@@ -289,6 +294,7 @@ class _ActiveRun:
         self.writer.add_sources(use._replace(evals=[index]) for use in dict.fromkeys(reused.sources))
         self.writer.add_references(origins, retried)
         self._reused[index] = reused
+        self._own_metrics.reuse(index, reused)
         self._reused_slots.update(origins, (first + slot for slot in reused.unfilled))
         self.progress.carried += len(origins)
         self.progress.to_execute -= len(origins) + len(reused.unfilled)
@@ -341,6 +347,7 @@ class _ActiveRun:
         if uses := self._attribution.after(attempt.slot, report.reads):
             self.writer.add_sources(uses)
         self.writer.add_finished(attempt)
+        self._own_metrics.add(attempt)
         self.progress.statuses[attempt.status] += 1
         self.progress.finished += 1
 
@@ -373,6 +380,15 @@ class _ActiveRun:
         self._warnings.append(warning)
         self.progress.warnings.append(warning)
 
+    def calculate_metrics(self) -> None:
+        """Call the user's own metrics, unless the Batch was interrupted."""
+        if self._workspace.interrupts.happened:
+            return
+        with self._workspace.observer.paused():
+            self._own_metrics.read_earlier()
+        self._metric_values = self._own_metrics.calculate(self._warnings.append)
+        self._collect_from_calls()
+
     def seal(self, decisions: list[Decision], *, is_cancelled: bool) -> None:
         """Write the last sources and the seal, after which the Run never changes."""
         stopped = self._stopped
@@ -386,6 +402,7 @@ class _ActiveRun:
             stopped=stopped,
             warnings=[*self._warnings, *self._closing_warnings()],
             other_calls=self._stray_prices,
+            own_metrics=self._metric_values,
             decisions=[*decisions, *inherited],
         )
 

@@ -34,7 +34,9 @@ def require_known_names(evals: Sequence[GatedEval]) -> None:
     scorers = [scorer for each in evals for scorer in each.declared.scorers]
     if any(each.declared.task_takes_ctx for each in evals) or not all(is_built_in(each.function) for each in scorers):
         return  # a check or a user's scorer names its own Score, when it runs
-    known = sorted({scorer.name for scorer in scorers} | {name for each in evals for name in each.declared.metrics})
+    known = sorted(
+        {scorer.name for scorer in scorers} | {name for each in evals for name in _other_figures(each.declared)}
+    )
 
     def is_known(name: str) -> bool:
         return name.partition("#")[0] in known  # `exact#2` is the second scorer named `exact`
@@ -49,6 +51,10 @@ def require_known_names(evals: Sequence[GatedEval]) -> None:
             if gate.figure not in BUILT_IN_FIGURES and not is_known(gate.figure):
                 hint = choices(gate.figure, [*known, *BUILT_IN_FIGURES], "names")
                 raise UsageError(f"The gate {gate} names {gate.figure!r}, but no figure, scorer or metric does. {hint}")
+
+
+def _other_figures(declared: Eval) -> list[str]:
+    return [*declared.metrics, *declared.own_metrics, *declared.measures]
 
 
 def require_known_slices(evals: Sequence[GatedEval]) -> None:
