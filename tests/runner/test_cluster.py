@@ -211,11 +211,26 @@ experiment(name="x", setup=server)
 def test_chunks_grow_while_cases_are_quick_and_shrink_to_one_when_they_are_slow():
     plan = RunPlan(SimpleNamespace(name="x"), Path(), evals=[], concurrency=8, timeout=None, budget=None)
     (queue := SlotQueue(plan)).add(range(100_000))
-    window, sizes = RunWindow(queue, record=None), []
-    for seconds_each in [0.001] * 7 + [0.1, 1.5, 1.5]:
-        sizes.append(size := len(window.next_chunk(threads=2, is_only_run=True)))
-        window.note_pace(size, size * seconds_each)
-    assert sizes == [1, 4, 16, 64, 256, 1000, 1000, 1000, 20, 1]
+    window = RunWindow(queue, record=lambda report: None)
+
+    def size_after(attempts, seconds):
+        for _ in range(attempts):
+            window.record(SimpleNamespace(attempt=SimpleNamespace(slot=0), usage={}), seconds)
+        return len(window.next_chunk(threads=2, is_only_run=True))
+
+    sizes = [size_after(0, 0), size_after(20, 0.001), size_after(5000, 0.001), size_after(50, 0.09), size_after(3, 3)]
+    assert sizes == [1, 10, 1000, 22, 1]
+
+
+def test_until_decided_stops_a_losing_experiment_on_local_workers(project):
+    project.write_eval("""
+evaluate(name="qa", cases=numbered(2000), task=lambda n, ctx: n + ctx.params["off"], scorers=[exact])
+for name, off in [("right", 0), ("wrong", 1)]:
+    experiment(name=name, params={"off": off})
+""")
+    runs = project.cli("run", "--json", "--until-decided", "--parallel", "--cluster", "local:2").json["runs"]
+    assert [run["stopped"] for run in runs] == ["decided"] * 2
+    assert 0 < runs[1]["counts"]["fail"] < 500
 
 
 def test_a_case_that_kills_its_process_is_named_and_costs_no_other(project, cluster):

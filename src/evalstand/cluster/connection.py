@@ -12,15 +12,16 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import dask.config
-from distributed import Client, Future, Queue, Scheduler, Variable, Worker
+from distributed import Client, Queue, Scheduler, Variable, Worker
 from distributed.comm import inproc
 
 from evalstand.base import audit
 from evalstand.base.errors import UsageError
 from evalstand.base.version import __version__
-from evalstand.cluster.messages import Delivery, ToProcess
+from evalstand.cluster import worker
+from evalstand.cluster.messages import Chunk, Close, Delivery, EndRun
 from evalstand.cluster.orders import Order
-from evalstand.cluster.worker import run_chunk
+from evalstand.llm.relayed import CacheAnswer
 
 _CONNECTING_SECONDS = 10
 _LOCAL_SETTINGS = {
@@ -49,8 +50,9 @@ class Connection:
     def __init__(self, cluster: str | int, order: Order) -> None:
         self._cluster = cluster
         self._order: bytes | None = pickle.dumps(order)  # until it is sent
-        self._batch = f"evalstand-{os.urandom(6).hex()}"  # names its tasks, the queue to the client, and the Order
-        self._unsent: dict[str, asyncio.Queue[ToProcess]] = {}  # by process
+        self._name = f"evalstand-{os.urandom(6).hex()}"
+        self._queues: dict[str, Queue] = {}
+        self._catching_up: dict[str, asyncio.Event] = {}  # by the mark that each has put in the queue
         self._stack = AsyncExitStack()
 
     async def open(self) -> None:
@@ -64,7 +66,10 @@ class Connection:
                 f"No Dask scheduler answers at {address} ({error}). Check the address, or start one: dask scheduler"
             ) from None
         self._stack.push_async_callback(self._client.close)
-        self._outbox = await self._open_queue(self._batch)
+        self._batch = worker.BatchOnCluster(self._name, self._client.id, __version__)
+        self._outbox = await self._queue(self._name)
+        if not await self.threads():  # a task that waits makes an adaptive cluster start a worker
+            self._stack.callback(self._client.submit(int, key=f"{self._name}-wanted").release)
 
     async def close(self) -> None:
         with suppress(Exception):  # the scheduler may be lost, and the results are safe by now
@@ -77,58 +82,70 @@ class Connection:
         self._stack.enter_context(dask.config.set(_LOCAL_SETTINGS, temporary_directory=folder))
         options: dict[str, Any] = {"protocol": "inproc://", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
         scheduler = await self._stack.enter_async_context(Scheduler(**options))
-        worker = await Worker(scheduler.address, nthreads=threads, memory_limit=0, **options)
-        self._stack.push_async_callback(worker.close, executor_wait=False)
+        local = await Worker(scheduler.address, nthreads=threads, memory_limit=0, **options)
+        self._stack.push_async_callback(local.close, executor_wait=False)
         return str(scheduler.address)
 
-    async def _open_queue(self, name: str) -> Queue:
-        queue = await asyncio.to_thread(Queue, name, self._client)  # awaited, it would be opened twice and never freed
-        self._stack.callback(queue.close)
-        return queue
+    async def _queue(self, name: str) -> Queue:
+        if name not in self._queues:  # in a thread, since an awaited Queue is opened twice, and so never freed
+            self._queues[name] = await asyncio.to_thread(Queue, name, self._client)
+            self._stack.callback(self._queues[name].close)
+        return self._queues[name]
 
     async def threads(self) -> dict[str, int]:
-        """Return how many threads each worker has now, by its address."""
-        return dict(await self._client.nthreads())
+        """Return how many threads each worker has now, by its address. The Order is sent once there is any."""
+        threads = dict(await self._client.nthreads())
+        if threads and self._order:
+            variable = Variable(self._name, self._client)
+            self._stack.callback(variable.delete)
+            await variable.set(self._order)
+            self._order = None
+        return threads
 
-    def submit(self, number: int, room: int, workers: list[str] | None) -> "Future[None]":
-        """Submit a chunk's task, to any worker unless some are named."""
-        call = _CallWhenUnpickled(run_chunk, (__version__, self._batch, self._client.id, number, room))
-        future: Future[None] = self._client.submit(
-            pickle.loads, pickle.dumps(call), key=(self._batch, number), workers=workers
-        )
-        return future
+    async def load(self, address: str) -> None:
+        """Have a worker load the project. Raise what it raised, if it cannot."""
+        call = _CallWhenUnpickled(worker.load, (self._batch,))
+        await self._run_task(call, key=(f"{self._name}-load", address), workers=[address], priority=1)
+
+    async def run_chunk(self, chunk: Chunk, workers: list[str] | None) -> None:
+        """Have a chunk executed, by any worker unless some are named."""
+        call = _CallWhenUnpickled(worker.run_chunk, (self._batch, chunk))
+        await self._run_task(call, key=(self._name, chunk.number), workers=workers)
+
+    async def _run_task(self, call: _CallWhenUnpickled, **options: Any) -> None:
+        future = self._client.submit(pickle.loads, pickle.dumps(call), **options)
+        try:
+            if error := await future.exception():
+                raise error
+        finally:
+            future.release()
+
+    async def ask_all(self, request: EndRun | Close) -> None:
+        """Have every process carry out a request, and receive all that they send for it."""
+        await self._client.run(worker.ask_all, self._batch, request, on_error="ignore")
+        await self.catch_up()
+
+    async def interrupt_all(self) -> None:
+        await self._client.run(worker.interrupt_all, self._batch, on_error="ignore")
 
     async def deliveries(self) -> AsyncIterator[Delivery]:
-        """Yield what the processes send, for ever. The first to start makes the Order go to the scheduler."""
+        """Yield what the processes send, for ever."""
         while True:
-            packed = await self._outbox.get()
-            if self._order:
-                variable = Variable(self._batch, self._client)
-                self._stack.callback(variable.delete)
-                await variable.set(self._order)
-                self._order = None
-            yield pickle.loads(packed)
-            for packed in await self._outbox.get(batch=True):
-                yield pickle.loads(packed)
+            for packed in [await self._outbox.get(), *await self._outbox.get(batch=True)]:
+                if isinstance(packed, bytes):
+                    yield pickle.loads(packed)
+                else:
+                    self._catching_up.pop(packed).set()
 
-    async def deliver_last(self, delivery: Delivery) -> None:
-        """Have `deliveries` yield this, after all that has been sent so far."""
-        await self._outbox.put(pickle.dumps(delivery))
+    async def catch_up(self) -> None:
+        """Wait until `deliveries` has yielded all that has been sent so far."""
+        mark = os.urandom(6).hex()
+        caught_up = self._catching_up[mark] = asyncio.Event()
+        await self._outbox.put(mark)
+        await caught_up.wait()
 
-    def send(self, process: str, message: ToProcess) -> None:
-        """Send a message to a process, without waiting."""
-        if process not in self._unsent:
-            self._unsent[process] = asyncio.Queue()
-            self._stack.callback(asyncio.create_task(self._keep_sending(process)).cancel)
-        self._unsent[process].put_nowait(message)
-
-    async def _keep_sending(self, process: str) -> None:
-        unsent = self._unsent[process]
-        with suppress(Exception):  # the scheduler is lost, which `deliveries` raises too
-            inbox = await self._open_queue(process)
-            while True:
-                first = await unsent.get()
-                await inbox.put(pickle.dumps([first, *(unsent.get_nowait() for _ in range(unsent.qsize()))]))
+    async def answer(self, process: str, answers: list[CacheAnswer]) -> None:
+        await (await self._queue(process)).put(pickle.dumps(answers))
 
 
 def _name_this_process_offline() -> None:

@@ -1,73 +1,64 @@
-"""What the client and a worker's process send to each other. Each direction keeps its order."""
+"""What the client asks of a worker's process, and what comes back."""
 
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from evalstand.cluster.news import News
-from evalstand.llm.relayed import CacheAnswer
 from evalstand.runner.attempt import AttemptReport
 from evalstand.runner.executor import ExecutionReport
 
 CHUNK_SECONDS = 2.0  # how long a chunk should take
+LOADING = 0  # the number of the request that every process starts with
+
+
+class ProcessDied(Exception):
+    """A chunk's process or worker died. The text says which, for the user."""
 
 
 @dataclass(frozen=True)
 class Chunk:
-    """Slots of one Run to execute, one after another. It answers `ChunkStarted`."""
+    """Execute some slots of a Run, one after another. The last few may be left out, and then go into other chunks."""
 
     number: int
-    experiment: str = ""
-    slots: tuple[int, ...] = ()
-    has_budget: bool = False  # then it ends at its first model call, since the client must allow each paid case
-    limit_share: float = 1.0  # the part of each provider's limits that this process may use
+    experiment: str
+    slots: tuple[int, ...]
+    room: int  # a process is full when it has so many chunks
+    has_budget: bool  # then the chunk ends at its first model call, since the client must allow each paid case
+    limit_share: float  # the part of each provider's limits that one process may use
 
 
 @dataclass(frozen=True)
 class EndRun:
-    """Start no more slots of a Run, and leave its setup. It is answered by `RunEnded`."""
+    """Start no more slots of a Run, and leave its setup."""
 
+    number: int
     experiment: str
-    cancels: bool  # the Attempts in flight too, as Ctrl-C does
 
 
 @dataclass(frozen=True)
 class Close:
     """Exit, after waiting so long for model calls in flight. None waits as long as they take."""
 
+    number: int
     seconds: float | None
 
 
 @dataclass(frozen=True)
-class ChunkStarted:
-    """Dask has started a chunk's task. Only the client knows which slots are left, if this is not the first time."""
+class AttemptEnded:
+    """One Attempt of a chunk."""
 
-    number: int
-
-
-@dataclass(frozen=True)
-class ChunkProgress:
-    """An Attempt of a chunk has ended, or the chunk has, or both."""
-
-    number: int
-    report: AttemptReport | None = None
-    is_last: bool = True  # any slots that are left were not started
+    chunk_number: int
+    report: AttemptReport
+    seconds: float  # all that it took, with its scorers
 
 
 @dataclass(frozen=True)
 class RunEnded:
-    """The process has left a Run's setup."""
+    """A process has left a Run, because it was asked to or could not go on."""
 
     experiment: str
     report: ExecutionReport
     has_calls_in_flight: bool
-
-
-@dataclass(frozen=True)
-class ProcessEnded:
-    """The process is gone."""
-
-    code: int | None  # its exit code, unless it was lost with its worker
-    refusal: str | None = None  # why it could not load the project
 
 
 @dataclass(frozen=True)
@@ -78,14 +69,18 @@ class StoreRequest:
     details: list[Any]
 
 
-ToProcess: TypeAlias = Chunk | EndRun | Close | CacheAnswer
-ToClient: TypeAlias = ChunkStarted | ChunkProgress | News | RunEnded | ProcessEnded | StoreRequest
+ToProcess: TypeAlias = Chunk | EndRun | Close  # it tells its worker the number of each, once that is done
+ToClient: TypeAlias = AttemptEnded | RunEnded | News | StoreRequest
 
 
 @dataclass(frozen=True)
 class Delivery:
-    """Some messages for the client, with where they come from."""
+    """Some messages from one process, in their order."""
 
-    worker: str  # its address
-    process: str  # its name, which is also that of the Dask queue that it reads
+    process: str  # its name, which is also that of the Dask queue on which it waits for the cache's answers
     messages: list[ToClient]
+
+
+def worker_name(address: str) -> str:
+    """Return how messages name a worker."""
+    return "the local worker" if address.startswith("inproc") else f"the worker at {address}"

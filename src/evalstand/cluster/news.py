@@ -74,6 +74,11 @@ class NewsReader:
         policy.waiting.update({(process, number): why for number, why in enumerate(news.waiting)})
         self._waiting_counts[process] = len(news.waiting)
 
+    def forget_waiting(self) -> None:
+        """Stop showing why calls wait, since some were in a process that has died."""
+        for process in self._waiting_counts:
+            self.read(process, News())
+
     def _from_root(self, source: Source) -> Source:
         is_full = Path(source.name).is_absolute()
         return source._replace(name=self._workspace.project.relative(source.name)) if is_full else source

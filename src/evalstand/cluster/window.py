@@ -1,5 +1,6 @@
 """Cut one Run's slots into chunks, and decide what becomes of those that were executing when a process died."""
 
+import asyncio
 from collections import Counter
 from math import ceil
 
@@ -9,7 +10,7 @@ from evalstand.runner.executor import ExecutionReport, RecordAttempt
 from evalstand.runner.queue import SlotQueue
 
 _LARGEST_CHUNK = 1000
-_GROWTH = 4  # of a chunk's size, from one that has ended to the next
+_NEWEST_WEIGHT = 0.2  # of the latest Attempt, in the estimate of how long one takes
 _MOST_DEATHS = 3
 _MOST_GIVEN_UP = 3
 
@@ -21,11 +22,11 @@ class RunWindow:
         self.queue = queue
         self.name = queue.plan.experiment.name
         self.report = ExecutionReport()
-        self.chunk_count = 0  # submitted, and not ended
-        self.processes: set[str] = set()  # those that have had a chunk, and not yet left the setup
+        self.chunks: dict[asyncio.Task[None], list[str] | None] = {}  # what waits for each, and its allowed workers
         self.suspects: list[int] = []  # one death from being given up. Each must execute alone
         self._record = record
-        self._size = 1
+        self._recorded = 0
+        self._seconds_each = 0.0
         self._pays = False  # it has a budget, and calls models
         self._deaths = Counter[int]()
         self._given_up: list[str] = []  # the ids of cases
@@ -44,19 +45,25 @@ class RunWindow:
         plan = self.queue.plan
         at_once = plan.concurrency if plan.is_concurrency_given else plan.concurrency * threads
         may_wait = is_only_run and not plan.is_concurrency_given and plan.budget is None
-        if self.chunk_count >= (2 * at_once if may_wait else at_once):
+        if len(self.chunks) >= (2 * at_once if may_wait else at_once):
             return []
-        size = 1 if self._pays else min(self._size, len(self.queue) // at_once)  # smaller near the end, to end together
+        size = self._chunk_size(at_once)
         slots: list[int] = []
-        while len(slots) < max(size, 1) and (slot := self.queue.take()) is not None:
+        while len(slots) < size and (slot := self.queue.take()) is not None:
             slots.append(slot)
         return slots
 
-    def note_pace(self, attempts: int, seconds: float) -> None:
-        """Size the next chunks by one that has ended. Slow cases get a chunk each."""
-        self._size = min(int(CHUNK_SECONDS * attempts / seconds), _GROWTH * attempts, _LARGEST_CHUNK)
+    def _chunk_size(self, at_once: int) -> int:
+        """Slow or paid cases get a chunk each. Chunks are also small while little is known, and near the end."""
+        if self._pays or not self._seconds_each:
+            return 1
+        fitting = int(CHUNK_SECONDS / self._seconds_each)
+        return max(min(fitting, self._recorded // 2, len(self.queue) // at_once, _LARGEST_CHUNK), 1)
 
-    def record(self, report: AttemptReport) -> None:
+    def record(self, report: AttemptReport, seconds: float) -> None:
+        """Record an Attempt, which took so long."""
+        self._recorded += 1
+        self._seconds_each += (seconds - self._seconds_each) * max(_NEWEST_WEIGHT, 1 / self._recorded)
         if report.attempt.slot in self.suspects:
             self.suspects.remove(report.attempt.slot)
         if report.usage and self.queue.plan.budget:
@@ -65,17 +72,16 @@ class RunWindow:
 
     def give_back(self, slots: list[int]) -> None:
         """Let slots that were not executed go into another chunk."""
-        self.queue.give_back(slot for slot in slots if slot not in self.suspects)
+        self.queue.give_back(slot for slot in slots if self._deaths[slot] < _MOST_DEATHS - 1)
 
-    def note_death(self, slots: list[int]) -> list[int]:
-        """Count a death against a chunk's unfinished slots, and return those that may be tried again as they were."""
+    def note_death(self, slots: list[int]) -> None:
+        """Count a death against a chunk's unfinished slots."""
         self._deaths.update(slots)
         for slot in slots:
             if self._deaths[slot] == _MOST_DEATHS - 1:
                 self.suspects.append(slot)
             elif self._deaths[slot] == _MOST_DEATHS:
                 self._give_up(slot)
-        return [slot for slot in slots if self._deaths[slot] < _MOST_DEATHS - 1]
 
     def _give_up(self, slot: int) -> None:
         plan = self.queue.plan

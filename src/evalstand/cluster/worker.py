@@ -1,136 +1,230 @@
 """What runs in a Dask worker: the task for one chunk, and the child processes that such tasks share.
 
-A worker has up to one process for each of its threads, for each Batch. A process executes several chunks at once, as a
-local Run has several cases in flight.
+A worker has one process for each of its threads, for each Batch. A process executes several chunks at once, as a local
+Run has several cases in flight.
 """
 
+import asyncio
 import os
 import pickle
 import sys
 import threading
 import time
+from collections import defaultdict
+from concurrent.futures import Future, wait
 from contextlib import suppress
+from dataclasses import dataclass, field
 from tempfile import TemporaryDirectory
 
-from distributed import Queue, Reschedule, Variable, get_client, get_worker, secede
+from distributed import Event, Queue, Variable, Worker, get_client, get_worker, secede
 
 from evalstand.base.child import ChildExited, ChildProcess
 from evalstand.base.errors import UsageError
 from evalstand.base.version import __version__
-from evalstand.cluster.messages import ChunkProgress, ChunkStarted, Close, Delivery, ProcessEnded, ToClient, ToProcess
+from evalstand.cluster.messages import (
+    LOADING,
+    Chunk,
+    Close,
+    Delivery,
+    EndRun,
+    ProcessDied,
+    ToClient,
+    ToProcess,
+    worker_name,
+)
 
 _CHECK_SECONDS = 0.5
 _ORPHAN_SECONDS = 3.0  # for a process to leave its sandboxes and setups, once the client has gone
 
-_processes: "list[_WorkerProcess]" = []
-_changed = threading.Condition()  # guards that list, and each process's chunks
+
+@dataclass(frozen=True)
+class BatchOnCluster:
+    """How workers know a Batch."""
+
+    name: str  # also that of the Dask queue to the client, and of the Dask variable that holds the Order
+    client_id: str
+    version: str
 
 
-def run_chunk(version: str, batch: str, client_id: str, number: int, room: int) -> None:
-    """Have a process execute a chunk. A process is full when it has `room` of them.
+@dataclass
+class _BatchOnWorker:
+    """What one worker keeps for a Batch."""
 
-    The task holds its thread only while the process is full, so that Dask sends more work just when there is room.
+    processes: "list[_WorkerProcess]" = field(default_factory=list)
+    ended_runs: set[str] = field(default_factory=set)
+
+
+_batches: defaultdict[tuple[BatchOnCluster, str], _BatchOnWorker] = defaultdict(_BatchOnWorker)  # by worker too
+_changed = threading.Condition()  # guards those, and each process's requests
+
+
+def load(batch: BatchOnCluster) -> None:
+    """The Dask task that loads the project on a worker. It raises UsageError if that fails."""
+    _loaded(batch)
+
+
+def run_chunk(batch: BatchOnCluster, chunk: Chunk) -> None:
+    """The Dask task for a chunk. It holds its thread only while its process is full, so Dask sees where there is room.
+
+    If Dask runs it again after a worker's death, it only says so. The client knows which slots are left.
     """
-    if version != __version__:
-        raise UsageError(f"It has evalstand {__version__}")
+    here = _loaded(batch)
+    has_begun = Event(f"{batch.name}-{chunk.number}", get_client())
+    try:
+        if has_begun.is_set():
+            raise ProcessDied("A worker was lost")
+        has_begun.set()
+        with _changed:
+            serving = [each for each in here.processes if each.is_serving]
+            if chunk.experiment in here.ended_runs or not serving:
+                return
+            process = min(serving, key=lambda each: len(each.requests))
+            done = process.ask(chunk)
+            _changed.wait_for(lambda: done.done() or len(process.requests) < chunk.room)
+        if not done.done():
+            secede()
+        done.result()
+    finally:
+        has_begun.clear()
+
+
+async def ask_all(batch: BatchOnCluster, request: EndRun | Close, dask_worker: Worker) -> None:
+    """Have each of this worker's processes carry out a request, and wait for them."""
+
+    def ask() -> None:
+        with _changed:
+            here = _batches[batch, dask_worker.address]
+            if isinstance(request, EndRun):
+                here.ended_runs.add(request.experiment)
+            else:
+                del _batches[batch, dask_worker.address]
+            asked = [process.ask(request) for process in here.processes if process.is_serving]
+        wait(asked)
+
+    await asyncio.to_thread(ask)  # this is the worker's event loop, which must not be blocked
+
+
+def interrupt_all(batch: BatchOnCluster, dask_worker: Worker) -> None:
+    """Pass a Ctrl-C on to this worker's processes."""
+    for process in _batches.get((batch, dask_worker.address), _BatchOnWorker()).processes.copy():
+        if process.is_serving:
+            process.child.interrupt()
+
+
+def _loaded(batch: BatchOnCluster) -> _BatchOnWorker:
+    """Return what this worker keeps for a Batch, once the processes that it lacked have started and loaded."""
+    if batch.version != __version__:
+        raise UsageError(f"It has evalstand {__version__}, and the client {batch.version}. Install the same on both.")
     worker = get_worker()
     with _changed:
-        ours = [each for each in _processes if each.batch == batch and each.worker == worker.address]
-        if len(ours) < worker.state.nthreads and all(each.chunks for each in ours):
-            ours.append(_WorkerProcess(batch, client_id))
-            _processes.append(ours[-1])
-        process = min(ours, key=lambda each: len(each.chunks))
-        ended = process.chunks[number] = threading.Event()
-    process.send_to_client([ChunkStarted(number)])
-    with _changed:
-        _changed.wait_for(lambda: ended.is_set() or len(process.chunks) < room)
-    if not ended.is_set():
-        secede()
-        ended.wait()
-    if number in process.chunks:  # the process has died
-        raise Reschedule
+        here = _batches[batch, worker.address]
+        missing = worker.state.nthreads - len(here.processes)
+        here.processes += [_WorkerProcess(batch, here) for _ in range(missing)]
+    for process in here.processes.copy():
+        process.loaded.result()
+    return here
 
 
 class _WorkerProcess:
-    """A child process, and the threads that carry its messages to and from the Batch's Dask queues."""
+    """A child process, and the threads that carry its messages to and from the client."""
 
-    def __init__(self, batch: str, client_id: str) -> None:
-        self.batch = batch
-        self.worker: str = get_worker().address
-        self.chunks: dict[int, threading.Event] = {}  # by number. Each is set when its task is to end
-        self._name = f"{batch}-{os.urandom(6).hex()}"
-        self._client_id = client_id
-        self._dask = get_client()
-        self._inbox, self._outbox = Queue(self._name, self._dask), Queue(batch, self._dask)
-        self._order = Variable(batch, self._dask)
-        self._folder = TemporaryDirectory(dir=get_worker().local_directory, ignore_cleanup_errors=True)
+    def __init__(self, batch: BatchOnCluster, here: _BatchOnWorker) -> None:
+        self.loaded: Future[None] = Future()
+        self.requests = {LOADING: self.loaded}  # those that are not done, by number
+        self._batch, self._here, self._worker, self._dask = batch, here, get_worker(), get_client()
+        self._outbox = Queue(batch.name, self._dask)
+        self._answers = Queue(f"{batch.name}-{os.urandom(6).hex()}", self._dask)  # from the client's cache
+        self._is_cut_off = False
+        self._folder = TemporaryDirectory(dir=self._worker.local_directory, ignore_cleanup_errors=True)
         # In a session of its own, so that Ctrl-C in a terminal reaches it only through the client.
-        self._child = ChildProcess[str | bytes | ToProcess, ToClient](
+        self.child = ChildProcess[object, ToClient | int](
             "evalstand.cluster.process", own_session=True, echo=sys.stderr.write
         )
         for job in (self._carry_to_child, self._carry_to_client, self._end_with_client):
             threading.Thread(target=job, name="evalstand-cluster", daemon=True).start()
 
-    def send_to_client(self, messages: list[ToClient]) -> None:
-        try:
-            self._outbox.put(pickle.dumps(Delivery(self.worker, self._name, messages)))
-        except Exception:  # the worker is closing or cut off, so what the child goes on to do would be lost
-            self._child.send_kill()
+    @property
+    def is_serving(self) -> bool:
+        return self.loaded.done() and not self.loaded.exception()
+
+    def ask(self, request: ToProcess) -> Future[None]:
+        """Send a request. The caller holds `_changed`."""
+        done = self.requests[request.number] = Future()
+        self.child.send(request)
+        return done
 
     def _carry_to_child(self) -> None:
-        with suppress(Exception):  # the worker is closing, or the child has ended
-            self._child.send(self._folder.name)
-            self._child.send(self._order.get())
-            while packed := self._inbox.get():
-                for message in pickle.loads(packed):
-                    self._child.send(message)
+        """Send the child its folder and the Order, and then the cache's answers."""
+        with suppress(Exception):  # the child has ended, or the worker is closing
+            self.child.send((self._folder.name, Variable(self._batch.name, self._dask).get()))
+            while packed := self._answers.get():
+                with _changed:
+                    self.child.send(pickle.loads(packed))
 
     def _carry_to_client(self) -> None:
-        """Send on what the child reports, until it ends. What comes during one send goes together in the next."""
-        messages: list[ToClient] = []
+        """Pass on the child's messages, until it ends. What comes during one send goes together in the next."""
+        reports: list[ToClient | int] = []
         try:
             while True:
-                messages.append(message := self._child.receive())
-                if isinstance(message, ChunkProgress) and message.is_last:
-                    with _changed:
-                        self.chunks.pop(message.number).set()
-                        _changed.notify_all()
-                if not self._child.has_report:
-                    self.send_to_client(messages)
-                    messages = []
+                reports.append(self.child.receive())
+                if not self.child.has_report:
+                    self._deliver(reports)
+                    reports = []
         except ChildExited as exited:
-            self._end([*messages, ProcessEnded(exited.code)])
+            self._deliver(reports)
+            ended = f"ended with code {exited.code}"
+            if self.is_serving:
+                self._end(ProcessDied(f"A process of {worker_name(self._worker.address)} {ended}"))
+            else:
+                self._end(UsageError(f"Its process {ended} while it loaded. See the worker's log."))
         except UsageError as refusal:
-            self._end([*messages, ProcessEnded(None, str(refusal))])
+            self._end(refusal)
 
-    def _end(self, last_messages: list[ToClient]) -> None:
-        """Tell the client, end the tasks that wait for this process, and remove what it has used."""
+    def _deliver(self, reports: list[ToClient | int]) -> None:
+        """Send the messages to the client, and only then count the requests whose numbers are among them as done."""
+        messages = [each for each in reports if not isinstance(each, int)]
+        try:
+            if messages and not self._is_cut_off:
+                self._outbox.put(pickle.dumps(Delivery(self._answers.name, messages)))
+        except Exception:
+            self._is_cut_off = True
         with _changed:
-            _processes.remove(self)
+            for number in reports:
+                if isinstance(number, int):
+                    self.requests.pop(number).set_result(None)
+                    _changed.notify_all()
+
+    def _end(self, error: Exception) -> None:
+        """Fail the requests that are left. A process that had loaded is replaced, and any other would fail again."""
         with suppress(Exception):
-            self._inbox.put(None)
-            self._inbox.close()
-        self.send_to_client(last_messages)
-        self._outbox.close()
+            self._answers.put(None)
+            self._answers.close()
+            self._outbox.close()
         with _changed:
-            for ended in self.chunks.values():
-                ended.set()
+            if self.is_serving:
+                self._here.processes.remove(self)
+            while self.requests:
+                self.requests.popitem()[1].set_exception(error)
             _changed.notify_all()
-        self._child.wait()
+        self.child.wait()
         self._folder.cleanup()
 
     def _end_with_client(self) -> None:
         """Stop the child if the client or the scheduler goes away. In the end, kill whatever the child has left."""
         with suppress(Exception):
-            while self._child.is_alive and not self._has_client_left():
+            while self.child.is_alive and not self._is_cut_off and not self._has_client_left():
                 time.sleep(_CHECK_SECONDS)
-            if self._child.is_alive:
-                self._order.delete()
-        if self._child.is_alive:
-            with suppress(ValueError):  # it has just ended
-                self._child.send(Close(0))
-            time.sleep(_ORPHAN_SECONDS)
-        self._child.send_kill()
+            if self.child.is_alive and not self._is_cut_off:
+                _batches.pop((self._batch, self._worker.address), None)
+                Variable(self._batch.name, self._dask).delete()
+        with _changed:
+            is_orphan = self.child.is_alive
+            if is_orphan and self.is_serving:
+                self.child.interrupt()
+                self.ask(Close(-1, seconds=0))
+        time.sleep(_ORPHAN_SECONDS if is_orphan else 0)
+        self.child.send_kill()
 
     def _has_client_left(self) -> bool:
-        return any(event.get("action") == "remove-client" for _, event in self._dask.get_events(self._client_id))
+        events = self._dask.get_events(self._batch.client_id)
+        return any(event.get("action") == "remove-client" for _, event in events)
