@@ -1,0 +1,99 @@
+"""Which results are put before people, in what order, and which of them have labels.
+
+Cases are taken in the order of their hashes, which is as good as random and never changes. So the labelled start of
+that order is a random sample, with nothing to remember of how it was drawn.
+"""
+
+from collections.abc import Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from evalstand.results.attempts import result_of
+from evalstand.results.documents import AttemptResult
+from evalstand.results.facts import FactReader, Facts
+from evalstand.results.labels import case_key, label_key
+from evalstand.results.sample import EvalSample
+
+_SHOWN_TO_PEOPLE = ("case", "output", "scores", "evidence")  # the Attachments that are read
+_ROWS_AT_ONCE = 500
+
+
+@dataclass(frozen=True)
+class ReviewedResult:
+    """A result that can be labelled."""
+
+    key: str
+    result: AttemptResult
+    experiment: str
+    run_id: str
+    row: int  # in the facts of its Eval
+
+
+def _has_output(facts: Facts, row: int) -> bool:
+    is_recorded = bool(facts.origin_run_id[row]) and facts.kind[row] != "retried"
+    return is_recorded and facts.status[row] != "error" and "output" not in facts.damaged[row]
+
+
+def sample_order(facts: Facts) -> list[int]:
+    """Return the row of each case's first repeat, in the order of sampling. A crash is 0, and needs no label."""
+    first_rows: dict[int, int] = {}
+    for row, (case, run_id) in enumerate(zip(facts.case, facts.origin_run_id, strict=True)):
+        if run_id and (case not in first_rows or facts.repeat[row] < facts.repeat[first_rows[case]]):
+            first_rows[case] = row
+    return [first_rows[case] for case in sorted(first_rows, key=facts.case_hash) if _has_output(facts, first_rows[case])]
+
+
+def _results_at(reader: FactReader, sample: EvalSample, rows: Sequence[int]) -> Iterator[ReviewedResult]:
+    name, experiment = sample.basis.eval.name, sample.basis.run.header.name
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        some = rows[start : start + _ROWS_AT_ONCE]
+        for row, slot in zip(some, reader.slots_of(name, sample.facts.subset(some)), strict=True):
+            result = result_of(slot, reader.slots.attachments(slot.attempt, _SHOWN_TO_PEOPLE))
+            yield ReviewedResult(label_key(slot.case_hash, result), result, experiment, slot.run_id, row)
+
+
+def results_with_keys(reader: FactReader, sample: EvalSample, keys: Iterable[str]) -> list[ReviewedResult]:
+    """Return the results that have one of some keys. Only the outputs of those keys' cases are read."""
+    wanted, facts = set(keys), sample.facts
+    case_keys = {key.partition("-")[0] for key in wanted}
+    cases = {case for case in range(len(facts.case_ids)) if case_key(facts.case_hash(case)) in case_keys}
+    rows = [row for row, case in enumerate(facts.case) if case in cases and _has_output(facts, row)]
+    return [each for each in _results_at(reader, sample, rows) if each.key in wanted]
+
+
+def review_queue(
+    reader: FactReader, samples: Sequence[EvalSample], size: int | None, scorer: str | None = None
+) -> list[ReviewedResult]:
+    """Return the distinct outputs to label: of the first `size` cases of each Sample, or with no size, all of them.
+
+    The Experiments' outputs for one case come together, in an order that does not tell whose is whose. With `scorer`,
+    they are only those that it gave a verdict on.
+    """
+    queue: dict[tuple[str, bool, str], ReviewedResult] = {}
+    seen: set[tuple[str, str]] = set()
+    for sample in samples:
+        facts = sample.facts
+        sampled = sample_order(facts)
+        first_repeats = set(sampled)
+        others = [] if size else [row for row in range(len(facts)) if row not in first_repeats and _has_output(facts, row)]
+        results = (each for each in _results_at(reader, sample, [*sampled, *others]) if _is_judged(each, scorer))
+        for each in islice(results, size):
+            if (each.result["eval"], each.key) not in seen:
+                seen.add((each.result["eval"], each.key))
+                queue[each.result["eval"], each.row not in first_repeats, each.key] = each
+    return [queue[place] for place in sorted(queue)]
+
+
+def _is_judged(reviewed: ReviewedResult, scorer: str | None) -> bool:
+    return scorer is None or verdict_of_scorer(reviewed.result, scorer) is not None
+
+
+def verdict_of_scorer(result: AttemptResult, scorer: str) -> bool | None:
+    return next((score["passed"] for score in result["scores"] if score["scorer_name"] == scorer), None)
+
+
+def sampled_rows(facts: Facts, labelled: Container[int]) -> tuple[list[int], int]:
+    """Return the labelled start of the order of sampling, and how many rows that order has in all."""
+    order = sample_order(facts)
+    count = next((position for position, row in enumerate(order) if row not in labelled), len(order))
+    return order[:count], len(order)
