@@ -17,9 +17,11 @@ from evalstand.base.progress import BatchListener, OpenedRun, Progress
 from evalstand.base.project import Project
 from evalstand.record.catalog import Catalog
 from evalstand.record.reader import SlotReader
+from evalstand.record.stored import StoredRun
 from evalstand.results.batch import JudgedBatch, batch_reader, judge_batch
 from evalstand.results.documents import PlannedEval, PlannedSlot
 from evalstand.results.gates import GateOptions, Verdict
+from evalstand.results.labels import LabelSet
 from evalstand.results.sample import Sample
 from evalstand.runner.batch import FinishedBatch, run_batch
 from evalstand.runner.plan import RunPlan
@@ -87,7 +89,7 @@ def run(options: RunOptions, caller: Caller | None = None) -> BatchResult:
             # Before any work is paid for, and without counting what it reads as the eval's sources.
             with workspace.observer.paused():
                 planned = {plan.experiment.name: [each.declared.name for each in plan.evals] for plan in plans}
-                baselines = _baselines(options, planned)
+                baselines, labels = _baselines(options, planned), LabelSet.of_project(project)
             referee = _referee(options, workspace, plans, listener, baselines)
             if options.cluster:
                 from evalstand.cluster.executor import cluster_executor
@@ -95,7 +97,7 @@ def run(options: RunOptions, caller: Caller | None = None) -> BatchResult:
                 finished = run_batch(workspace, plans, listener, cluster_executor, referee)
             else:
                 finished = run_batch(workspace, plans, listener, referee=referee)
-        return _conclude(options, caller, workspace.project.record, finished, baselines)
+        return _conclude(options, caller, workspace.project.record, finished, baselines, labels)
 
 
 def dry_run(options: RunOptions, caller: Caller) -> list[PlannedEval]:
@@ -140,7 +142,7 @@ def rescore(
     project = options.project
     with SlotReader(catalog) as reader:
         stored = named_attempts(reader, name, experiment)
-        header = stored[0].run.header
+        header, labels = stored[0].run.header, LabelSet.of_project(project)
         baselines = _baselines(options, {header.name: [each.name for each in header.evals]})
         if header.imported_from:
             request = replace(options.request(), targets=[str(project.root)])
@@ -154,7 +156,7 @@ def rescore(
             else:
                 plans = plan_rescore(workspace, reader, stored, listener.notify)
             finished = run_batch(workspace, plans, listener)
-    return _conclude(options, caller, project.record, finished, baselines)
+    return _conclude(options, caller, project.record, finished, baselines, labels, rescored=stored[0].run)
 
 
 def accept(
@@ -168,7 +170,7 @@ def accept(
         stored = [attempt for name in names for attempt in named_attempts(reader, name, experiment)]
         with _working(caller, project, request_for(stored, project, options.request())) as (workspace, listener):
             finished = run_batch(workspace, plan_accept(workspace, reader, stored, listener.notify), listener)
-    return _conclude(options, caller, project.record, finished, baselines={})
+    return _conclude(options, caller, project.record, finished, baselines={}, labels=LabelSet.of_project(project))
 
 
 @contextmanager
@@ -216,7 +218,13 @@ def _referee(
 
 
 def _conclude(
-    options: RunOptions, caller: Caller, record: Path, finished: FinishedBatch, baselines: dict[str, Sample]
+    options: RunOptions,
+    caller: Caller,
+    record: Path,
+    finished: FinishedBatch,
+    baselines: dict[str, Sample],
+    labels: LabelSet,
+    rescored: StoredRun | None = None,
 ) -> BatchResult:
     """Read the sealed Runs back, apply the gates, show the result, and write the files that were asked for."""
     gates = GateOptions(
@@ -228,8 +236,8 @@ def _conclude(
     if not caller.wants_results:
         unjudged = JudgedBatch(runs=[], failures=[], verdict=Verdict([], gates, []))
         return BatchResult(finished.batch_id, finished.run_ids, finished.was_interrupted, unjudged)
-    with batch_reader(record, finished.run_ids) as reader:
-        judged = judge_batch(reader, finished.run_ids, gates, baselines)
+    with batch_reader(record, [*finished.run_ids, *([rescored.id] if rescored else [])]) as reader:
+        judged = judge_batch(reader, finished.run_ids, gates, baselines, labels, rescored)
         if options.junit:
             _write_junit(options.junit, reader, judged)
     result = BatchResult(

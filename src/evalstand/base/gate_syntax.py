@@ -16,7 +16,7 @@ BUILT_IN_FIGURES = (*QUALITY_FIGURES, ERROR_RATE, *EFFORT_FIGURES)
 
 _OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _COMPARISON = re.compile(r"(?P<left>.*?)(?P<operator>>=|<=|>|<)(?P<limit>[^<>=]*)", re.DOTALL)
-_DELTA = re.compile(r"delta\s*\((?P<inner>.*)\)", re.DOTALL)
+_FUNCTION = re.compile(r"(?P<function>delta|kappa)\s*\((?P<inner>.*)\)", re.DOTALL)
 _SLICED = re.compile(r"(?P<figure>[^\[]*)\[(?P<key>[^=]*)==?(?P<value>.*)\]", re.DOTALL)
 _TYPOGRAPHIC = str.maketrans({"≥": ">=", "≤": "<=", "−": "-"})
 _EXAMPLES = "Write it like pass_rate>=0.9, pass_rate[tier=critical]>=1 or delta(recall)>=-0.02, in quotes for a shell."
@@ -41,11 +41,14 @@ class Gate:
     limit: float
     slice: GateSlice | None = None
     is_delta: bool = False  # the limit is on the change from the baseline
+    is_kappa: bool = False  # it is on the scorer's agreement with people's labels
 
     @property
     def subject(self) -> str:
         """The text on the left of the operator."""
         sliced = f"{self.figure}[{self.slice}]" if self.slice else self.figure
+        if self.is_kappa:
+            return f"kappa({sliced})"
         return f"delta({sliced})" if self.is_delta else sliced
 
     @property
@@ -65,13 +68,16 @@ def parse_gate(text: str) -> Gate:
     if comparison is None or comparison["left"].rstrip().endswith("="):
         raise UsageError(f"The gate {text!r} needs one of >=, <=, > and <, and then a number. {_EXAMPLES}")
     subject = comparison["left"].strip()
-    delta = _DELTA.fullmatch(subject)
-    figure, gate_slice = (delta["inner"].strip() if delta else subject), None
+    call = _FUNCTION.fullmatch(subject)
+    function, figure, gate_slice = call and call["function"], (call["inner"].strip() if call else subject), None
     if sliced := _SLICED.fullmatch(figure):
         figure, gate_slice = sliced["figure"], GateSlice(_unquoted(sliced["key"]), _unquoted(sliced["value"]))
     if not figure.strip() or re.search("[<>]", figure):
         raise UsageError(f"The gate {text!r} must hold one figure against one number. {_EXAMPLES}")
-    gate = Gate(_unquoted(figure), comparison["operator"], _limit(comparison["limit"], text), gate_slice, bool(delta))
+    if function == "kappa" and gate_slice:
+        raise UsageError(f"In the gate {text!r}, kappa is of a scorer on its whole Eval. Leave out the slice.")
+    limit = _limit(comparison["limit"], text)
+    gate = Gate(_unquoted(figure), comparison["operator"], limit, gate_slice, function == "delta", function == "kappa")
     if gate.figure in (*QUALITY_FIGURES, ERROR_RATE) and not is_share_limit(gate):
         raise UsageError(f"In the gate {text!r}, {gate.figure} is a share from 0 to 1. Write 0.9, or 90%.")
     return gate
@@ -79,7 +85,7 @@ def parse_gate(text: str) -> Gate:
 
 def is_share_limit(gate: Gate) -> bool:
     """Return whether a gate's limit makes sense for a figure that runs from 0 to 1."""
-    return (-1 if gate.is_delta else 0) <= gate.limit <= 1
+    return (-1 if gate.is_delta or gate.is_kappa else 0) <= gate.limit <= 1
 
 
 def _limit(number: str, text: str) -> float:

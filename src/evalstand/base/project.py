@@ -39,6 +39,7 @@ class Settings(TypedDict, total=False):
     judge_model: str
     limits: Limits
     gates: tuple[str, ...]
+    labels: str
     notes: tuple[str, ...]
     offline: bool
     parallel: bool
@@ -85,6 +86,7 @@ _SETTINGS: dict[str, Callable[[Any, str], object]] = {
     "judge_model": options.text,
     "limits": _limits,
     "gates": options.gates,
+    "labels": options.text,
     "notes": options.texts,
     "offline": options.switch,
     "parallel": options.switch,

@@ -30,6 +30,7 @@ _COMMANDS = {
     "watch": _Listing("running", "Run one Eval in a live table, and again after each edit."),
     "history": _Listing("reading", "List past Runs."),
     "compare": _Listing("reading", "Say whether one Run or Experiment is better than another."),
+    "review": _Listing("review", "Label outputs yourself, to check a judge and correct its figure."),
     "rescore": _Listing("running", "Apply today's scorers to a Run's stored outputs."),
     "accept": _Listing("running", "Make stored results current again after a harmless change."),
     "publish": _Listing("publish", "Push the report to a GitHub Pages branch."),

@@ -17,11 +17,12 @@ from evalstand.record.reader import SlotReader
 from evalstand.report import formatting as fmt
 from evalstand.report.agreement_tables import label_blocks
 from evalstand.report.tables import TitledEval
+from evalstand.results.choosing import chosen_evals
 from evalstand.results.documents import EvalSummary
 from evalstand.results.facts import FactReader
 from evalstand.results.labels import Label, LabelPlace, LabelSet, labels_folder, save_labels
 from evalstand.results.reviewing import ReviewedResult, review_queue
-from evalstand.results.sample import EvalSample, chosen_evals
+from evalstand.results.sample import EvalSample
 from evalstand.results.summaries import eval_summary
 from evalstand.terminal.pages import blocks_lines
 
@@ -48,7 +49,9 @@ class ReviewOutput(TypedDict):
 @click.option("-e", "--experiment", "experiments", multiple=True, metavar="NAME", help="Only these Experiments.")
 @click.option("--eval", "evals", multiple=True, metavar="NAME", help="Only these Evals.")
 @click.option("--sample", "size", type=click.IntRange(min=1), metavar="N", help="Only a random N cases of each Eval.")
-@click.option("--scorer", metavar="NAME", help="Answer this scorer's question, and not whether the whole output passes.")
+@click.option(
+    "--scorer", metavar="NAME", help="Answer this scorer's question, and not whether the whole output passes."
+)
 @click.option("--by", metavar="NAME", help="Who gives the labels. [default: Git's user.name]")
 @click.option("--out", type=_FILE, metavar="FILE", help="Write a CSV sheet to fill in.")
 @click.option("--from", "source", type=_FILE, metavar="FILE", help="Store the labels of a sheet or the report's file.")
@@ -68,7 +71,9 @@ def review(
     The labels show whether a judge is right, and correct the pass rate. They are kept in labels/, for Git.
     """
     if source and (out or size):
-        raise UsageError(f"--from reads labels, and {'--out' if out else '--sample'} chooses outputs. Give one of them.")
+        raise UsageError(
+            f"--from reads labels, and {'--out' if out else '--sample'} chooses outputs. Give one of them."
+        )
     if by is not None and not by.strip():
         raise UsageError("--by needs a name.")
     project, code = invocation.project, 0
@@ -138,7 +143,7 @@ def _write(
     next_command = invocation.command_line("review", "--from", shown(out))
     invocation.say(
         [
-            f"Wrote {fmt.plural(len(queue), 'output')} to {shown(out)}. Put pass, fail or unsure in its column `label`.",
+            f"Wrote {fmt.plural(len(queue), 'output')} to {shown(out)}. Under `label`, put pass, fail or unsure.",
             f"Then:  {next_command}",
         ]
     )
@@ -153,7 +158,9 @@ def _store(
 
     labels = read_given_labels(source, reader, by=by, default_by=person, scorer=scorer)
     if not labels:
-        raise UsageError(f"{shown(source)} has no label yet. Put pass, fail or unsure in its column `label`, and save it.")
+        raise UsageError(
+            f"{shown(source)} has no label yet. Put pass, fail or unsure in its column `label`, and save it."
+        )
     stored = reader.labels.by_place
     changed = [label for label in labels if label.place not in stored or stored[label.place].data() != label.data()]
     folder = labels_folder(invocation.project)

@@ -70,7 +70,9 @@ class _GivenRow(NamedTuple):
     problem: str = ""
 
 
-def read_given_labels(path: Path, reader: FactReader, *, by: str | None, default_by: str, scorer: str | None) -> list[Label]:
+def read_given_labels(
+    path: Path, reader: FactReader, *, by: str | None, default_by: str, scorer: str | None
+) -> list[Label]:
     """Return the labels in a sheet or in the report's file. If any row fits nothing, raise UsageError and name each.
 
     `by` overrides the names in the file, and `default_by` stands where it has none.

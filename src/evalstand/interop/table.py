@@ -286,6 +286,12 @@ def _verdict_word(value: Any) -> bool | None:
     return value if isinstance(value, bool) else _VERDICT_WORDS.get(str(value).strip().casefold())
 
 
+def verdict_in(value: Any) -> bool | None:
+    """Return the verdict of a cell that holds a word, a boolean, 1 or 0, and None for any other."""
+    text = str(value).strip()
+    return text.startswith("1") if _ZERO_OR_ONE.fullmatch(text) else _verdict_word(value)
+
+
 def _error_message(value: Any) -> str | None:
     """Return the task's error from its cell. Some tables put 0 or `false` there to say that there was none."""
     if _is_missing(value) or value in (0, "0") or _verdict_word(value) is False:
@@ -295,12 +301,9 @@ def _error_message(value: Any) -> str | None:
 
 def _verdict_score(name: str, value: Any) -> ForeignScore:
     """Parse a cell of a `--verdict` column: a word, a boolean, 1 or 0."""
-    passed = _verdict_word(value)
+    passed = verdict_in(value)
     if passed is None:
-        text = str(value).strip()
-        if not _ZERO_OR_ONE.fullmatch(text):
-            raise ValueError("is not a verdict. Write true or false, pass or fail, yes or no, or 1 or 0")
-        passed = text.startswith("1")
+        raise ValueError("is not a verdict. Write true or false, pass or fail, yes or no, or 1 or 0")
     return ForeignScore(name, float(passed), passed=passed)
 
 

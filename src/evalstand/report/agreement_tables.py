@@ -31,7 +31,9 @@ def label_blocks(evals: Sequence[TitledEval]) -> list[Block]:
             Column("False fails (95%)", "number"),
         ]
         blocks.append(Table(columns, rows) if len(evals) > 1 else Table(columns[1:], [row[1:] for row in rows]))
-        blocks.append(Text("False passes are of the outputs labelled fail, and false fails of those labelled pass.", "note"))
+        blocks.append(
+            Text("False passes are of the outputs labelled fail, and false fails of those labelled pass.", "note")
+        )
     for each in labelled:
         human = each.figures["human"]
         if human and human["tags"]:
@@ -53,8 +55,9 @@ def human_sentence(titled: TitledEval) -> str:
         )
     own = BY_PASS_RATE.of(titled.figures)["value"]
     scorers = "" if own is None else f", where the scorers pass {fmt.percent(own)}"
+    labels = fmt.plural(human["sampled"], "random label")
     return (
-        f"{titled.title}: corrected by {fmt.plural(human['sampled'], 'random label')}, {fmt.percent(human['pass_rate'])} "
+        f"{titled.title}: corrected by {labels}, {fmt.percent(human['pass_rate'])} "
         f"pass (95% interval {fmt.interval(human['pass_rate_interval'], 'percent')}){scorers}."
     )
 
@@ -72,10 +75,17 @@ def _agreement_cells(agreement: Agreement) -> list[Cell]:
     right, people = true_pass + true_fail, agreement["between_people"]
     ceiling = f"between labellers {_kappa_text(people['kappa'])}, on {people['pairs']:,}" if people else ""
     return [
-        Cell(f"{right:,} of {right + false_pass + false_fail:,}", f"{agreement['unsure']:,} unsure" if agreement["unsure"] else ""),
+        Cell(
+            f"{right:,} of {right + false_pass + false_fail:,}",
+            f"{agreement['unsure']:,} unsure" if agreement["unsure"] else "",
+        ),
         Cell(_kappa_text(agreement["kappa"]), ceiling),
-        _error_cell(false_pass, false_pass + true_fail, agreement["false_pass_rate"], agreement["false_pass_rate_interval"]),
-        _error_cell(false_fail, false_fail + true_pass, agreement["false_fail_rate"], agreement["false_fail_rate_interval"]),
+        _error_cell(
+            false_pass, false_pass + true_fail, agreement["false_pass_rate"], agreement["false_pass_rate_interval"]
+        ),
+        _error_cell(
+            false_fail, false_fail + true_pass, agreement["false_fail_rate"], agreement["false_fail_rate_interval"]
+        ),
     ]
 
 
@@ -98,18 +108,22 @@ def unchecked_notes(evals: Sequence[TitledEval]) -> list[Block]:
             if name not in with_verdicts:
                 command = f"give it a threshold=, run again, and then {command}"
             commands[name] = command if with_verdicts in ([name], []) else f"{command} --scorer {quote(name)}"
-    return [Text(f"The judge {name} is unchecked. To check it: {command}", "note") for name, command in commands.items()]
+    return [
+        Text(f"The judge {name} is unchecked. To check it: {command}", "note") for name, command in commands.items()
+    ]
 
 
 def disagreement_blocks(run: RunDetails) -> list[Block]:
-    """List each verdict that the labels contradict, with the scorer's reasoning. Repeats of one output are listed once."""
+    """List each verdict that the labels contradict, with the scorer's reasoning, once for each output."""
     rows: dict[tuple[str | None, ...], list[Cell]] = {}
     for labelled in run["labels"]:
         case = Cell(labelled["case_id"] or fmt.UNKNOWN, link=paths.run_link(run["id"], labelled["ordinal"]))
         for each in labelled["disagreements"]:
             wrong = Cell("false pass" if each["passed"] else "false fail", each["scorer"] or _WHOLE_CASE)
             texts = (each["input"], each["output"], each["reason"], "\n".join(each["notes"]))
-            rows.setdefault((labelled["eval"], case.text, each["scorer"], each["output"]), [case, wrong, *map(Cell, texts)])
+            rows.setdefault(
+                (labelled["eval"], case.text, each["scorer"], each["output"]), [case, wrong, *map(Cell, texts)]
+            )
     if not rows:
         return []
     columns = [
@@ -125,7 +139,9 @@ def disagreement_blocks(run: RunDetails) -> list[Block]:
 
 def agreement_change_sentence(change: AgreementChange) -> str:
     """Say whether a rescored judge agrees with the labels more often than it did."""
-    outcome = {"better": "rose", "worse": "fell", "inconclusive": "did not change by more than chance"}[change["verdict"]]
+    outcome = {"better": "rose", "worse": "fell", "inconclusive": "did not change by more than chance"}[
+        change["verdict"]
+    ]
     return (
         f"{change['eval']}: the agreement of {change['scorer']} with the labels {outcome}. It went from "
         f"{change['agreed_before']:,} to {change['agreed_after']:,} of {change['labelled']:,} "

@@ -4,6 +4,7 @@ from collections import Counter, deque
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from evalstand.base.project import Project
 from evalstand.record.reader import Slot
 from evalstand.report import formatting as fmt
 from evalstand.results.attempts import result_of
@@ -12,6 +13,7 @@ from evalstand.results.documents import AttemptResult, RunSummary, TotalCost
 from evalstand.results.facts import FactsBuilder
 from evalstand.results.figures import STATUS_NAMES, cost_figures
 from evalstand.results.gates import GateOptions, Verdict
+from evalstand.results.labels import LabelSet
 from evalstand.results.live import LiveRun
 
 
@@ -74,7 +76,7 @@ class Cycle:
         """Read the figures of the sealed Run and judge it, as `run` does."""
         run_ids = [self.folder.name]
         with batch_reader(self.folder.parent.parent, run_ids) as reader:
-            judged = judge_batch(reader, run_ids, GateOptions(), {})
+            judged = judge_batch(reader, run_ids, GateOptions(), {}, LabelSet.of_project(Project.find()))
         [self.summary] = judged.runs
         self.failures = [failure.result for failure in judged.failures]
         self.verdict = judged.verdict

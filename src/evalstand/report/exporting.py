@@ -11,16 +11,17 @@ from typing import Any, NamedTuple
 from evalstand.base.errors import UsageError
 from evalstand.base.project import Project
 from evalstand.record.catalog import Catalog
-from evalstand.record.names import expand_experiments
 from evalstand.record.reader import SlotReader
 from evalstand.report import formatting as fmt
-from evalstand.report.rows import RunIdentity, csv_cell, field_names, flat_row
+from evalstand.report.rows import LABEL_FIELDS, RunIdentity, csv_cell, field_names, flat_row
 from evalstand.results.attempts import result_of
-from evalstand.results.current import current_runs
+from evalstand.results.choosing import chosen_evals
 from evalstand.results.documents import AttemptResult
 from evalstand.results.facts import FactReader, Facts
 from evalstand.results.json_data import json_bytes
-from evalstand.results.sample import EvalSample, current_sample, run_sample
+from evalstand.results.labels import Label, LabelSet
+from evalstand.results.reviewing import results_with_keys
+from evalstand.results.sample import EvalSample
 
 _IN_A_ROW = ("case", "output", "error", "scores", "usage", "columns")  # the Attachments that a row is made from
 
@@ -49,9 +50,12 @@ class Export:
     ) -> None:
         """With `statuses`, only the results that have one of them are given."""
         self._statuses = statuses
-        self._reader = FactReader(slots)
-        self.warnings: list[str] = []
-        self._evals = self._current(project, experiments) if run is None else self._named(run, experiments)
+        self._reader = FactReader(slots, labels=LabelSet.of_project(project))
+        self._evals, self.warnings = chosen_evals(self._reader, project, run, experiments)
+        for stale in (each for each in self._evals if each.stale_because):
+            title, changed = fmt.title(stale.basis.run.header.name, stale.basis.eval.name), stale.stale_because
+            self.warnings.append(f"{title} is stale, as its rows say: {fmt.some(changed, 3)} changed.")
+        self._labels = {place: labels for each in self._evals for place, labels in self._labels_of(each).items()}
         results = sum(each.tally.figures["result_count"] for each in self._evals)
         expected = sum(each.tally.figures["expected"] for each in self._evals)
         if results < expected:
@@ -61,31 +65,14 @@ class Export:
         self.count = 0  # of the results given so far
         scorers = dict.fromkeys(name for each in self._evals for name in _scorers_of(each.facts))
         self.names = field_names(scorers, dict.fromkeys(title for each in self._evals for title in self._titles(each)))
+        if self._labels:
+            self.names += LABEL_FIELDS
 
-    def _named(self, name: str, experiments: Sequence[str]) -> list[EvalSample]:
-        catalog = self._reader.catalog
-        runs = catalog.find_all(name, experiments)
-        self.warnings += [
-            f"{run.id} was cancelled before it finished." for run in runs if not catalog.is_published(run)
-        ]
-        return [each for run in runs for each in run_sample(self._reader, run).evals.values()]
-
-    def _current(self, project: Project, patterns: Sequence[str]) -> list[EvalSample]:
-        """Return the current results, with a warning for each Eval that is stale."""
-        catalog = self._reader.catalog
-        if not catalog.published:
-            raise UsageError("No Run has completed yet. Start with: evalstand run")
-        experiments = expand_experiments(patterns, (run.header.name for run in catalog.published))
-        current = current_runs(catalog, project, experiments)
-        self.warnings += current.warnings
-        evals = []
-        for experiment, matching in current.by_experiment().items():
-            for name, sample in current_sample(self._reader, matching).evals.items():
-                evals.append(sample)
-                if sample.stale_because:
-                    changed = fmt.some(sample.stale_because, 3)
-                    self.warnings.append(f"{fmt.title(experiment, name)} is stale, as its rows say: {changed} changed.")
-        return evals
+    def _labels_of(self, sample: EvalSample) -> dict[tuple[str, int], list[Label]]:
+        """Return the labels of an Eval's results, by the Run's id and the ordinal."""
+        by_key = self._reader.labels.of_eval(sample.basis.eval.name)
+        labelled = results_with_keys(self._reader, sample, by_key) if by_key else []
+        return {(each.run_id, each.result["ordinal"]): by_key[each.key] for each in labelled}
 
     def _titles(self, sample: EvalSample) -> Iterator[str]:
         """Yield the titles of an Eval's `columns=`, in each Run that its rows come from."""
@@ -104,6 +91,8 @@ class Export:
                     result = result_of(slot, reader.slots.attachments(slot.attempt, _IN_A_ROW))
                     run = reader.catalog.sealed[slot.run_id].header
                     about = RunIdentity(id=run.id, name=run.name, model=run.model)
+                    if labels := self._labels.get((slot.run_id, slot.ordinal)):
+                        result["labels"] = [label.data() for label in labels]
                     self.count += 1
                     yield ExportedResult(result, about, is_stale=bool(sample.stale_because))
 

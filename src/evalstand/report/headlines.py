@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from evalstand.report import formatting as fmt
 from evalstand.report.blocks import Cell
-from evalstand.results.documents import EvalSummary, ShownFigure, SliceFigures
+from evalstand.results.documents import EvalSummary, ScorerFigures, ShownFigure, SliceFigures
 
 _MOST_SCORERS = 4  # side by side. A table of scorers has the rest
 _NO_FIGURE: ShownFigure = {"value": None, "interval": None, "measured": 0, "crashed": 0, "expected": 0}
@@ -33,11 +33,25 @@ class ShownBy(NamedTuple):
         return _NO_FIGURE if has_several_scorers(figures) else figures["headline"]["mean_score"]
 
     def cell(self, figures: SliceFigures) -> Cell:
-        return shown_cell(self.of(figures), self.unit)
+        cell = shown_cell(self.of(figures), self.unit)
+        if cell.text != fmt.UNKNOWN and any(map(is_unchecked_judge, self._scorers_in(figures))):
+            return replace(cell, note=fmt.joined(", ", cell.note, "unchecked judge"))
+        return cell
+
+    def _scorers_in(self, figures: SliceFigures) -> list[ScorerFigures]:
+        """Return the scorers that this figure rests on."""
+        if self == BY_PASS_RATE:
+            return [scorer for scorer in figures["by_scorer"].values() if scorer["judged"]]
+        return [scorer for name, scorer in figures["by_scorer"].items() if self.scorer in (None, name)]
 
 
 BY_PASS_RATE = ShownBy("Pass rate", "percent")
 BY_MEAN_SCORE = ShownBy("Mean score", "score")
+
+
+def is_unchecked_judge(scorer: ScorerFigures) -> bool:
+    """Say whether a model gave a scorer's values, and no label has been held against them."""
+    return scorer["is_judge"] and "agreement" in scorer and scorer["agreement"] is None
 
 
 def has_verdicts(figures: SliceFigures) -> bool:

@@ -10,6 +10,7 @@ from typing import Any, TypedDict
 
 from evalstand.report.formatting import value_text
 from evalstand.results.documents import AttemptResult
+from evalstand.results.labels import consensus
 
 _RUN_FIELDS = ("experiment", "model", "run_id", "stale")
 _RESULT_FIELDS = (
@@ -34,6 +35,7 @@ _RESULT_FIELDS = (
     "damaged",
 )
 USERS_FIELDS = ("input", "expected", "output")
+LABEL_FIELDS = ("label", "label_by", "label_note", "label_tags", "labels")  # only where people have given any
 NOT_TEXT = "not_text"  # lists those of USERS_FIELDS that are not text, since CSV writes 4 and "4" alike
 _result_values = itemgetter(*_RESULT_FIELDS)
 _users_values = itemgetter(*USERS_FIELDS)
@@ -69,6 +71,13 @@ def flat_values(result: AttemptResult, run: RunIdentity, names: list[str], *, is
         varying[f"error.{name}"] = score["error"]
     for title, cell in result["columns"].items():
         varying[f"column.{title}"] = cell.get("value")
+    if labels := result.get("labels"):
+        whole = [label for label in labels if label["scorer"] is None]
+        varying["label"] = consensus(label["label"] for label in whole) if whole else None
+        varying["label_by"] = ", ".join(dict.fromkeys(label["by"] for label in labels))
+        varying["label_note"] = "\n".join(label["note"] for label in labels if label["note"])
+        varying["label_tags"] = ", ".join(dict.fromkeys(tag for label in labels for tag in label["tags"]))
+        varying["labels"] = labels
     fixed = [run["name"], run["model"], run["id"], is_stale, *_result_values(result)]
     return [*fixed, *map(varying.get, names[len(fixed) :])]
 

@@ -15,6 +15,7 @@ from evalstand.report.headlines import (
     figures_beside,
     has_several_scorers,
     headlines_for,
+    is_unchecked_judge,
     shown_cell,
 )
 from evalstand.report.paths import comparison_link
@@ -216,7 +217,7 @@ def _scorer_row(name: str, scorer: ScorerFigures) -> list[Cell]:
     broke = f"broke {fmt.plural(scorer['broken'], 'time')}" if scorer["broken"] else ""
     skipped = f"skipped {scorer['skipped']:,}" if scorer["skipped"] else ""
     return [
-        Cell(name, fmt.joined(", ", broke, skipped)),
+        Cell(name, fmt.joined(", ", broke, skipped, "unchecked judge" if is_unchecked_judge(scorer) else "")),
         shown_cell(scorer["headline"], "score"),
         _drawn_cell(scorer["headline"]),
         Cell(f"{scorer['passed']:,} of {scorer['judged']:,} pass" if scorer["judged"] else fmt.UNKNOWN),

@@ -35,6 +35,7 @@ _REMARKS: dict[GateRemark, str] = {
     "no_baseline": "is ungated: there is no baseline to measure a change from",
     "not_a_share": "cannot be applied: that figure is a share from 0 to 1. Write 0.9, or 90%",
     "unknown": "is not met: that figure is unknown",
+    "unlabelled": "is not met: kappa needs verdicts, and labels with both passes and fails (evalstand review)",
     "too_many_crashes": "is not met: so many cases crashed that the others cannot stand for them",
 }
 

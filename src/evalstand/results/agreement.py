@@ -36,7 +36,7 @@ class _Held(NamedTuple):
 
     @property
     def label(self) -> LabelState:
-        return consensus(self.labels)
+        return consensus(label.label for label in self.labels)
 
     @property
     def is_wrong(self) -> bool:
@@ -106,7 +106,7 @@ class LabelledEval:
     def human(self) -> HumanFigures:
         """Return what people said of the whole outputs, and what they would say of all of them."""
         facts = self._sample.facts
-        states = {each.row: consensus(self._labels_of(each, None)) for each in self._results}
+        states = {each.row: consensus(label.label for label in self._labels_of(each, None)) for each in self._results}
         states = {row: state for row, state in states.items() if state != "unlabelled"}
         sampled, available = sampled_rows(facts, states)
         wanted = min(FEWEST_SAMPLED, available)
@@ -146,6 +146,16 @@ class LabelledEval:
         ]
         return strata, len(slots)
 
+    def added_to(self, summary: EvalSummary) -> EvalSummary:
+        """Return the Eval's summary with what the labels say of it and of each scorer."""
+        by_scorer = summary["by_scorer"].copy()
+        for name in self.scorers:
+            by_scorer[name] = {**by_scorer[name], "agreement": self.agreement(name)}
+        return {**summary, "by_scorer": by_scorer, "human": self.human()}
+
+    def changes_since(self, earlier: "LabelledEval") -> list[AgreementChange]:
+        return _agreement_changes(self._sample.basis.eval.name, earlier, self)
+
     def results(self) -> list[LabelledResult]:
         """Return each labelled result with its labels, and the verdicts that they contradict."""
         return [
@@ -180,7 +190,7 @@ def reasoning_in(result: AttemptResult, scorer: str | None) -> str:
     """Return why a scorer gave its verdict, or with None, why each scorer did."""
     reasons = []
     for score in result["scores"]:
-        reason = score["metadata"].get("reasoning") or score["metadata"].get("reason")
+        reason = score["metadata"].get("reason")
         if reason and scorer in (None, score["scorer_name"]):
             reasons.append(one_line_text(reason) if scorer else f"{score['scorer_name']}: {one_line_text(reason)}")
     return "\n".join(reasons)
@@ -193,7 +203,7 @@ def _rate(count: int, total: int) -> tuple[float | None, Interval | None]:
 
 
 def _between_people(by_output: Iterable[Sequence[Label]]) -> BetweenPeople | None:
-    """Return the agreement of every two people who gave a verdict on the same output. No scorer can be shown to beat it."""
+    """Return the agreement of every two people who gave a verdict on the same output."""
     counts: Counter[tuple[str, str]] = Counter()
     for labels in by_output:
         decided = sorted((label for label in labels if label.label != "unsure"), key=lambda label: label.by)
@@ -208,16 +218,8 @@ def _between_people(by_output: Iterable[Sequence[Label]]) -> BetweenPeople | Non
     }
 
 
-def with_labels(summary: EvalSummary, labelled: LabelledEval) -> EvalSummary:
-    """Return an Eval's summary with what the labels say of it and of each scorer."""
-    by_scorer = summary["by_scorer"].copy()
-    for name in labelled.scorers:
-        by_scorer[name] = {**by_scorer[name], "agreement": labelled.agreement(name)}
-    return {**summary, "by_scorer": by_scorer, "human": labelled.human()}
-
-
-def agreement_changes(eval_name: str, before: LabelledEval, after: LabelledEval) -> list[AgreementChange]:
-    """Return whether each scorer agrees with people more often than it did, on the outputs that it judged both times."""
+def _agreement_changes(eval_name: str, before: LabelledEval, after: LabelledEval) -> list[AgreementChange]:
+    """Return whether each scorer agrees with people more often than it did, on the same outputs."""
     changes: list[AgreementChange] = []
     for name in after.scorers:
         earlier_name = name if name in before.scorers or len(before.scorers) != 1 else before.scorers[0]

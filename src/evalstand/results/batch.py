@@ -8,13 +8,15 @@ from typing import NamedTuple
 
 from evalstand.record.catalog import Catalog
 from evalstand.record.reader import Slot, SlotReader
+from evalstand.record.stored import StoredRun
 from evalstand.results.attempts import is_failure, read_result
-from evalstand.results.documents import AttemptResult, RunSummary
+from evalstand.results.documents import AgreementChange, AttemptResult, RunSummary
 from evalstand.results.facts import FactReader
 from evalstand.results.gates import GateOptions, Verdict, verdict_of
+from evalstand.results.labels import LabelSet
 from evalstand.results.missing import Use
 from evalstand.results.sample import Sample, run_sample
-from evalstand.results.summaries import gated_summary
+from evalstand.results.summaries import gated_summary, labelled_eval
 
 _FAILURES_SHOWN = 3
 
@@ -43,10 +45,18 @@ def batch_reader(record: Path, run_ids: Sequence[str]) -> SlotReader:
 
 
 def judge_batch(
-    slots: SlotReader, run_ids: Sequence[str], options: GateOptions, baselines: Mapping[str, Sample]
+    slots: SlotReader,
+    run_ids: Sequence[str],
+    options: GateOptions,
+    baselines: Mapping[str, Sample],
+    labels: LabelSet | None = None,
+    rescored: StoredRun | None = None,
 ) -> JudgedBatch:
-    """Read a Batch back and apply its gates. `baselines` is what `find_baselines` gave before the Batch ran."""
-    reader = FactReader(slots)
+    """Read a Batch back and apply its gates. `baselines` is what `find_baselines` gave before the Batch ran.
+
+    `rescored` is the Run whose outputs the Batch scored again.
+    """
+    reader = FactReader(slots, labels=labels)
     stored = [reader.catalog.sealed[run_id] for run_id in run_ids]
     rival = next((run for run in stored if run.header.name == options.baseline and len(stored) > 1), None)
     if rival:
@@ -60,8 +70,19 @@ def judge_batch(
             from evalstand.results.compare import compare
 
             summary["baseline"] = compare(baseline, sample, Use.GATE)
+        if rescored:
+            summary["agreement_changes"] = _agreement_changes(reader, run_sample(reader, rescored), sample)
         runs.append(summary)
     return JudgedBatch(runs, _failures_to_show(slots, runs), verdict_of(runs, options))
+
+
+def _agreement_changes(reader: FactReader, before: Sample, after: Sample) -> list[AgreementChange]:
+    changes = []
+    for name in (name for name in after.evals if name in before.evals):
+        earlier, later = labelled_eval(reader, before.evals[name]), labelled_eval(reader, after.evals[name])
+        if earlier and later:
+            changes += later.changes_since(earlier)
+    return changes
 
 
 def _failures_to_show(reader: SlotReader, runs: list[RunSummary]) -> list[FailedResult]:

@@ -1,4 +1,4 @@
-"""The statistics of labels: Cohen's kappa, and a pass rate corrected by a random sample. docs/labels.md explains them."""
+"""The statistics of labels: Cohen's kappa, and a pass rate corrected by a random sample. See docs/labels.md."""
 
 from collections.abc import Sequence
 from math import fsum, sqrt

@@ -73,6 +73,93 @@ class ShownHeadlines(TypedDict):
     mean_score: ShownFigure
 
 
+class BetweenPeople(TypedDict):
+    """How far people agree with each other, over every two who gave a verdict on the same output."""
+
+    pairs: int
+    agreed: int
+    kappa: float | None
+
+
+class Agreement(TypedDict):
+    """Some verdicts against people's labels. A false pass was passed by the scorer, and failed by people."""
+
+    true_pass: int
+    false_pass: int
+    false_fail: int
+    true_fail: int
+    unsure: int
+    kappa: float | None
+    false_pass_rate: float | None  # of the outputs that people failed
+    false_pass_rate_interval: Interval | None
+    false_fail_rate: float | None  # of those that they passed
+    false_fail_rate_interval: Interval | None
+    between_people: BetweenPeople | None
+
+
+class HumanFigures(TypedDict):
+    """What people's labels of whole outputs say of an Eval."""
+
+    labelled: int
+    sampled: int  # those that are a random sample
+    needed: int  # how many more of those it takes to give a pass rate
+    pass_rate: float | None
+    pass_rate_interval: Interval | None
+    agreement: Agreement | None  # with the cases' statuses
+    between_people: BetweenPeople | None
+    tags: dict[str, int]  # how many outputs have each, the commonest first
+
+
+LabelVerdict: TypeAlias = Literal["pass", "fail", "unsure"]
+
+
+class LabelData(TypedDict):
+    """One person's label."""
+
+    label: LabelVerdict
+    scorer: str | None  # None for the whole output
+    by: str
+    note: str
+    tags: list[str]
+
+
+class Disagreement(TypedDict):
+    """A verdict that the labels contradict, with the start of its texts."""
+
+    scorer: str | None  # None for the case's status
+    passed: bool
+    input: str
+    output: str
+    reason: str
+    notes: list[str]
+
+
+class LabelledResult(TypedDict):
+    """A result of a Run that has labels."""
+
+    eval: str
+    case_id: str | None
+    ordinal: int
+    labels: list[LabelData]
+    disagreements: list[Disagreement]
+
+
+class AgreementChange(TypedDict):
+    """A scorer's agreement with the same labels, before and after rescoring."""
+
+    eval: str
+    scorer: str
+    labelled: int
+    agreed_before: int
+    agreed_after: int
+    kappa_before: float | None
+    kappa_after: float | None
+    fixed: int
+    broken: int
+    p_value: float
+    verdict: PairedVerdict
+
+
 class ScorerFigures(TypedDict):
     """What one scorer made of a set of slots. `mean` and `interval` leave crashes out."""
 
@@ -85,6 +172,8 @@ class ScorerFigures(TypedDict):
     judged: int
     skipped: int
     headline: ShownFigure
+    is_judge: bool  # a model gave its values
+    agreement: NotRequired[Agreement | None]  # only in the figures of one whole Eval
 
 
 class MetricFigures(TypedDict):
@@ -241,6 +330,7 @@ GateRemark: TypeAlias = Literal[
     "no_baseline",
     "not_a_share",
     "unknown",
+    "unlabelled",
     "too_many_crashes",
 ]
 
@@ -282,6 +372,7 @@ class EvalSummary(FullFigures, OptionalEvalFields):
     repeat_n: int
     columns: list[str]
     thresholds: list[ThresholdCheck]
+    human: HumanFigures | None
 
 
 class AboutExperiment(TypedDict):
@@ -321,6 +412,7 @@ class OptionalRunFields(TypedDict, total=False):
 
     scores_only: bool  # in a site that was built with `--scores-only`
     baseline: "Comparison"  # from `run --baseline`
+    agreement_changes: list[AgreementChange]  # from `rescore`
 
 
 class RunSummary(RunOverview, OptionalRunFields):
@@ -337,6 +429,7 @@ class RunDetails(RunSummary):
     distributions: dict[str, Distributions]  # by Eval
     error_causes: list[ErrorCause]
     error_cause_count: int | None
+    labels: list[LabelledResult]
 
 
 class CompactShard(TypedDict):
@@ -570,6 +663,7 @@ class AttemptResult(TypedDict):
     approximated: dict[str, list[str]]  # by field, the types that JSON could not hold
     damaged: list[str]
     scores_only: NotRequired[bool]
+    labels: NotRequired[list[LabelData]]  # joined to it by whoever reads the site
 
 
 class MissingSlot(TypedDict):

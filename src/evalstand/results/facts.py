@@ -21,6 +21,7 @@ from evalstand.record.stored import StoredRun
 from evalstand.record.values import hash_at
 from evalstand.results.documents import MissingStatus, SlotStatus
 from evalstand.results.json_data import one_line_text, slice_text, slice_values
+from evalstand.results.labels import LabelSet
 
 MOST_SLICES = 100  # a metadata key with more values is an id or free text, and not a way to group
 _LONGEST_SLICE_NAME = 200
@@ -418,8 +419,9 @@ class FactReader:
     Slices take a third of the time to read, so they are left out unless `with_slices` is set.
     """
 
-    def __init__(self, slots: SlotReader, *, with_slices: bool = False) -> None:
+    def __init__(self, slots: SlotReader, *, with_slices: bool = False, labels: LabelSet | None = None) -> None:
         self.slots = slots
+        self.labels = labels or LabelSet()  # people's. Without them, summaries say nothing of any
         self.catalog = slots.catalog
         self._with_slices = with_slices
         self._tables: dict[tuple[str, int, bool], Facts] = {}  # the one last used comes last

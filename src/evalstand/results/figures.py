@@ -298,6 +298,7 @@ class Tally:
             "judged": verdicts[True] + verdicts[False],
             "skipped": readings.slots_with(Gap.SKIPPED),
             "headline": _shown(readings),
+            "is_judge": any(map(scores.judge_model.__getitem__, places)),
         }
 
     def _metric_figures(self, expected: int) -> tuple[dict[str, MetricFigures], dict[str, ClassFigures]]:

@@ -59,8 +59,10 @@ def error_allowance(gates: Sequence[Gate]) -> float:
     return _ERROR_ALLOWANCE if own is None else own
 
 
-def gate_checks(reader: SlotReader, sample: EvalSample, baseline: EvalSample | None) -> list[GateCheck]:
-    """Check the thresholds and then the gates of one Eval of a Run."""
+def gate_checks(
+    reader: SlotReader, sample: EvalSample, figures: FullFigures, baseline: EvalSample | None
+) -> list[GateCheck]:
+    """Check the thresholds and then the gates of one Eval of a Run. Its `figures` have what labels say."""
     header = sample.basis.eval
     thresholds, gates = threshold_gates(header), [parse_gate(text) for text in header.gates]
     allowance = error_allowance(gates)
@@ -78,7 +80,9 @@ def gate_checks(reader: SlotReader, sample: EvalSample, baseline: EvalSample | N
         }
         part = _slice_of(reader, sample, gate.slice) if gate.slice else sample
         check["remark"] = _why_not_applied(gate, sample, part, baseline)
-        if part and not check["remark"]:
+        if gate.is_kappa and not check["remark"]:
+            _apply_to_kappa(check, gate, figures)
+        elif part and not check["remark"]:
             _apply(check, gate, part, baseline, allowance)
         checks.append(check)
     return checks
@@ -96,12 +100,20 @@ def _apply(check: GateCheck, gate: Gate, part: EvalSample, baseline: EvalSample 
     check["met"] = gated.value is not None and not check["remark"] and gate.holds_for(gated.value)
 
 
+def _apply_to_kappa(check: GateCheck, gate: Gate, figures: FullFigures) -> None:
+    """Fill in a scorer's agreement with the labels. A judge that nobody has checked fails."""
+    agreement = figures["by_scorer"][gate.figure].get("agreement")
+    value = check["value"] = agreement["kappa"] if agreement else None
+    check["remark"] = "unlabelled" if value is None else None
+    check["met"] = value is not None and gate.holds_for(value)
+
+
 def _why_not_applied(
     gate: Gate, whole: EvalSample, part: EvalSample | None, baseline: EvalSample | None
 ) -> GateRemark | None:
     if part is None:
         return "no_such_slice"
-    if not _has_figure(whole.tally, gate.figure):
+    if not _has_figure(whole.tally, gate.figure) or (gate.is_kappa and gate.figure not in whole.tally.scorers):
         return "no_such_figure"
     if _is_quality(whole.tally, gate.figure) and not is_share_limit(gate):
         return "not_a_share"

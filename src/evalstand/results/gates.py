@@ -137,7 +137,6 @@ def _unknown_figures(runs: list[RunSummary]) -> Iterator[Finding]:
     """Yield a finding for each figure that a gate names and no Eval has. It is enough that one Eval has it."""
     checks = [check for run in runs for check in run["gates"] if check["remark"] != "no_such_slice"]
     known = {check["figure"] for check in checks if check["remark"] != "no_such_figure"}
-    known |= {name for run in runs for figures in run["by_eval"].values() for name in gate_names(figures)}
     unknown = {check["figure"]: check for check in checks if check["figure"] not in known}
     for name in sorted(unknown):
         yield Finding(Reason.UNKNOWN_FIGURE, UNMEASURED, runs[0], check=unknown[name])

@@ -88,9 +88,9 @@ def tags_in(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, tags)))
 
 
-def consensus(labels: Iterable[Label]) -> LabelState:
+def consensus(verdicts: Iterable[LabelVerdict]) -> LabelState:
     """Return what most people said. A tie is unsure."""
-    votes = Counter(label.label for label in labels)
+    votes = Counter(verdicts)
     if not votes:
         return "unlabelled"
     if votes["pass"] == votes["fail"]:
@@ -158,7 +158,9 @@ def read_labels(path: Path) -> list[Label]:
             try:
                 labels.append(_label_of(json.loads(line)))
             except (ValueError, RecursionError) as error:
-                raise UsageError(f"{shown(path)} line {number} is no label: {error}. Fix or delete that line.") from None
+                raise UsageError(
+                    f"{shown(path)} line {number} is no label: {error}. Fix or delete that line."
+                ) from None
     return labels
 
 

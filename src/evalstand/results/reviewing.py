@@ -40,7 +40,9 @@ def sample_order(facts: Facts) -> list[int]:
     for row, (case, run_id) in enumerate(zip(facts.case, facts.origin_run_id, strict=True)):
         if run_id and (case not in first_rows or facts.repeat[row] < facts.repeat[first_rows[case]]):
             first_rows[case] = row
-    return [first_rows[case] for case in sorted(first_rows, key=facts.case_hash) if _has_output(facts, first_rows[case])]
+    return [
+        first_rows[case] for case in sorted(first_rows, key=facts.case_hash) if _has_output(facts, first_rows[case])
+    ]
 
 
 def _results_at(reader: FactReader, sample: EvalSample, rows: Sequence[int]) -> Iterator[ReviewedResult]:
@@ -75,7 +77,9 @@ def review_queue(
         facts = sample.facts
         sampled = sample_order(facts)
         first_repeats = set(sampled)
-        others = [] if size else [row for row in range(len(facts)) if row not in first_repeats and _has_output(facts, row)]
+        others = (
+            [] if size else [row for row in range(len(facts)) if row not in first_repeats and _has_output(facts, row)]
+        )
         results = (each for each in _results_at(reader, sample, [*sampled, *others]) if _is_judged(each, scorer))
         for each in islice(results, size):
             if (each.result["eval"], each.key) not in seen:

@@ -10,6 +10,7 @@ from evalstand.results.documents import (
     ComparedSide,
     Comparison,
     CurrentExperiment,
+    LabelledResult,
     RunDetails,
     ScoreData,
 )
@@ -79,9 +80,22 @@ def scrubbed_run(run: RunDetails) -> RunDetails:
     scrubbed["warnings"] = [f"A warning {LEFT_OUT}." for _ in run["warnings"]]
     scrubbed["stopped_because"] = f"{run['stopped']} {LEFT_OUT}." if run["stopped"] else None
     scrubbed["gates"] = [check for check in run["gates"] if "[" not in check["gate"]]  # a slice is metadata
+    scrubbed["labels"] = list(map(_scrubbed_labels, run["labels"]))
     scrubbed["error_causes"] = []
     scrubbed["error_cause_count"] = None
     return scrubbed
+
+
+def _scrubbed_labels(result: LabelledResult) -> LabelledResult:
+    """Return a result's labels without their notes, or the names of who gave them."""
+    return {
+        **result,
+        "labels": [{**label, "by": "", "note": ""} for label in result["labels"]],
+        "disagreements": [
+            {"scorer": each["scorer"], "passed": each["passed"], "input": "", "output": "", "reason": "", "notes": []}
+            for each in result["disagreements"]
+        ],
+    }
 
 
 def scrubbed_summary(summary: _Summary) -> _Summary:

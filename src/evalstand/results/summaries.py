@@ -1,7 +1,7 @@
 """A Sample's figures as the JSON documents that every view reads: of a Run, a Batch, the history and an Experiment."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from evalstand.base.version import __version__
 from evalstand.record.schema import FORMAT
@@ -41,10 +41,14 @@ from evalstand.results.sample import (
 )
 from evalstand.results.statistics import rounded
 
+if TYPE_CHECKING:
+    from evalstand.results.agreement import LabelledEval
 
-def _eval_summary(sample: EvalSample) -> EvalSummary:
+
+def eval_summary(reader: FactReader, sample: EvalSample) -> EvalSummary:
+    """Return an Eval's figures, with what people's labels say of them."""
     header, figures = sample.basis.eval, sample.tally.figures
-    return {
+    summary: EvalSummary = {
         "filepath": header.file,
         "description": header.description,
         "declared_cases": header.cases,
@@ -52,8 +56,29 @@ def _eval_summary(sample: EvalSample) -> EvalSummary:
         "columns": header.columns,
         **figures,
         "thresholds": threshold_checks(sample),
+        "human": None,
         **_decision_of(sample),
     }
+    summary["by_scorer"] = {name: {**scorer, "agreement": None} for name, scorer in figures["by_scorer"].items()}
+    labelled = labelled_eval(reader, sample)
+    return labelled.added_to(summary) if labelled else summary
+
+
+def labelled_eval(reader: FactReader, sample: EvalSample) -> "LabelledEval | None":
+    """Return an Eval's labelled results, or None if it has none."""
+    if not reader.labels.of_eval(sample.basis.eval.name):
+        return None
+    from evalstand.results.agreement import LabelledEval
+
+    return LabelledEval(reader, sample) or None
+
+
+def _whole_figures(figures: FullFigures, by_eval: Mapping[str, EvalSummary]) -> FullFigures:
+    """Return the figures of all Evals together. Labels are of one Eval, so they show here only if there is no other."""
+    if len(by_eval) != 1:
+        return figures
+    [only] = by_eval.values()
+    return {**figures, "by_scorer": only["by_scorer"]}
 
 
 def _decision_of(sample: EvalSample) -> OptionalEvalFields:
@@ -72,12 +97,14 @@ def _decision_of(sample: EvalSample) -> OptionalEvalFields:
 def run_details(reader: FactReader, sample: Sample) -> RunDetails:
     """Return a sealed Run's own document, from its Sample."""
     causes = error_causes(reader, sample.runs[0])
+    labelled = [labelled_eval(reader, each) for each in sample.evals.values()]
     return {
         **gated_summary(reader, sample, baseline=None),
         "slices": {name: slice_figures(each.tally) for name, each in sample.evals.items()},
         "distributions": {name: distributions(each.facts) for name, each in sample.evals.items()},
         "error_causes": causes.commonest(),
         "error_cause_count": len(causes),
+        "labels": [result for each in labelled if each for result in each.results()],
     }
 
 
@@ -92,8 +119,11 @@ def gated_summary(reader: FactReader, sample: Sample, baseline: Sample | None) -
     header, seal, is_comparable = run.header, run.seal, reader.catalog.is_published(run)
     assert seal
     earlier = baseline.evals if baseline else {}
+    by_eval = {name: eval_summary(reader, each) for name, each in sample.evals.items()}
     gates = [
-        check for name, each in sample.evals.items() for check in gate_checks(reader.slots, each, earlier.get(name))
+        check
+        for name, each in sample.evals.items()
+        for check in gate_checks(reader.slots, each, by_eval[name], earlier.get(name))
     ]
     return {
         "id": header.id,
@@ -107,7 +137,7 @@ def gated_summary(reader: FactReader, sample: Sample, baseline: Sample | None) -
         "git_sha": header.git_sha,
         "git_dirty": header.git_dirty,
         "repeat_n": max(each.repeat for each in header.evals),
-        **with_other_calls(sample.figures(), seal.other_calls),
+        **with_other_calls(_whole_figures(sample.figures(), by_eval), seal.other_calls),
         "cache_bypassed": header.cache_bypassed,
         "kind": header.kind,
         "shard": header.shard,
@@ -115,7 +145,7 @@ def gated_summary(reader: FactReader, sample: Sample, baseline: Sample | None) -
         "stopped": seal.stopped,
         "stopped_because": seal.stopped_because,
         "warnings": seal.warnings,
-        "by_eval": {name: _eval_summary(each) for name, each in sample.evals.items()},
+        "by_eval": by_eval,
         "gates": gates,
         **OptionalRunFields(),  # none of them, but mypy wants to be told
     }
@@ -170,7 +200,7 @@ def current_experiment(
 ) -> CurrentExperiment:
     """Return one Experiment's part of the current Sample. `details_of` gives a Run's document by its id."""
     counted = None if pool else _counted_as_one_run(evals, details_of)
-    counted = counted or _counted_from_facts(current_sample(reader, evals, pool=pool))
+    counted = counted or _counted_from_facts(reader, current_sample(reader, evals, pool=pool))
     by_eval: dict[str, CurrentEval] = {}
     for runs in evals:
         name, matching = runs.basis.eval.name, [each.run.id for each in runs.matching]
@@ -195,10 +225,11 @@ def current_experiment(
     }
 
 
-def _counted_from_facts(sample: Sample) -> _Counted:
+def _counted_from_facts(reader: FactReader, sample: Sample) -> _Counted:
+    by_eval = {name: eval_summary(reader, each) for name, each in sample.evals.items()}
     return _Counted(
-        total=sample.figures(),
-        by_eval={name: _eval_summary(each) for name, each in sample.evals.items()},
+        total=_whole_figures(sample.figures(), by_eval),
+        by_eval=by_eval,
         slices={name: slice_figures(each.tally) for name, each in sample.evals.items()},
         members={name: _stretches(each.facts) for name, each in sample.evals.items()},
     )

@@ -17,6 +17,7 @@ from evalstand.record.names import expand_experiments
 from evalstand.record.reader import SlotReader
 from evalstand.results.current import current_runs
 from evalstand.results.documents import RunSummary
+from evalstand.results.labels import LabelSet, labels_folder
 from evalstand.site import targets
 from evalstand.site.builder import Builder, Built, Digests, MemoryBuilder, MustWrite, read_manifest
 from evalstand.site.cache import BuildCache, CachedResults
@@ -106,7 +107,7 @@ class _OwnFiles:
 
     def watched(self, project: Project) -> list[str]:
         paths = [project.root / name for name in (*self.notes, self.report, self.templates) if name]
-        return [f"{path}/**" if path.is_dir() else str(path) for path in paths]
+        return [f"{path}/**" if path.is_dir() else str(path) for path in paths] + [f"{labels_folder(project)}/**"]
 
 
 def watched_paths(project: Project, options: BuildOptions) -> list[str]:
@@ -167,7 +168,7 @@ def run_history(project: Project, catalog: Catalog) -> list[RunSummary]:
     """Return the summary of each published Run, newest first. It fills the cache, and writes no site."""
     digests = _digests_of(project)
     with _rare_garbage_collection(), SlotReader(catalog) as slots:
-        results = CachedResults(slots, _cache_of(project), digests)
+        results = CachedResults(slots, _cache_of(project), digests, LabelSet.of_project(project))
         history = results.history(catalog.published)
     if project.home.is_dir():
         digests.save()
@@ -206,6 +207,7 @@ class _SiteBuild:
         self._own = _OwnFiles.of(project, options) if last >= Stage.CUSTOM else _OwnFiles()
         self._report = _existing_path(project, self._own.report, "report", is_folder=False)
         self._templates = _existing_path(project, self._own.templates, "templates", is_folder=True)
+        self._labels = LabelSet.of_project(project)
         self.digests = _digests_of(project)
 
     def on_disk(self, *, may_write: bool) -> Built:
@@ -227,7 +229,7 @@ class _SiteBuild:
         cache = _cache_of(self._project, is_wanted=self._is_shared)
         custom = targets.CustomStage()
         with SlotReader(self._catalog) as slots:
-            results = CachedResults(slots, cache, self.digests)
+            results = CachedResults(slots, cache, self.digests, self._labels)
             graph = targets.Graph(builder, results, self._runs, self._current, self._layout)
             runs = targets.runs_stage(graph)
             if self._last >= Stage.SAMPLE:

@@ -26,6 +26,8 @@ from evalstand.results.compare import ComparedEval, compare_eval, whole_comparis
 from evalstand.results.documents import Comparison, FullFigures, RunDetails, RunSummary, narrowed
 from evalstand.results.facts import FactReader, Facts
 from evalstand.results.figures import lacks_slice_values
+from evalstand.results.json_data import json_bytes
+from evalstand.results.labels import LabelSet
 from evalstand.results.sample import Sample, run_sample
 from evalstand.results.summaries import run_details
 from evalstand.site.builder import Digests
@@ -112,12 +114,13 @@ def _crc(data: bytes) -> bytes:
 class CachedResults:
     """The figures of a Record's Runs, each calculated once."""
 
-    def __init__(self, slots: SlotReader, build_cache: BuildCache, digests: Digests) -> None:
+    def __init__(self, slots: SlotReader, build_cache: BuildCache, digests: Digests, labels: LabelSet) -> None:
         self._cache, self._digests = build_cache, digests
         self.catalog = slots.catalog
         self.of_record = cache(self._of_record)
         self.of_run = cache(self._of_run)
         self.reader = CachedFactReader(slots, build_cache, self.of_run)
+        self.reader.labels = labels
         self.details = lru_cache(maxsize=16)(self._details)
         self._sample = lru_cache(maxsize=3)(lambda run: run_sample(self.reader, run))  # each may be large
 
@@ -134,9 +137,17 @@ class CachedResults:
         origins = run.seal.origins if run.seal else []
         return joined(map(self.of_record, [run.id, *origins])) if origins else self.of_record(run.id)
 
+    def _of_labels(self, run: StoredRun) -> str:
+        return self.reader.labels.digest_of(each.name for each in run.header.evals)
+
+    def labels_input(self, run: StoredRun) -> dict[str, str]:
+        """Return a target's input for the labels that apply to a Run. Those of other outputs cost it no rebuild."""
+        labelled = self.details(run)["labels"] if self._of_labels(run) else []
+        return {"its labels": digest(json_bytes(labelled))} if labelled else {}
+
     def _details(self, run: StoredRun) -> RunDetails:
         """Return a Run's own document, but for where its results are."""
-        inputs = f"{self.of_run(run)} {self.catalog.is_published(run)}"
+        inputs = f"{self.of_run(run)} {self.catalog.is_published(run)} {self._of_labels(run)}"
         return self._cache.remembered(f"{run.id}.summary", inputs, lambda: run_details(self.reader, self._sample(run)))
 
     def history(self, runs: Iterable[StoredRun]) -> list[RunSummary]:

@@ -19,6 +19,7 @@ from evalstand.results.attempts import as_shard, in_order, slot_result
 from evalstand.results.documents import (
     CompactShard,
     Comparison,
+    LabelData,
     PageEntry,
     PageList,
     ResultShard,
@@ -27,6 +28,7 @@ from evalstand.results.documents import (
     RunList,
     SampleSummary,
     SlotResult,
+    attempt_in,
     narrowed,
 )
 from evalstand.results.json_data import json_bytes
@@ -90,6 +92,7 @@ class Site:
         self._read = read or self._read_file
         self.summary: Callable[[str], RunFile] = lru_cache(maxsize=16)(self._read_summary)  # by the Run's id
         self._shard: Callable[[str, int], _Shard] = lru_cache(maxsize=4)(self._read_shard)  # and by its number
+        self._labels = lru_cache(maxsize=4)(self._read_labels)
 
     def _read_file(self, path: str) -> bytes:
         return (self._folder / path).read_bytes()
@@ -153,7 +156,7 @@ class Site:
         summary = self._read_summary(run_id)
         self.require_cases(run_id)
         if "shards" in summary:
-            return narrowed(summary, RunDetails), map(self.document, summary["shards"])
+            return narrowed(summary, RunDetails), (self._labelled(run_id, path) for path in summary["shards"])
         edges = pairwise([*_shard_starts(summary), summary["expected"]])
         shards = (as_shard(self.slot(run_id, ordinal) for ordinal in range(start, stop)) for start, stop in edges)
         return narrowed(summary, RunDetails), shards
@@ -161,7 +164,21 @@ class Site:
     def slot(self, run_id: str, ordinal: int) -> SlotResult:
         """Return what is at one place in a Run."""
         number = bisect_right(_shard_starts(self.summary(run_id)), ordinal) - 1
-        return self._shard(run_id, number)(ordinal)
+        slot = self._shard(run_id, number)(ordinal)
+        if (labels := self._labels(run_id).get(ordinal)) and (result := attempt_in(slot)):
+            return {**result, "labels": labels}
+        return slot
+
+    def _labelled(self, run_id: str, shard_path: str) -> ResultShard:
+        shard: ResultShard = self.document(shard_path)
+        for result in shard["results"]:
+            if labels := self._labels(run_id).get(result["ordinal"]):
+                result["labels"] = labels
+        return shard
+
+    def _read_labels(self, run_id: str) -> dict[int, list[LabelData]]:
+        """Return people's labels by the ordinal. They are kept apart from the results, which never change."""
+        return {each["ordinal"]: each["labels"] for each in self.summary(run_id).get("labels", ())}
 
     def own_pages(self) -> list[PageEntry]:
         """Return the custom pages and notes, if the site has been built that far."""

@@ -153,6 +153,7 @@ def runs_stage(graph: Graph) -> RunsStage:
         inputs = {
             "its Record files": graph.results.of_record(run.id),
             "its Batch's status": str(is_published(run)),
+            **graph.results.labels_input(run),
         }
         if _origins(run):
             inputs["the Runs that it refers to"] = graph.results.of_run(run)
@@ -306,7 +307,9 @@ def _experiment(graph: Graph, name: str, evals: list[MatchingRuns], *, pool: boo
     ]
     records = [joined(graph.results.of_run(each.run) for each in runs.matching) for runs in evals]
     inputs = {"the choice of Runs": joined(choices), "their Record files": joined(records)}
-    graph.target(f"sample: {name}", inputs, partial(graph.json.experiment, path, evals, pool=pool))
+    of_labels = graph.reader.labels.digest_of(runs.basis.eval.name for runs in evals)
+    labels = {"its labels": of_labels} if of_labels else {}
+    graph.target(f"sample: {name}", inputs | labels, partial(graph.json.experiment, path, evals, pool=pool))
     document: CurrentExperiment = graph.site.document(path)
 
     def read_eval(runs: MatchingRuns) -> EvalSample:

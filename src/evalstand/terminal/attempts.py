@@ -6,7 +6,7 @@ from evalstand.report import formatting as fmt
 from evalstand.report.blocks import CaseRow
 from evalstand.report.cases import TEXT_FIELDS, ShownRun, column_titles, row_of, text_of
 from evalstand.report.details import CommandDetails, FileDetails, LabelledText, ScoreDetails, TraceRow, case_details
-from evalstand.results.documents import AttemptResult
+from evalstand.results.documents import AttemptResult, LabelData
 from evalstand.terminal.text import Screen, cut, line, lines, status_text, unstyled, width
 
 _LEAST_ROOM = 30  # columns, for why a case failed
@@ -81,6 +81,7 @@ def attempt_lines(result: AttemptResult, run: ShownRun, screen: Screen, *, full:
         yield from _section(field.capitalize(), _indented(text if most is None else fmt.shortened(text, most)), screen)
     yield from _section("Error", _indented(details.error), screen)
     yield from _section("Scores", _score_lines(details.scores, screen), screen)
+    yield from _section("Labels", _label_lines(result.get("labels", [])), screen)
     yield from _section("Conversation", _conversation_lines(details.conversation, screen), screen)
     yield from _section("Commands", _command_lines(details.commands, screen), screen)
     yield from _section("Changed files", _diff_lines(details.diff, screen), screen)
@@ -110,6 +111,17 @@ def _score_lines(scores: Sequence[ScoreDetails], screen: Screen) -> list[str]:
             body += _indented(f"{score.source.place}  {score.source.code}", 2)
         body += _indented(score.reason, 2)
         body += _indented(line(score.metadata), 2)
+    return body
+
+
+def _label_lines(labels: Sequence[LabelData]) -> list[str]:
+    body = []
+    for label in labels:
+        about = fmt.joined(
+            ", ", f"of {label['scorer']}" if label["scorer"] else "", label["by"] and f"by {label['by']}"
+        )
+        body.append(f"  {line(fmt.joined(' · ', label['label'], about, ', '.join(label['tags'])))}")
+        body += _indented(label["note"], 2)
     return body
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from math import ceil
 
 from evalstand.report import formatting as fmt
+from evalstand.report.agreement_tables import agreement_change_sentence, label_blocks, unchecked_notes
 from evalstand.report.blocks import Block, Cell, Column, Heading, Notice, Page, Text
 from evalstand.report.decisions import decision_sentences
 from evalstand.report.headlines import crash_phrase
@@ -43,6 +44,9 @@ def batch_blocks(
     if with_several and not is_brief:
         blocks.append(scorers_table(with_several, names_evals=len(evals) > 1))
 
+    blocks += [] if is_brief else label_blocks(evals)
+    blocks += [Text(agreement_change_sentence(each)) for run in runs for each in run.get("agreement_changes", ())]
+    blocks += unchecked_notes(evals)
     blocks += map(Text, decision_sentences({run["name"]: run["by_eval"] for run in runs}))
     notes = [
         f"{titled.title}: {crash_phrase(titled.figures)}." for titled in evals if titled.figures["counts"]["error"]

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from evalstand.report import formatting as fmt
 from evalstand.report import paths
+from evalstand.report.agreement_tables import label_blocks, unchecked_notes
 from evalstand.report.blocks import (
     Block,
     Cell,
@@ -212,6 +213,7 @@ def overview_page(current: SampleSummary, by: Sequence[str] | None = None) -> Pa
         blocks.append(Heading("Other Evals"))
     if others:
         blocks += _uncontested_blocks(others, by)
+    blocks += _label_blocks(fresh)
     blocks += _change_blocks(fresh)
     if stale:
         blocks += _stale_blocks(stale)
@@ -436,6 +438,16 @@ def _uncontested_blocks(rows: Sequence[Standing], by: Sequence[str] | None) -> l
         for key in keys_shown(standing.slices, standing.figures, by):
             blocks.append(slice_table(key, standing.slices[key], standing.eval_name))
     return blocks
+
+
+def _label_blocks(fresh: Sequence[Standing]) -> list[Block]:
+    """Say what people's labels show, with a link to each Run's disagreements, and which judges are unchecked."""
+    evals = [TitledEval(standing.title, standing.figures) for standing in fresh]
+    blocks = label_blocks(evals)
+    if blocks:
+        links = [Cell(each.title, "each disagreement", link=each.link) for each in fresh if each.figures["human"]]
+        blocks = [Heading("Checked against labels"), *blocks, Links(links)]
+    return blocks + unchecked_notes(evals)
 
 
 def _stale_blocks(stale: Sequence[Standing]) -> list[Block]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from evalstand.report import formatting as fmt
 from evalstand.report import paths
+from evalstand.report.agreement_tables import disagreement_blocks, label_blocks, unchecked_notes
 from evalstand.report.blocks import (
     Block,
     Cases,
@@ -77,6 +78,7 @@ def run_page(
         *_moved_since(since or {}),
         Pictures(_histograms(run)),
         *_scorers(run),
+        *_labels(run),
         *_breakdowns(run, by),
         *_errors_by_cause(run, has_cases=cases is not None),
     ]
@@ -220,6 +222,17 @@ def _scorers(run: RunDetails) -> list[Block]:
         return []
     evals = [TitledEval(eval_name, figures) for eval_name, figures in run["by_eval"].items()]
     return [Heading("Scorers"), scorers_table(evals, names_evals=len(evals) > 1)]
+
+
+def _labels(run: RunDetails) -> list[Block]:
+    evals = [TitledEval(eval_name, figures) for eval_name, figures in run["by_eval"].items()]
+    blocks = label_blocks(evals)
+    return [
+        *([Heading("Checked against labels")] if blocks else []),
+        *blocks,
+        *unchecked_notes(evals),
+        *disagreement_blocks(run),
+    ]
 
 
 def _breakdowns(run: RunDetails, by: Sequence[str] | None) -> list[Block]:
