@@ -25,7 +25,7 @@ def test_repeats_and_repeated_requests_differ_and_a_second_run_replays_each(proj
     assert (first["passed"], second["passed"]) == (3, 0)  # no client is imported unless a call misses
     assert (first["total_cost_usd"], first["cache_hit_rate"]) == (pytest.approx(6 * PRICE), 0)
     assert (second["total_cost_usd"], second["cache_hits"], second["cost_is_complete"]) == (0, 6, True)
-    assert (second["uncached_cost_usd"], second["latency_ms"]["p50"]) == (pytest.approx(6 * PRICE), None)
+    assert second["uncached_cost_usd"] == pytest.approx(6 * PRICE)
     assert [node["name"] for node in project.results(second)[0]["traces"]] == ["cached call"] * 2
 
     assert "skips the cache" in project.cli("run", "--offline", "--no-cache", code=1).out
@@ -193,6 +193,35 @@ def test_a_retry_raises_no_later_score_and_loses_no_reply(project, provider, wri
     assert len(provider.seen) == 8
     project.run("--rerun", "all", *cassette)
     assert (project.run(*cassette)["passed"], len(provider.seen)) == (4, 12)
+
+
+def test_a_rerun_has_the_latency_that_its_replies_had_and_says_so(project, provider, write_eval):
+    write_eval("""
+        async def task(n):
+            return [await ask("first"), *await asyncio.gather(*map(ask, "abc"))]
+        evaluate(name="qa", cases=numbered(1), task=task, scorers=[said])
+    """)
+    project.write("pyproject.toml", '[tool.evalstand]\ncassette = "replies.jsonl"')
+    assert project.run()["cached_latency_count"] == 0
+    path = project.root / "replies.jsonl"
+    entries = [json.loads(line) for line in path.read_text().splitlines()]  # a, b, c, first
+
+    def record(*seconds):
+        lines = [entry | {"latency_ms": each and each * 1000} for entry, each in zip(entries, seconds, strict=True)]
+        path.write_text("\n".join(map(json.dumps, lines)))
+
+    record(10, 30, 20, 20)
+    said = " ".join(project.cli("run", "--gate", "latency_p95<=55", code=0).out.split())
+    assert "s (original)" in said and "latency of 1 reused result is as when the replies were made" in said
+    run = project.run("--gate", "latency_p95<=45", code=1)
+    [result] = project.results(run)
+    assert result["latency_ms"] < 5000 and 50_000 <= result["uncached_latency_ms"] < 55_000
+    assert (run["latency_ms"]["p50"], run["cached_latency_count"]) == (result["uncached_latency_ms"], 1)
+    assert project.cli("rescore", "latest", "--json", code=0).json["runs"][0]["latency_ms"] == run["latency_ms"]
+
+    record(10, None, 20, 20)
+    run = project.run("--gate", "latency_p95<=55", code=1)
+    assert (run["latency_ms"]["p50"], project.results(run)[0]["uncached_latency_ms"]) == (None, None)
 
 
 def test_a_retry_that_is_killed_does_not_pay_again(project, provider, write_eval):

@@ -452,6 +452,10 @@ class RunningAttempt:
         reuse: Reuse = "none"
         if scope.nodes or scope.direct_calls or scope.offline_requests:
             usage, reuse = self._attach_trace()
+        if reuse != "none" or self._replay is not None:
+            self._add_uncached_latency(usage)
+        if usage:
+            attachments.add_usage(usage)
         if scope.evidence or (failure and scope.checks):
             self._attach_evidence()
         if self._eval.has_columns:
@@ -471,7 +475,7 @@ class RunningAttempt:
         self._on_finished(self, AttemptReport(finished, usage, fatal, reads))
 
     def _attach_trace(self) -> tuple[UsagePayload, Reuse]:
-        """Encode the trace and the usage. Return the usage, and how much of the task's work came from the cache."""
+        """Encode the trace. Return its usage, and how much of the task's work came from the cache."""
         scope = self._scope
         untraced_calls = scope.settle_calls()
         nodes = list(scope.nodes)  # a copy, since a task that timed out may still be adding to them
@@ -481,18 +485,22 @@ class RunningAttempt:
         reuse = reuse_of(calls)
         if scope.offline_requests:
             usage["offline_requests"] = scope.offline_requests
-        if reuse != "none" and scope.clock and self._latency_ms is not None and self._replay is None:
-            uncached_latency_ms = scope.clock.uncached_latency_ms(self._latency_ms)
-            if uncached_latency_ms is not None:
-                usage["uncached_latency_ms"] = uncached_latency_ms
-        if usage:
-            self._attachments.add_usage(usage)
         model = self._eval.experiment.model
         if model and not self._eval.used_model:
             name = model.rpartition("/")[2]
             if any(name in str(node.model) for node in nodes if node.scorer is None):
                 self._eval.note_model_used()
         return usage, reuse
+
+    def _add_uncached_latency(self, usage: UsagePayload) -> None:
+        """Add how long the task would have taken if none of its work had been reused, if that is known."""
+        clock, latency_ms = self._scope.clock, None
+        if self._replay is not None:
+            latency_ms = self._replay.uncached_latency_ms
+        elif clock and self._latency_ms is not None:
+            latency_ms = clock.uncached_latency_ms(self._latency_ms)
+        if latency_ms is not None:
+            usage["uncached_latency_ms"] = latency_ms
 
     def _attach_evidence(self) -> None:
         """Encode the evidence. An Attempt that ended in an error has no scores, so its checks are kept here."""

@@ -66,6 +66,8 @@ class Replay(Protocol):
     @property
     def latency_ms(self) -> float | None: ...
     @property
+    def uncached_latency_ms(self) -> float | None: ...
+    @property
     def unscorable(self) -> str | None:
         """Why the scorers cannot be given this output."""
 

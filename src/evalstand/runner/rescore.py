@@ -20,7 +20,7 @@ from evalstand.base.errors import UsageError, choices
 from evalstand.base.project import Project
 from evalstand.base.sources import ABSENT
 from evalstand.models import Case, Score, Trace
-from evalstand.record.payloads import Payloads
+from evalstand.record.payloads import Payloads, uncached_latency
 from evalstand.record.reader import Attachments, Slot, SlotReader
 from evalstand.record.schema import Decision, LocatorQuery, SourceUse, from_fields
 from evalstand.record.stored import StoredRun
@@ -310,6 +310,7 @@ def replay_of(
         output=None if error else stored.payloads.get("output"),
         failure=Failure(error["message"], error["frames"]) if error else None,
         latency_ms=attempt.latency_ms,
+        uncached_latency_ms=uncached_latency(attempt.latency_ms, attempt.reuse, stored.payloads.get("usage", {})),
         unscorable=_why_unscorable(workspace, plan, stored),
     )
 
@@ -393,6 +394,7 @@ class _StoredTask:
     output: Any
     failure: Failure | None
     latency_ms: float | None
+    uncached_latency_ms: float | None
     unscorable: str | None
 
     def raise_if_refused(self) -> None:
