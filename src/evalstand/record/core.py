@@ -7,6 +7,7 @@ million slots takes under 300 MB, and reading a frame is tuned, since it is done
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import compress, count
+from sys import intern
 from typing import Any, NamedTuple, TypeAlias
 
 from evalstand.record.schema import Header, Reference, StoredAttempt
@@ -49,7 +50,7 @@ class CaseList:
 class Members(Mapping[int, Member]):
     """The Members of one Run, by slot, in the order that they were written.
 
-    Past the first few thousand, each is kept as its frame's body, which is a fifth of the size, and unpacked on demand.
+    Past the first few thousand, an Attempt is kept as its frame's body, which is a fifth of the size, and unpacked on demand.
     """
 
     def __init__(self, run_id: str) -> None:
@@ -57,9 +58,14 @@ class Members(Mapping[int, Member]):
         self._by_slot: dict[int, Member | bytes] = {}
         self.has_references = False
 
-    def add(self, slot: int, member: Member, body: bytes) -> None:
-        """Keep a Member, or else the body that it was unpacked from."""
+    def add(self, slot: int, member: StoredAttempt, body: bytes) -> None:
+        """Keep an Attempt, or else the body that it was unpacked from."""
         self._by_slot[slot] = member if len(self._by_slot) < _MOST_UNPACKED else body
+
+    def add_reference(self, slot: int, reference: Reference) -> None:
+        """Keep a reference, which is no larger than its frame."""
+        self._by_slot[slot] = reference
+        self.has_references = True
 
     def only(self, slots: Iterable[int]) -> "Members":
         """Return the Members of some slots, so that the rest of the Core can be freed."""
@@ -72,8 +78,7 @@ class Members(Mapping[int, Member]):
         kept = self._by_slot.get(slot)
         if not isinstance(kept, bytes):
             return kept
-        fields = unpack(kept)[:_ATTEMPT_FIELDS]
-        return _attempt(self._run_id, fields) if fields[0] == "attempt" else _reference(fields)
+        return _attempt(self._run_id, unpack(kept)[:_ATTEMPT_FIELDS])
 
     def __getitem__(self, slot: int) -> Member:
         member = self.at(slot)
@@ -109,7 +114,7 @@ class Core:
 
     def read(self, frames: Iterable[tuple[str, bytes]]) -> None:
         """Take in frames, each given as its segment's name and its body. One that is not sound is noted as damage."""
-        run_id, add_member = self._header.id, self.members.add
+        run_id, add_member, add_reference = self._header.id, self.members.add, self.members.add_reference
         for segment, body in frames:
             try:
                 fields = unpack(body)[:_ATTEMPT_FIELDS]
@@ -119,22 +124,21 @@ class Core:
                     is_sound = is_attempt(fields)
                     if is_sound:
                         add_member(fields[1], _attempt(run_id, fields), body)
+                elif fields[0] == "reference":  # and so is this one, for a Run that was resumed
+                    is_sound = is_reference(*fields[1:5])
+                    if is_sound:
+                        add_reference(fields[1], _reference(fields))
                 else:
-                    is_sound = self._read_other(fields, body)
+                    is_sound = self._read_other(fields)
             except MALFORMED:
                 is_sound = False
             if not is_sound:
                 self.damage.append(f"{run_id}/{segment} holds a frame that cannot be read")
 
-    def _read_other(self, fields: list[Any], body: bytes) -> bool:
-        """Take in a frame that is not an Attempt, and return whether it was sound. An unknown kind is skipped."""
+    def _read_other(self, fields: list[Any]) -> bool:
+        """Take in a frame that is not a Member, and return whether it was sound. An unknown kind is skipped."""
         kind = fields[0]
-        if kind == "reference":
-            if not is_reference(*fields[1:5]):
-                return False
-            self.members.add(fields[1], _reference(fields), body)
-            self.members.has_references = True
-        elif kind == "retried":
+        if kind == "retried":
             _, slot, run_id, origin_slot = fields[:4]
             if not is_reference(slot, run_id, origin_slot):
                 return False
@@ -171,4 +175,5 @@ def _attempt(run_id: str, fields: list[Any]) -> StoredAttempt:
 
 def _reference(fields: list[Any]) -> Reference:
     """Turn the fields of a `reference` frame into a Reference. They start with the kind and the slot that it fills."""
-    return Reference(*fields[2:5])
+    reason = fields[4] if len(fields) > 4 else "carried"
+    return tuple.__new__(Reference, (intern(fields[2]), fields[3], intern(reason)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from evalstand.report import paths
@@ -14,7 +15,7 @@ from evalstand.report.pages.overview import about_page, overview_page
 from evalstand.report.pages.run import run_page
 from evalstand.report.rows import csv_cell
 from evalstand.report.side_by_side import CaseGrid, comparison_grid, grid_data, sample_grid, sides_block
-from evalstand.results.documents import BriefComparison, PageEntry
+from evalstand.results.documents import BriefComparison, PageEntry, SampleSummary
 from evalstand.site.builder import Files, SiteFile, content_named
 from evalstand.site.json_files import EvalSource, JsonFiles, Predecessors
 from evalstand.site.reading import Site, has_cases
@@ -53,6 +54,10 @@ class HtmlFiles:
         menu = _MENU | own_menu | {paths.ABOUT: "About"}
         self.look = Look({name: file.path for name, file in self._assets.items()}, menu, templates)
         self._scripts_of = scripts_of
+
+    @cached_property
+    def _current(self) -> SampleSummary:
+        return self._site.current()
 
     def assets(self) -> Files:
         return self._assets.values()
@@ -93,16 +98,16 @@ class HtmlFiles:
 
     def about(self) -> Files:
         notes = [Cell(note["title"], link=note["path"]) for note in self._notes]
-        return self._rendered(about_page(self._site.current(), notes))
+        return self._rendered(about_page(self._current, notes))
 
     def comparisons(self) -> Files:
-        return self._rendered(comparisons_page(self._site.current()))
+        return self._rendered(comparisons_page(self._current))
 
     def history(self) -> Files:
         return self._rendered(trends_page(self._site.history()["runs"]))
 
     def overview(self) -> Files:
-        return self._rendered(overview_page(self._site.current()))
+        return self._rendered(overview_page(self._current))
 
     def _rendered(self, page: Page) -> Files:
         return [SiteFile(page.path, render_page(page, self.look))]

@@ -4,21 +4,23 @@ import re
 import traceback
 from base64 import b64encode
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from html import escape
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from evalstand.base.errors import UsageError
 from evalstand.base.files import read_text, shown
-from evalstand.base.sources import Source, digest, fingerprint
+from evalstand.base.sources import Source, digest, file_digest, fingerprint
 from evalstand.report.blocks import Page
 from evalstand.report.formatting import visible
 
 if TYPE_CHECKING:
-    from jinja2 import Environment
+    from jinja2 import BytecodeCache, Environment
     from markdown_it import MarkdownIt
 
 _PACKAGE = Path(__file__).parent.parent
@@ -153,6 +155,7 @@ def _templates(own: Path | None) -> "Environment":
         lstrip_blocks=True,
         keep_trailing_newline=True,
         auto_reload=False,
+        bytecode_cache=None if own else _compiled_templates(),
         optimized=False,  # compiling takes longer than rendering
     )
     environment.filters |= {"kind": lambda block: type(block).__name__, "layout": layout, "href": href}
@@ -160,9 +163,31 @@ def _templates(own: Path | None) -> "Environment":
     return environment
 
 
+def _compiled_templates() -> "BytecodeCache | None":
+    """Return Jinja's cache of compiled templates, in the user's temporary folder. Compiling ours takes 0.1 s."""
+    from jinja2 import FileSystemBytecodeCache
+
+    class OptionalCache(FileSystemBytecodeCache):
+        """A cache whose failure costs only time."""
+
+        def load_bytecode(self, bucket: Any) -> None:
+            with suppress(OSError, EOFError, UnpicklingError):
+                super().load_bytecode(bucket)
+
+        def dump_bytecode(self, bucket: Any) -> None:
+            with suppress(OSError):
+                super().dump_bytecode(bucket)
+
+    try:
+        return OptionalCache(pattern=f"evalstand-{file_digest(__file__)[:8]}-%s.cache")  # this file has the options
+    except (OSError, RuntimeError):  # there is no temporary folder that only this user can write to
+        return None
+
+
 # Markdown
 
 
+@lru_cache(maxsize=2)  # an output is often the text that was expected
 def render_markdown(text: str) -> str | None:
     """Render a case's text. Return None if it shows no sign of being Markdown, or is too large to render."""
     if len(text) > _MOST_CHARACTERS or not _looks_like_markdown(text) or text.count("|") > _MOST_PIPES:
