@@ -19,7 +19,7 @@ def test_a_carried_row_is_shown_searched_opened_and_saved_as_its_own(project, ta
     project.write_eval(EVAL)
     project.write("cases.csv", f"input,expected\nb,b\n{LONG},{LONG}\n")
     first = project.run()["id"]
-    project.write("cases.csv", f"input,expected\nb,b\n{LONG},{LONG}\nnew,new\n")
+    project.write("cases.csv", f"input,expected\nnew,new\nb,b\n{LONG},{LONG}\n")  # which shifts the generated ids
     run = project.run("--resume")["id"]
     project.cli("export", run, "--out", "out.csv", code=0)
     project.cli("build", *flags, code=0)
@@ -28,7 +28,7 @@ def test_a_carried_row_is_shown_searched_opened_and_saved_as_its_own(project, ta
     tab.goto((project.site / "runs" / run / "index.html").as_uri())
     loaded(tab)
     assert column(tab, 1) == [f"{each['case_id']}#{each['repeat_index'] + 1}" for each in project.results(run)]
-    expect(tab.locator("#cases tbody tr").nth(0)).to_contain_text("1 of 2 pass")
+    expect(tab.locator("#cases tbody tr").nth(2)).to_contain_text("1 of 2 pass")
     expect(tab.locator("#cases tbody small:text-is('carried')")).to_have_count(4)
     with tab.expect_download() as download:
         tab.click("[data-csv]")

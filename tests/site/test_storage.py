@@ -40,13 +40,13 @@ def write_cases(project, numbers):
 
 @pytest.fixture(scope="module")
 def resumed(tmp_path_factory):
-    """Three Runs: a whole one, one that carries it but for an edited case, and one that retries its failures."""
+    """Three Runs: a whole one, one that carries it past an inserted case, and one that retries its failures."""
     project = Project(tmp_path_factory.mktemp("resumed") / "project")
     project.write("experiments.py", "from evalstand import experiment\nexperiment(name='a')")
     project.write_eval(QA)
     write_cases(project, range(60))
     project.runs = [project.run()["id"]]
-    write_cases(project, [*range(10), 99, *range(11, 60)])
+    write_cases(project, [*range(10), 99, *range(10, 60)])
     project.runs += [project.run("--resume")["id"], project.run("--rerun", "failed", "--eval", "qa")["id"]]
     project.cli("build", "--out", "plain", code=0)
     project.cli("build", "--out", "compact", "--compact", code=0)
@@ -126,6 +126,24 @@ def test_keep_leaves_old_runs_their_figures_and_changes_no_answer(project):
     project.cli("build", "--no-compact", "--keep", "9", code=0)
     assert len(list(project.site.glob("api/runs/*/results-*"))) == 5
     assert "keep must be a whole number" in _with_setting(project, "keep = 0").err
+
+
+def test_publish_compacts_the_last_builds_choice_and_never_widens_it(origin):
+    author = origin.clone()
+    author.write_eval('evaluate(name="qa", cases=numbered(1), task=lambda n: n, scorers=[exact])')
+    author.commit_and_push()
+    old, new = author.run()["id"], author.run()["id"]
+
+    def published(*flags):
+        author.cli("publish", "--yes", *flags, code=0)
+        return " ".join(origin.git("ls-tree", "-r", "--name-only", "gh-pages"))
+
+    author.cli("build", "--run", new, code=0)
+    files = published("--compact")
+    assert (old in files, f"{new}/rest-" in files) == (False, True)
+    author.cli("build", "--keep", "1", code=0)
+    files = published("-e", "qa")
+    assert (f"{old}/index" in files, f"{old}/rows-" in files) == (True, False)
 
 
 def _with_setting(project, line):

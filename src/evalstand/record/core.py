@@ -50,7 +50,7 @@ class CaseList:
 class Members(Mapping[int, Member]):
     """The Members of one Run, by slot, in the order that they were written.
 
-    Past the first few thousand, an Attempt is kept as its frame's body, which is a fifth of the size, and unpacked on demand.
+    Past the first few thousand, an Attempt is kept as its frame's body, at a fifth of the size, until it is needed.
     """
 
     def __init__(self, run_id: str) -> None:

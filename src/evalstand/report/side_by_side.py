@@ -10,7 +10,7 @@ from evalstand.report import formatting as fmt
 from evalstand.report.blocks import CaseRow, Filter, SideCell, SideRow, Sides
 from evalstand.report.cases import ROW_TEXT, text_of
 from evalstand.results.attempts import result_of
-from evalstand.results.compare import case_keys
+from evalstand.results.compare import CaseKey, case_keys
 from evalstand.results.documents import CaseTexts, ChangedCase, Comparison, Headline, Place, SlotStatus
 from evalstand.results.missing import Use
 from evalstand.results.sample import EvalSample
@@ -60,8 +60,8 @@ class CaseGrid:
 def sample_grid(eval_name: str, samples: Mapping[str, EvalSample]) -> CaseGrid:
     """Return every case of one Eval under each Experiment. `samples` is by the Experiment's label."""
     is_by_verdict = any(sample.tally.has_verdicts for sample in samples.values())
-    case_ids: dict[bytes, str] = {}
-    cells: dict[bytes, list[Pointer | None]] = {}
+    case_ids: dict[CaseKey, str] = {}
+    cells: dict[CaseKey, list[Pointer | None]] = {}
     for column, sample in enumerate(samples.values()):
         readings = sample.tally.passes if is_by_verdict else sample.tally.values
         sums = readings.mean(Use.HEADLINE).by_case(len(sample.facts.case_ids))

@@ -6,13 +6,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import compress
+from itertools import compress, count
 from math import comb, fsum
-from operator import sub
-from typing import Any, NamedTuple
+from operator import eq, itemgetter, mul, ne, not_, sub, truediv
+from struct import iter_unpack
+from typing import Any, NamedTuple, TypeAlias
 
 from evalstand.record.catalog import Catalog
 from evalstand.record.reader import SlotReader
+from evalstand.record.values import HASH_SIZE
 from evalstand.results.documents import (
     BriefComparison,
     ChangedCase,
@@ -161,21 +163,33 @@ def _judge_models(facts: Facts) -> dict[str, list[str]]:
 # Which cases pair up
 
 
-def case_keys(facts: Facts) -> Iterator[tuple[bytes, int]]:
-    """Yield what pairs each case, with the case's number.
+CaseKey: TypeAlias = tuple[bytes, str | int]
 
-    That is its content and its id. A generated id is left out: it is a position, which a new row would shift.
+
+def case_keys(facts: Facts) -> Iterable[tuple[CaseKey, int]]:
+    """Return what pairs each case, with the case's number.
+
+    That is its content and its id. A generated id is a position, which a new row would shift, so such a case has its
+    place among the equal ones instead.
     """
+    contents = [content for (content,) in iter_unpack(f"{HASH_SIZE}s", facts.case_hashes)]
+    if given_ids := _given_ids(facts):
+        return zip(zip(contents, given_ids, strict=True), count())
+    keys: list[tuple[CaseKey, int]] = []
     seen: Counter[bytes] = Counter()
-    for case, case_id in enumerate(facts.case_ids):
-        if case_id is None:
-            continue
-        content = facts.case_hash(case)
-        if _GENERATED_ID.fullmatch(case_id):
+    for case, (content, case_id) in enumerate(zip(contents, facts.case_ids, strict=True)):
+        if case_id is not None and _GENERATED_ID.fullmatch(case_id):
             seen[content] += 1
-            yield b"%s#%d" % (content, seen[content]), case
-        else:
-            yield b"%s=%s" % (content, case_id.encode(errors="surrogatepass")), case
+            keys.append(((content, seen[content]), case))
+        elif case_id is not None:
+            keys.append(((content, case_id), case))
+    return keys
+
+
+def _given_ids(facts: Facts) -> list[str] | None:
+    """Return the cases' ids, unless any is lost or generated."""
+    ids = list(filter(None, facts.case_ids))
+    return ids if len(ids) == len(facts.case_ids) and not any(map(_GENERATED_ID.fullmatch, ids)) else None
 
 
 @dataclass(frozen=True)
@@ -196,11 +210,16 @@ def _pair_cases(a: Facts, b: Facts) -> _Pairing:
     """Pair the cases that are the same on both sides. An id that is left over on both was edited."""
     if a.case_hashes == b.case_hashes and a.case_ids == b.case_ids and None not in a.case_ids:
         return _Pairing(range(len(a.case_ids)), range(len(b.case_ids)))
+    if a.case_ids == b.case_ids and (ids := _given_ids(a)):  # as after an edit of some rows
+        is_same = bytes(map(eq, *(iter_unpack(f"{HASH_SIZE}s", side.case_hashes) for side in (a, b))))
+        same = list(compress(count(), is_same))
+        return _Pairing(same, same, edited=list(compress(ids, map(not_, is_same))))
     unpaired = dict(case_keys(a))
     in_a, in_b, left_in_b = array("I"), array("I"), []
     for key, case in case_keys(b):
-        if key in unpaired:
-            in_a.append(unpaired.pop(key))
+        partner = unpaired.pop(key, None)
+        if partner is not None:
+            in_a.append(partner)
             in_b.append(case)
         else:
             left_in_b.append(str(b.case_ids[case]))
@@ -266,15 +285,17 @@ class _PairedValues:
 
     def fixed(self) -> list[int]:
         """Return the positions of the values that rose, the largest change first."""
-        return self._largest_first(map(sub, self.b, self.a))
+        return [position for position in self.changed if self.b[position] > self.a[position]]
 
     def broken(self) -> list[int]:
         """Return the positions of the values that fell, the largest change first."""
-        return self._largest_first(map(sub, self.a, self.b))
+        return [position for position in self.changed if self.b[position] < self.a[position]]
 
-    def _largest_first(self, gains: Iterable[float]) -> list[int]:
-        positions = [position for position, gain in enumerate(gains) if gain > NO_CHANGE]
-        return sorted(positions, key=lambda position: -abs(self.b[position] - self.a[position]))
+    @cached_property
+    def changed(self) -> list[int]:
+        """The positions of the values that differ, the largest change first. Add no value afterwards."""
+        sizes = {at: abs(self.b[at] - self.a[at]) for at in compress(count(), map(ne, self.a, self.b))}
+        return sorted((at for at, size in sizes.items() if size > NO_CHANGE), key=lambda at: -sizes[at])
 
     def figures(self) -> PairedFigures:
         """Test the differences."""
@@ -471,30 +492,32 @@ class EvalPair:
         return a, b
 
     def _paired_values(self, a: CaseSums, b: CaseSums, *, are_verdicts: bool) -> _PairedValues:
-        """Return each paired case's mean on both sides."""
-        a_slots, a_tries, _ = self._a.case_counts
-        b_slots, b_tries, _ = self._b.case_counts
+        """Return each paired case's mean on both sides. It goes column by column, since there may be a million."""
+        in_a, in_b = self._pairing.in_a, self._pairing.in_b
+        if 0 in a.counts or 0 in b.counts:
+            has_both = list(map(mul, _taken(a.counts, in_a), _taken(b.counts, in_b)))
+            in_a, in_b = list(compress(in_a, has_both)), list(compress(in_b, has_both))
+        a_counts, b_counts = _taken(a.counts, in_a), _taken(b.counts, in_b)
+        are_single = a_counts.count(1) == b_counts.count(1) == len(in_a)
         values = _PairedValues()
         values.stop = self._stop and _Stop(self._stop.comparisons)  # the decision was about the headline alone
-        for in_a, in_b in self._pairing:
-            a_count, b_count = a.counts[in_a], b.counts[in_b]
-            if not a_count or not b_count:
-                continue
-            a_value, b_value = a.totals[in_a] / a_count, b.totals[in_b] / b_count
-            values.a_cases.append(in_a)
-            values.b_cases.append(in_b)
-            values.a.append(a_value)
-            values.b.append(b_value)
-            values.a_weights.append(a_tries[in_a] / a_slots[in_a])
-            values.b_weights.append(b_tries[in_b] / b_slots[in_b])
-            if abs(b_value - a_value) > NO_CHANGE:
-                more_crashes = self._b_crashes.mean(in_b) - self._a_crashes.mean(in_a)
-                values.broken_by_crash += b_value < a_value and more_crashes > 0
-                values.fixed_from_crash += b_value > a_value and more_crashes < 0
-            if not (are_verdicts and a_count == b_count == 1):
-                values.are_verdicts = False
-            if are_verdicts and a_slots[in_a] != b_slots[in_b]:
-                values.uneven.append(UnevenCase(a_value, a_count, b_value, b_count))
+        values.a_cases, values.b_cases = array("I", in_a), array("I", in_b)
+        values.a, values.b = array("d", _taken(a.totals, in_a)), array("d", _taken(b.totals, in_b))
+        if not are_single:
+            values.a, values.b = (
+                array("d", map(truediv, values.a, a_counts)),
+                array("d", map(truediv, values.b, b_counts)),
+            )
+        values.a_weights, values.b_weights = _weights(self._a, in_a), _weights(self._b, in_b)
+        values.are_verdicts = not in_a or (are_verdicts and are_single)
+        for at in values.changed:
+            more_crashes = self._b_crashes.mean(in_b[at]) - self._a_crashes.mean(in_a[at])
+            values.broken_by_crash += values.b[at] < values.a[at] and more_crashes > 0
+            values.fixed_from_crash += values.b[at] > values.a[at] and more_crashes < 0
+        a_slots, b_slots = self._a.case_counts.slots, self._b.case_counts.slots
+        if are_verdicts and not (a_slots.count(1) == len(a_slots) and b_slots.count(1) == len(b_slots)):
+            uneven = compress(count(), map(ne, _taken(a_slots, in_a), _taken(b_slots, in_b)))
+            values.uneven = [UnevenCase(values.a[at], a_counts[at], values.b[at], b_counts[at]) for at in uneven]
         return values
 
     def _without_crashes(self) -> PairedFigures | None:
@@ -510,6 +533,8 @@ class EvalPair:
         if not errors.cases:
             return None
         a, b = self._sums(self._a.tally.errors, errors)
+        if not any(errors.totals):
+            return 0.0
         not_new = fsum(min(a.mean(in_a), b.mean(in_b)) for in_a, in_b in self._pairing if b.totals[in_b])
         return rounded((fsum(total / count for total, count, _ in errors.sums()) - not_new) / len(errors.cases))
 
@@ -554,6 +579,21 @@ class EvalPair:
             "b_locator": str(b.locator) if b else None,
             "b_place": (b.run_id, b.ordinal) if b else None,
         }
+
+
+def _taken(column: "array[Any]", cases: Sequence[int]) -> Sequence[Any]:
+    """Return a column's values for some cases."""
+    if cases == range(len(column)):
+        return column
+    return itemgetter(*cases)(column) if len(cases) > 1 else [column[case] for case in cases]
+
+
+def _weights(side: EvalSample, cases: Sequence[int]) -> "array[float]":
+    """Return each case's tries for each of its slots, which is above 1 where failures were retried."""
+    slots, tries, _ = side.case_counts
+    if tries == slots:
+        return array("d", [1]) * len(cases)
+    return array("d", map(truediv, _taken(tries, cases), _taken(slots, cases)))
 
 
 def _moved_figures(

@@ -4,6 +4,7 @@ A table is held column by column, so that a million slots take about 200 MB and 
 `FactReader` reads each sealed Run's tables from the Record once.
 """
 
+import itertools
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
@@ -96,6 +97,13 @@ class Nested(Generic[_Inner]):
     def lengths(self) -> Iterator[int]:
         """Yield the number of entries of each row."""
         return map(sub, islice(self.ends, 1, None), self.ends)
+
+    def rows(self) -> "array[int]":
+        """Return the row that each entry belongs to."""
+        count = len(self.ends) - 1
+        if self.ends[-1] == count and self.ends == array("I", range(count + 1)):
+            return self.ends[:-1]
+        return array("I", chain.from_iterable(map(itertools.repeat, range(count), self.lengths())))
 
     def add_rows(self, source: "Nested[_Inner]", rows: Sequence[int]) -> None:
         if _is_stretch(rows):

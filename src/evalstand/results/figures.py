@@ -6,9 +6,10 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
-from itertools import chain, compress, filterfalse, islice, repeat
+from functools import cache, cached_property, partial
+from itertools import chain, compress, filterfalse, islice, pairwise, repeat
 from math import comb, fsum, isnan
+from operator import eq, mul
 from typing import TYPE_CHECKING, TypedDict
 
 from evalstand.results.documents import (
@@ -88,13 +89,11 @@ class Tally:
         self.facts = facts
         self.metrics = metrics
         self.decided_cases = decided_cases
-        self._fills_slot = bytes(kind != "retried" for kind in facts.kind)  # for each row
-        self._row_of_score = array("I", chain.from_iterable(map(repeat, range(len(facts)), facts.scores.lengths())))
-        self._scores_by_scorer: dict[str, array[int]] = {}  # their places among all the scores
-        for place, name in enumerate(facts.scores.entries.scorer):
-            if name not in self._scores_by_scorer:
-                self._scores_by_scorer[name] = array("I")
-            self._scores_by_scorer[name].append(place)
+        self._fills_slot = (
+            bytes(map("retried".__ne__, facts.kind)) if "retried" in facts.kind else b"\1" * len(facts)
+        )  # for each row
+        self._row_of_score = facts.scores.rows()
+        self._scores_by_scorer = _places_by_name(facts.scores.entries.scorer)
         self.scorers = list(scorers if is_slice else self._scores_by_scorer or scorers)
         self._gaps = self._row_gaps()
 
@@ -136,15 +135,21 @@ class Tally:
 
     def _verdicts(self, broken_scorers: Iterable[int]) -> Readings:
         is_judged = bytes(map(_is_judged, self.facts.status, broken_scorers))
-        values = [status == "pass" and judged for status, judged in zip(self.facts.status, is_judged, strict=True)]
+        is_pass = list(map("pass".__eq__, self.facts.status))
+        if 0 not in is_judged:
+            return self._readings(is_pass, bytes([Gap.NONE]) * len(is_pass))
         gaps = [Gap.NONE if judged else gap for gap, judged in zip(self._gaps, is_judged, strict=True)]
-        return self._readings(values, gaps)
+        return self._readings(list(map(mul, is_pass, is_judged)), gaps)
 
     def of_scorer(self, name: str) -> Readings:
         """Return one scorer's values. They stand even where another scorer broke."""
         scores, row_of_score = self.facts.scores.entries, self._row_of_score
+        places = self._scores_by_scorer.get(name, ())
+        is_only_scorer = len(places) == len(row_of_score) == len(self.facts)
+        if is_only_scorer and not isnan(sum(scores.value)) and all(map(eq, row_of_score, places)):  # of every row
+            return self._readings(scores.value, bytes([Gap.NONE]) * len(places))
         values, gaps = array("d", [0]) * len(self.facts), bytearray(self._gaps)
-        for place in self._scores_by_scorer.get(name, ()):
+        for place in places:
             row, value = row_of_score[place], scores.value[place]
             if isnan(value):
                 gaps[row] = Gap.SKIPPED if scores.is_skipped[place] else Gap.UNMEASURED
@@ -183,12 +188,14 @@ class Tally:
     def errors(self) -> Mean:
         """The share of each recorded case's repeats that crashed or had a broken scorer."""
         pairs = zip(self.facts.status, self.facts.broken_scorers, strict=True)
+        if not any(self.facts.broken_scorers):
+            return self.crashes
         return self._share_of_recorded(status == "error" or broken > 0 for status, broken in pairs)
 
     @cached_property
     def crashes(self) -> Mean:
         """The share of each recorded case's repeats that crashed."""
-        return self._share_of_recorded(status == "error" for status in self.facts.status)
+        return self._share_of_recorded(map("error".__eq__, self.facts.status))
 
     def _share_of_recorded(self, rows: Iterable[bool]) -> Mean:
         return self._mean_without(rows, (Gap.UNFINISHED, Gap.NOT_NEEDED))
@@ -198,7 +205,7 @@ class Tally:
         is_kept = self._fills_slot
         if any(gap in self._gaps for gap in left_out):
             is_kept = bytes(slots and gap not in left_out for slots, gap in zip(is_kept, self._gaps, strict=True))
-        return Mean.of(compress(self.facts.case, is_kept), compress(values, is_kept), compress(is_kept, is_kept))
+        return Mean.of_rows(is_kept, self.facts.case, array("d", list(values)), is_kept)
 
     def _cost_per_case(self, costs: "array[float]") -> float | None:
         """Return the mean cost of one try of a case. A crash is left out, since giving up early is no saving."""
@@ -335,6 +342,16 @@ class Tally:
         used = ("case", "output", "scores", "usage") if self.metrics else ("scores", "usage")
         counts = Counter(chain.from_iterable(self.facts.damaged))
         return {name: counts[name] for name in used if counts[name]}
+
+
+def _places_by_name(names: list[str]) -> dict[str, Sequence[int]]:
+    """Return where each name is in a list, in the order that they first appear."""
+    if names and names.count(names[0]) == len(names):
+        return {names[0]: range(len(names))}
+    places: dict[str, array[int]] = {name: array("I") for name in dict.fromkeys(names)}
+    for place, name in enumerate(names):
+        places[name].append(place)
+    return dict(places)
 
 
 # These two are asked of every row, and have few answers.
@@ -510,8 +527,9 @@ def slice_figures(whole: Tally) -> SlicesByKey:
     """Return the figures for each value of each metadata key that is a way to group the cases."""
     facts = whole.facts
     rows_by_name: dict[SliceName, array[int]] = {}
-    row_of_each_entry = chain.from_iterable(map(repeat, range(len(facts)), facts.slices.lengths()))
-    for name, row in zip(facts.slices.entries.name, row_of_each_entry, strict=True):
+    for name, row in zip(
+        facts.slices.entries.name, facts.slices.rows() if facts.slices.entries.name else (), strict=True
+    ):
         if name not in rows_by_name:
             rows_by_name[name] = array("I")
         rows_by_name[name].append(row)
@@ -550,15 +568,18 @@ def naturally(name: str) -> list[int | str]:
 
 def distributions(facts: Facts) -> Distributions:
     """Return the histograms of the Attempts' mean scores and latencies."""
+    values, ends = facts.scores.entries.value, facts.scores.ends
+    fills_slot = map("retried".__ne__, facts.kind)
     scores: Counter[int] = Counter()
-    values = iter(facts.scores.entries.value)
-    for kind, score_count in zip(facts.kind, facts.scores.lengths(), strict=True):
-        measured = list(_known(islice(values, score_count)))
-        if measured and kind != "retried":
+    # Most rows have the same few sets of values. They are counted as bytes, since NaN equals nothing.
+    data, size = values.tobytes(), values.itemsize
+    alike = Counter([data[start * size : stop * size] for start, stop in compress(pairwise(ends), fills_slot)])
+    for row_data, count in alike.items():
+        if measured := list(_known(array("d", row_data))):
             mean = fsum(measured) / len(measured)
-            scores[min(int(mean * _SCORE_BINS + 1e-9), _SCORE_BINS - 1)] += 1
-    last_edge = len(_LATENCY_EDGES) - 1
-    latencies = Counter(bisect_right(_LATENCY_EDGES, each, hi=last_edge) - 1 for each in _known(facts.latency_ms))
+            scores[min(int(mean * _SCORE_BINS + 1e-9), _SCORE_BINS - 1)] += count
+    bounds = _LATENCY_EDGES[1:-1]  # the first and the last bin are open
+    latencies = Counter(map(partial(bisect_right, bounds), _known(facts.latency_ms)))
     score_bins: list[Bin] = [
         {"from": number / _SCORE_BINS, "to": (number + 1) / _SCORE_BINS, "count": scores[number]}
         for number in range(_SCORE_BINS if scores else 0)

@@ -75,10 +75,7 @@ class Readings:
         """Return the mean over cases. Uses that count the same rows, as all do in a whole Run, share one."""
         counted = tuple(gap for gap in Gap if gap in self.gaps and (gap is Gap.NONE or counts_as_zero(gap, use)))
         if counted not in self._means:
-            rows = self._rows_with(*counted)
-            self._means[counted] = Mean.of(
-                compress(self.cases, rows), compress(self.values, rows), compress(self.fills_slot, rows)
-            )
+            self._means[counted] = Mean.of_rows(self._rows_with(*counted), self.cases, self.values, self.fills_slot)
         return self._means[counted]
 
     def ceiling(self) -> float | None:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 from evalstand.base.errors import UsageError, choices
@@ -20,11 +21,13 @@ from evalstand.record.stored import StoredRun
 from evalstand.results.coverage import coverage_of, fullest
 from evalstand.results.current import EvalRun, MatchingRuns, current_runs, evals_of
 from evalstand.results.documents import AboutExperiment, FullFigures, SlotStatus
-from evalstand.results.facts import FactReader, Facts
+from evalstand.results.facts import FactReader, Facts, SlotFact
 from evalstand.results.figures import Tally, lacks_slice_values
 from evalstand.results.filling import WantedSlots, fill_slots
 from evalstand.results.history import latest_change, series_in
 from evalstand.results.json_data import jsonable
+
+_FEWEST_IN_A_BLOCK = 20  # cases. Fewer are copied as quickly row by row
 
 
 class CaseCounts(NamedTuple):
@@ -78,6 +81,8 @@ class EvalSample:
     @cached_property
     def case_counts(self) -> CaseCounts:
         facts, count = self.facts, len(self.facts.case_ids)
+        if facts.case == array("I", range(count)) and "" not in facts.origin_run_id:  # one Attempt each, as is usual
+            return CaseCounts(array("I", [1]) * count, array("I", [1]) * count, array("i", range(count)))
         slots, tries, shown_row = array("I", [0]) * count, array("I", [0]) * count, array("i", [-1]) * count
         for row, (case, kind, status) in enumerate(zip(facts.case, facts.kind, facts.status, strict=True)):
             tries[case] += 1
@@ -296,6 +301,7 @@ class _Pick(NamedTuple):
     case: int
     table: Facts | None
     row: int  # the repeat, where there is no table
+    whole_cases: int = 0  # if it stands for all the rows of so many cases, from that one on
 
 
 def _filled(wanted: WantedSlots, tables: Iterable[Facts], *, pool: bool) -> Facts:
@@ -304,7 +310,12 @@ def _filled(wanted: WantedSlots, tables: Iterable[Facts], *, pool: bool) -> Fact
     facts.case_ids += wanted.case_ids
     facts.case_hashes += wanted.case_hashes or b""
     # Adjacent picks from one table are copied together, which is many times faster than row by row.
-    for table, picks in groupby(_picks(wanted, tables, pool=pool), key=lambda pick: pick.table):
+    for (table, is_block), picks in groupby(_picks(wanted, tables, pool=pool), key=attrgetter("table", "whole_cases")):
+        if table is not None and is_block:
+            for pick in picks:
+                block = range(pick.row, pick.row + pick.whole_cases * wanted.repeat)
+                facts.copy_rows(table, block, table.case[block.start : block.stop])
+            continue
         if table is None:
             for pick in picks:
                 is_known = wanted.case_ids[pick.case] is not None
@@ -322,16 +333,53 @@ def _filled(wanted: WantedSlots, tables: Iterable[Facts], *, pool: bool) -> Fact
 def _picks(wanted: WantedSlots, tables: Iterable[Facts], *, pool: bool) -> Iterator[_Pick]:
     """Yield the slots case by case: those that are filled, newest Run first, and then those that are not."""
     is_open = wanted.open_slots()
-    found: list[tuple[_Pick, ...]] = [()] * len(wanted.case_ids)
-    for filling in fill_slots(wanted, map(Facts.slots, tables), pool=pool):
-        found[filling.case] += (_Pick(filling.case, filling.recorded.table, filling.recorded.row),)
+    complete = None  # the first table with just the wanted slots. It fills all that are left, so it needs no search
+
+    def slots_to_search() -> Iterator[Iterator[SlotFact]]:
+        nonlocal complete
+        for table in tables:
+            if not pool and _has_just(wanted, table):
+                complete = table
+                return
+            yield table.slots()
+
+    found: dict[int, tuple[_Pick, ...]] = {}
+    for filling in fill_slots(wanted, slots_to_search(), pool=pool):
+        found[filling.case] = (
+            *found.get(filling.case, ()),
+            _Pick(filling.case, filling.recorded.table, filling.recorded.row),
+        )
         if filling.number is not None:
             is_open[filling.number] = False
-    for case, picks in enumerate(found):
-        yield from _distinct_attempts(picks) if pool else picks
-        for repeat in range(wanted.repeat):
-            if is_open[case * wanted.repeat + repeat]:
-                yield _Pick(case, None, repeat)
+
+    start = 0  # the first case that has not been yielded
+    case_count = len(wanted.case_ids)
+    for stop in [*sorted(found), case_count]:
+        if complete is not None and stop - start >= _FEWEST_IN_A_BLOCK:
+            yield _Pick(start, complete, start * wanted.repeat, whole_cases=stop - start)
+            start = stop
+        for case in range(start, min(stop + 1, case_count)):
+            picks = found.get(case, ())
+            yield from _distinct_attempts(picks) if pool else picks
+            for repeat in range(wanted.repeat):
+                number = case * wanted.repeat + repeat
+                if is_open[number]:
+                    yield _Pick(case, None, repeat) if complete is None else _Pick(case, complete, number)
+        start = stop + 1
+
+
+def _has_just(wanted: WantedSlots, table: Facts) -> bool:
+    """Return whether a table has a recorded row for each wanted slot, in their order, and no other row."""
+    return (
+        wanted.numbers is None
+        and len(table) == len(wanted.case_ids) * wanted.repeat
+        and table.case_hashes == wanted.case_hashes
+        and table.case_ids == wanted.case_ids
+        and table.repeat == array("I", range(wanted.repeat)) * len(wanted.case_ids)
+        and "retried" not in table.kind
+        and "not-recorded" not in table.status
+        and None not in table.case_ids
+    )
 
 
 def _distinct_attempts(picks: Sequence[_Pick]) -> list[_Pick]:

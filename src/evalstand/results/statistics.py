@@ -7,7 +7,7 @@ from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice
+from itertools import compress, islice
 from math import exp, fsum, lgamma, log, log1p, pi, sqrt
 from operator import eq
 from typing import Literal, NamedTuple
@@ -85,6 +85,13 @@ class Mean:
             mean.counts = array("I", [1]) * len(numbers)
             mean.measured = sum(mean.slots)
         return mean
+
+    @staticmethod
+    def of_rows(is_kept: bytes, cases: "array[int]", values: "array[float]", slots: bytes) -> "Mean":
+        """Return the same of the rows that are marked in `is_kept`. Usually all are, and are then copied at once."""
+        if 0 in is_kept:
+            return Mean.of(compress(cases, is_kept), compress(values, is_kept), compress(slots, is_kept))
+        return Mean.of(cases, values, list(slots) if 0 in slots else array("I", [1]) * len(slots))
 
     def add(self, case: int, total: float, count: int, slots: int) -> None:
         """Add `count` values of a case, whose sum is `total`.

@@ -258,17 +258,17 @@ def _counted_as_one_run(evals: Sequence[MatchingRuns], details_of: Callable[[str
 def _stretches(facts: Facts) -> list[Stretch]:
     """Return a table's recorded slots as stretches of adjacent slots of one Run."""
     stretches: list[Stretch] = []
-    last_run_id, start, count = "", 0, 0
-    for run_id, ordinal, kind in zip(facts.run_id, facts.ordinal, facts.kind, strict=True):
+    rows = zip(facts.run_id, facts.ordinal, facts.kind, strict=True)
+    last_run_id, start, stop = "", 0, 0
+    for run_id, ordinal, kind in rows:
         if not run_id or kind == "retried":
             continue
-        if run_id == last_run_id and ordinal == start + count:
-            count += 1
-            stretches[-1] = (run_id, start, count)
-        else:
-            last_run_id, start, count = run_id, ordinal, 1
-            stretches.append((run_id, start, count))
-    return stretches
+        if ordinal != stop or run_id != last_run_id:
+            if last_run_id:
+                stretches.append((last_run_id, start, stop - start))
+            last_run_id, start = run_id, ordinal
+        stop = ordinal + 1
+    return [*stretches, (last_run_id, start, stop - start)] if last_run_id else []
 
 
 def run_as_experiment(run: RunDetails) -> CurrentExperiment:
