@@ -8,7 +8,6 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
-from fractions import Fraction
 from functools import lru_cache
 from math import isfinite
 from typing import Any, NamedTuple
@@ -154,7 +153,7 @@ def _cost_at(rates: Any, input_tokens: int, output_tokens: int, parts: Mapping[s
     """
     has_flat_rates = type(rates.input_mtok) is Decimal and type(rates.output_mtok) is Decimal
     if has_flat_rates and not parts and rates.requests_kcount is None:
-        millionths = Fraction(rates.input_mtok) * input_tokens + Fraction(rates.output_mtok) * output_tokens
+        millionths = rates.input_mtok * input_tokens + rates.output_mtok * output_tokens
         return float(millionths / 1_000_000)
     import genai_prices
 

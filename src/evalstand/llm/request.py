@@ -13,6 +13,7 @@ import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from hashlib import sha256
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
@@ -48,12 +49,12 @@ class ModelRequest:
     api: str | None = None  # "chat" or "responses", if the caller chose between OpenAI's two
     response_model: type | None = None  # the pydantic model that `response_format` was made from
 
-    @property
+    @cached_property
     def endpoint(self) -> str:
         """The address without any password or query, so that it can be shown and stored."""
         return _CREDENTIALS_IN_URL.sub("", self.base_url).partition("?")[0]
 
-    @property
+    @cached_property
     def host(self) -> str:
         """What messages call the server."""
         return urlsplit(self.endpoint).netloc or self.provider.name

@@ -122,14 +122,15 @@ def _is_excepted(address: SplitResult, entry: str) -> bool:
     return entry == "*" or any(f".{each}".endswith(f".{name}") for each in (host, host_and_port))
 
 
-def _tls_context() -> ssl.SSLContext:
+def _tls_context() -> ssl.SSLContext | bool:
     """Trust the certificates that `SSL_CERT_FILE` or `SSL_CERT_DIR` names, or else the system's, as the SDKs do."""
     file, folder = os.getenv("SSL_CERT_FILE") or None, os.getenv("SSL_CERT_DIR") or None
-    if sys.platform == "darwin" or sys.platform == "win32":
-        if not file and not folder:
+    if not file and not folder:
+        if sys.platform == "darwin" or sys.platform == "win32":
             import truststore
 
             return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        return True  # aiohttp's own context, which has loaded them already
     try:
         return ssl.create_default_context(cafile=file, capath=folder)
     except OSError as error:
