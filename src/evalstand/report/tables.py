@@ -220,7 +220,11 @@ def _scorer_row(name: str, scorer: ScorerFigures) -> list[Cell]:
         Cell(name, fmt.joined(", ", broke, skipped, "unchecked judge" if is_unchecked_judge(scorer) else "")),
         shown_cell(scorer["headline"], "score"),
         _drawn_cell(scorer["headline"]),
-        Cell(f"{scorer['passed']:,} of {scorer['judged']:,} pass" if scorer["judged"] else fmt.UNKNOWN),
+        Cell(
+            f"{scorer['passed']:,} of {scorer['judged'] + scorer['headline']['crashed']:,} pass"
+            if scorer["judged"]
+            else fmt.UNKNOWN
+        ),
     ]
 
 

@@ -80,7 +80,10 @@ class LabellingView(View):
         verdicts = [f"{score['scorer_name']} {status_text('pass' if score['passed'] else 'fail')}" for score in scores]
         said = fmt.joined(", ", f"you said {label.label}", *verdicts)
         yield screen.styled("─" * screen.columns, "dim")
-        yield cut(line(f"Last, {label.case_id} of {last.experiment}: {said}"), screen.columns)
+        # Whose the last output was would give away whose the next one of the same case is.
+        is_same_case = self._current is not None and self._current.result["case_id"] == label.case_id
+        whose = "" if is_same_case else f" of {last.experiment}"
+        yield cut(line(f"Last, {label.case_id}{whose}: {said}"), screen.columns)
         if reason := reasoning_in(last.result, self._scorer):
             yield screen.styled(cut(line(reason), screen.columns), "dim")
 
