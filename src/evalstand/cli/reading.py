@@ -129,11 +129,13 @@ def _why_nothing_is_shared(comparison: Comparison, a: Sample, b: Sample) -> str:
             "To compare two systems, declare them as Experiments over one Eval."
         )
     edited = sum(len(each["edited"]) for each in evals)
+    fields = sorted({name for each in evals for name in each.get("edited_fields", ())})
+    where = f" (in {fmt.some(fields, 5)})" if fields else ""
     only_a = sum(len(each["only_a"]) for each in evals)
     only_b = sum(len(each["only_b"]) for each in evals)
     unmeasured = sum(len(each["unmeasured"]) for each in evals)
     return (
-        f"The two share no measured case: {edited:,} were edited, {only_a:,} are only in A, "
+        f"The two share no measured case: {edited:,} were edited{where}, {only_a:,} are only in A, "
         f"{only_b:,} only in B, and {unmeasured:,} went unmeasured. Run both on the same cases."
     )
 

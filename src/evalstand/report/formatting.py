@@ -36,6 +36,14 @@ def score(value: float | None) -> str:
     return f"{value:.3f}" if value in (0, 1) else f"{min(max(value, 0.001), 0.999):.3f}"
 
 
+def quantity(value: float | None, *, signed: bool = False) -> str:
+    """Format a number on any scale, to four significant digits or to the unit."""
+    if value is None:
+        return UNKNOWN
+    sign = "+" if signed else ""
+    return f"{value:{sign}z,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:{sign}z.4g}"
+
+
 def beside(value: float, limit: float) -> str:
     """Format a figure with enough digits to show which side of a limit it is on, and that it is not 0."""
     for digits in range(3, 13):

@@ -37,6 +37,7 @@ _REMARKS: dict[GateRemark, str] = {
     "unknown": "is not met: that figure is unknown",
     "unlabelled": "is not met: kappa needs verdicts, and labels with both passes and fails (evalstand review)",
     "too_many_crashes": "is not met: so many cases crashed that the others cannot stand for them",
+    "too_many_missing": "is not met: so many cases lack that figure that the others cannot stand for them",
 }
 
 
@@ -179,10 +180,11 @@ def judges_sentence(changed: list[ChangedJudge]) -> str:
     return f"The judge changed, so a difference may be the judge's: {'; '.join(changes)}."
 
 
-def edited_sentence(count: int) -> str:
+def edited_sentence(count: int, fields: Sequence[str] = ()) -> str:
     if not count:
         return ""
-    return f"{fmt.plural(count, 'case')} {'was' if count == 1 else 'were'} edited, and so could not be compared."
+    where = f" in {fmt.some(fields, 5)}" if fields else ""
+    return f"{fmt.plural(count, 'case')} {'was' if count == 1 else 'were'} edited{where}, and so could not be compared."
 
 
 def _gate_name(finding: Finding) -> str:

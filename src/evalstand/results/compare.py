@@ -25,13 +25,17 @@ from evalstand.results.documents import (
     EvalComparison,
     FullFigures,
     Headline,
+    MeasureDifference,
     MetricDifference,
     MovedFigure,
+    OptionalComparisonFields,
     PairedFigures,
     PairedVerdict,
     SideFigures,
 )
+from evalstand.results.edits import edited_fields
 from evalstand.results.facts import FactReader, Facts
+from evalstand.results.measures import measure_difference, own_metric_differences
 from evalstand.results.metrics import metric_differences
 from evalstand.results.missing import Use
 from evalstand.results.sample import EvalSample, Sample, about_experiment, iso_time, run_sample
@@ -430,7 +434,28 @@ class EvalPair:
             "only_a": pairing.only_a,
             "only_b": pairing.only_b,
             "unmeasured": [str(self._b.facts.case_ids[case]) for case in self._unmeasured()],
+            **self._optional_fields(),
         }
+
+    def _optional_fields(self) -> OptionalComparisonFields:
+        fields: OptionalComparisonFields = {}
+        if self.measures:
+            fields["measures"] = self.measures
+        if self.own_metrics:
+            fields["own_metrics"] = self.own_metrics
+        if self._pairing.edited:
+            fields["edited_fields"] = edited_fields(self._a, self._b, self._pairing.edited)
+        return fields
+
+    @cached_property
+    def measures(self) -> dict[str, MeasureDifference]:
+        names = [name for name in self._b.basis.eval.measures if name in self._a.basis.eval.measures]
+        differences = {name: measure_difference(self._a, self._b, name, self._pairing) for name in names}
+        return {name: difference for name, difference in differences.items() if difference}
+
+    @cached_property
+    def own_metrics(self) -> dict[str, MeasureDifference]:
+        return own_metric_differences(self._a, self._b, len(self._pairing.in_b))
 
     def _unmeasured(self) -> list[int]:
         """Return B's number of each paired case that lacks a value, unless a decision made it needless."""

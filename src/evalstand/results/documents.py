@@ -186,6 +186,35 @@ class MetricFigures(TypedDict):
     headline: ShownFigure  # with a crash as a miss
 
 
+class MeasureFigures(TypedDict):
+    """One of an Eval's `measures=`."""
+
+    mean: float | None
+    interval: Interval | None  # None where the values show no spread
+    measured: int
+    expected: int  # without those for which it gave None
+    broken: int
+
+
+class OwnMetricFigures(TypedDict):
+    """A metric of the user's, as the runner calculated it."""
+
+    value: float | None
+    measured: int  # 0 where the results are from several Runs
+    expected: int
+
+
+class MeasureDifference(TypedDict):
+    """A measure, or a metric of the user's, on each side. A metric has no interval and no test."""
+
+    a: float
+    b: float
+    delta: float
+    interval: Interval | None
+    p_value: float | None
+    shared_cases: int
+
+
 class ClassFigures(TypedDict):
     """Precision, recall and F1 of one expected label."""
 
@@ -332,6 +361,7 @@ GateRemark: TypeAlias = Literal[
     "unknown",
     "unlabelled",
     "too_many_crashes",
+    "too_many_missing",
 ]
 
 
@@ -360,6 +390,8 @@ class EvalDecision(Decision):
 class OptionalEvalFields(TypedDict, total=False):
     """What only an Eval that was run with `--until-decided` has."""
 
+    measures: dict[str, MeasureFigures]
+    own_metrics: dict[str, OwnMetricFigures]
     decision: EvalDecision
 
 
@@ -781,7 +813,15 @@ class ChangedJudge(TypedDict):
     b: list[str]
 
 
-class EvalComparison(PairedFigures):
+class OptionalComparisonFields(TypedDict, total=False):
+    """What only some comparisons of an Eval have."""
+
+    measures: dict[str, MeasureDifference]
+    own_metrics: dict[str, MeasureDifference]
+    edited_fields: list[str]  # what differs in the cases of `edited`
+
+
+class EvalComparison(PairedFigures, OptionalComparisonFields):
     """The comparison of one Eval."""
 
     measure: Headline

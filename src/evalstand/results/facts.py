@@ -15,10 +15,11 @@ from sys import intern
 from typing import Any, Generic, Literal, NamedTuple, Self, TypeAlias, TypeGuard, TypeVar, get_args
 
 from evalstand.models import Status
-from evalstand.record.payloads import UsagePayload, split_cost, uncached_latency
+from evalstand.record.payloads import CellPayload, UsagePayload, split_cost, uncached_latency
 from evalstand.record.reader import Attachments, Slot, SlotReader
 from evalstand.record.schema import Locator, Reference, StoredAttempt
 from evalstand.record.stored import StoredRun
+from evalstand.record.validate import is_figure
 from evalstand.record.values import hash_at
 from evalstand.results.documents import MissingStatus, SlotStatus
 from evalstand.results.json_data import one_line_text, slice_text, slice_values
@@ -178,6 +179,23 @@ class UsageColumns(_Table):
 
 
 @dataclass
+class MeasureColumns(_Table):
+    """What the Eval's measures gave. The value of one that broke, or gave None, is NaN."""
+
+    name: list[str] = field(default_factory=list)
+    value: "array[float]" = field(default_factory=_numbers)
+    is_broken: list[bool] = field(default_factory=list)
+
+    def add(self, cells: dict[str, CellPayload]) -> None:
+        """Add those of an Attempt's columns that are measures."""
+        for name, cell in cells.items():
+            if cell.get("is_measure"):
+                self.name.append(intern(name))
+                self.value.append(cell["value"] if is_figure(cell.get("value")) else nan)
+                self.is_broken.append("error" in cell)
+
+
+@dataclass
 class SliceColumns(_Table):
     """The slices that rows belong to."""
 
@@ -206,6 +224,7 @@ class _Rows(_Table):
     damaged: list[tuple[str, ...]] = field(default_factory=list)  # the Attachments that cannot be read
     scores: Nested[ScoreColumns] = field(default_factory=lambda: Nested(ScoreColumns()))
     usage: Nested[UsageColumns] = field(default_factory=lambda: Nested(UsageColumns()))  # one entry, or none
+    measures: Nested[MeasureColumns] = field(default_factory=lambda: Nested(MeasureColumns()))
     slices: Nested[SliceColumns] = field(default_factory=lambda: Nested(SliceColumns()))
 
 
@@ -302,7 +321,7 @@ class Facts(_Rows):
         self.has_cached_latency.append(False)
         self.labels.append(None)
         self.damaged.append(())
-        for nested in (self.scores, self.usage, self.slices):
+        for nested in (self.scores, self.usage, self.measures, self.slices):
             nested.ends.append(nested.ends[-1])
 
 
@@ -312,7 +331,7 @@ class FactsBuilder:
 
     def __init__(self, *, with_labels: bool, with_slices: bool) -> None:
         self.facts = Facts()
-        self.needs = {"scores", "usage"}  # the Attachments that it reads
+        self.needs = {"scores", "usage", "columns"}  # the Attachments that it reads
         if with_labels:
             self.needs |= {"case", "output"}
         if with_slices:
@@ -376,6 +395,10 @@ class FactsBuilder:
         if kind != "retried" and "calls" in payloads.get("usage", ()):  # it may hold only a latency
             usage.add(payloads["usage"], is_carried=kind != "origin")
         facts.usage.ends.append(len(usage.calls))
+
+        if "columns" in payloads:
+            facts.measures.entries.add(payloads["columns"])
+        facts.measures.ends.append(len(facts.measures.entries.name))
 
         names = facts.slices.entries.name
         names += slices

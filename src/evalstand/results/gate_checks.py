@@ -16,8 +16,9 @@ from evalstand.base.gate_syntax import (
 )
 from evalstand.record.reader import SlotReader
 from evalstand.record.schema import EvalHeader
-from evalstand.results.documents import FullFigures, GateCheck, GateRemark, ThresholdCheck
+from evalstand.results.documents import EvalSummary, FullFigures, GateCheck, GateRemark, ThresholdCheck
 from evalstand.results.figures import Tally
+from evalstand.results.measures import measure_figures, own_metrics
 from evalstand.results.missing import Readings, Use
 from evalstand.results.sample import EvalSample
 from evalstand.results.statistics import rounded
@@ -42,6 +43,8 @@ def threshold_checks(sample: EvalSample) -> list[ThresholdCheck]:
     checks: list[ThresholdCheck] = []
     for name, gate in zip(sample.basis.eval.threshold or {}, threshold_gates(sample.basis.eval), strict=True):
         value = _value_of(gate, sample.tally).value if _has_figure(sample.tally, gate.figure) else None
+        if _is_own_figure(sample, gate.figure):
+            value = _own_value(sample, gate.figure).value
         met = None if value is None else gate.holds_for(value)
         checks.append({"scorer": name or None, "threshold": gate.limit, "value": value, "met": met})
     return checks
@@ -79,13 +82,62 @@ def gate_checks(
             "remark": None,
         }
         part = _slice_of(reader, sample, gate.slice) if gate.slice else sample
+        checks.append(check)
+        if part and not gate.is_kappa and _is_own_figure(sample, gate.figure):
+            _apply_to_own_figure(check, gate, part, baseline, allowance)
+            continue
         check["remark"] = _why_not_applied(gate, sample, part, baseline)
         if gate.is_kappa and not check["remark"]:
             _apply_to_kappa(check, gate, figures)
         elif part and not check["remark"]:
             _apply(check, gate, part, baseline, allowance)
-        checks.append(check)
     return checks
+
+
+def _is_own_figure(sample: EvalSample, name: str) -> bool:
+    """Return whether a name is that of a measure, or of a metric of the user's."""
+    return name in sample.basis.eval.measures or name in own_metrics(sample)
+
+
+class _OwnValue(NamedTuple):
+    """A measure's mean or a metric of the user's, and how many slots it should rest on and does not."""
+
+    value: float | None
+    missing: int
+    expected: int
+
+
+def _own_value(sample: EvalSample, name: str) -> _OwnValue:
+    if name in sample.basis.eval.measures:
+        measure = measure_figures(sample, name)
+        return _OwnValue(measure["mean"], measure["expected"] - measure["measured"], measure["expected"])
+    metric = own_metrics(sample)[name]
+    return _OwnValue(metric["value"], metric["expected"] - metric["measured"], metric["expected"])
+
+
+def _apply_to_own_figure(
+    check: GateCheck, gate: Gate, part: EvalSample, baseline: EvalSample | None, allowance: float
+) -> None:
+    """Check a figure that has no worst value to stand for what is missing. So only a little may be missing."""
+    from evalstand.results.compare import EvalPair
+
+    value, missing, expected = _own_value(part, gate.figure)
+    if gate.is_delta and baseline is None:
+        check["remark"] = "no_baseline"
+    elif not expected:
+        check["remark"] = "all_skipped" if part.facts else "no_selected_case"
+    if check["remark"]:
+        return
+    if gate.is_delta and baseline:
+        pair = EvalPair(baseline, part, Use.GATE)
+        change = (pair.measures | pair.own_metrics).get(gate.figure)
+        value = change["delta"] if change else None
+    if value is None:
+        check["remark"] = "unknown"
+    elif missing > allowance * expected:
+        check["remark"] = "too_many_missing"
+    check["value"] = value
+    check["met"] = value is not None and not check["remark"] and gate.holds_for(value)
 
 
 def _apply(check: GateCheck, gate: Gate, part: EvalSample, baseline: EvalSample | None, allowance: float) -> None:
@@ -138,9 +190,9 @@ def _slice_of(reader: SlotReader, sample: EvalSample, wanted: GateSlice) -> Eval
     return sample.part(rows)
 
 
-def gate_names(figures: FullFigures) -> list[str]:
+def gate_names(figures: EvalSummary) -> list[str]:
     """Return the scorers and metrics that a gate could name."""
-    return [*figures["by_scorer"], *figures["metrics"]]
+    return [*figures["by_scorer"], *figures["metrics"], *figures.get("measures", ()), *figures.get("own_metrics", ())]
 
 
 def _has_figure(tally: Tally, name: str) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from evalstand.base.gate_syntax import QUALITY_FIGURES, Gate, parse_gate
-from evalstand.results.documents import EvalComparison, FullFigures, GateCheck, RunSummary
+from evalstand.results.documents import EvalComparison, EvalSummary, GateCheck, RunSummary
 from evalstand.results.gate_checks import error_allowance, gate_names, own_error_allowance
 
 PASSED, FAILED, UNMEASURED = 0, 1, 2  # a command exits with the highest of its findings'
@@ -171,8 +171,10 @@ def _eval_findings(run: RunSummary, name: str, options: GateOptions) -> Iterator
         yield Finding(Reason.ERRORS, UNMEASURED, run, name)
 
 
-def _replaces_default(check: GateCheck, figures: FullFigures) -> bool:
+def _replaces_default(check: GateCheck, figures: EvalSummary) -> bool:
     """Return whether a gate is on quality. One whose slice is empty here still is, so that all shards agree."""
+    if check["figure"] in figures.get("measures", ()):
+        return False
     return check["figure"] in (*QUALITY_FIGURES, *gate_names(figures)) and check["remark"] != "no_baseline"
 
 

@@ -51,6 +51,7 @@ class ShownAttempt(NamedTuple):
 class EvalSample:
     """The results of one Eval."""
 
+    reader: FactReader  # for the texts, which the facts leave out
     basis: EvalRun  # the Run that says how the Eval was declared
     facts: Facts
     repeat: int  # how often it repeats its cases
@@ -162,13 +163,13 @@ def _merged(reader: FactReader, eval_runs: Sequence[EvalRun]) -> EvalSample:
     newest, main = eval_runs[0], main_run(eval_runs)
     if len(eval_runs) == 1:
         facts = reader.facts(newest.run, newest.index)
-        return EvalSample(newest, facts, newest.eval.repeat, decision=_decision_behind(facts, eval_runs))
+        return EvalSample(reader, newest, facts, newest.eval.repeat, decision=_decision_behind(facts, eval_runs))
     tables = list(_tables_of(reader, eval_runs, basis=newest))
     main_table = tables[eval_runs.index(main)]
     main_first = [main_table, *(table for table in tables if table is not main_table)]
     wanted = _selected_slots(main_first, max(each.eval.repeat for each in eval_runs))
     facts = _filled(wanted, tables, pool=False)
-    return EvalSample(newest, facts, main.eval.repeat, decision=_decision_behind(facts, eval_runs))
+    return EvalSample(reader, newest, facts, main.eval.repeat, decision=_decision_behind(facts, eval_runs))
 
 
 def _decision_behind(facts: Facts, newest_first: Iterable[EvalRun]) -> Decision | None:
@@ -220,7 +221,9 @@ def current_sample(reader: FactReader, evals: Sequence[MatchingRuns], *, pool: b
         repeat = main_run(runs.matching).eval.repeat
         facts = _current_facts(reader, runs, repeat, pool=pool)
         decision = _decision_behind(facts, runs.matching)
-        samples[runs.basis.eval.name] = EvalSample(runs.basis, facts, repeat, runs.stale_because, decision=decision)
+        samples[runs.basis.eval.name] = EvalSample(
+            reader, runs.basis, facts, repeat, runs.stale_because, decision=decision
+        )
     used = {run_id for each in samples.values() for run_id in each.facts.run_id}
     newest_first = [run for run in reader.catalog.sealed.values() if run.id in used]
     return Sample(newest_first or [runs.basis.run for runs in evals[:1]], samples)

@@ -114,7 +114,11 @@ def scrubbed_comparison(comparison: Comparison) -> Comparison:
     changed = comparison["changed"].copy()
     changed["params"] = {name: [LEFT_OUT, LEFT_OUT] for name in changed["params"]}
     a, b = _scrubbed_side(comparison["a"]), _scrubbed_side(comparison["b"])
-    return {**comparison, "a": a, "b": b, "changed": changed}
+    by_eval = {name: each.copy() for name, each in comparison["by_eval"].items()}
+    for each in by_eval.values():
+        if "edited_fields" in each:  # without the keys of the metadata
+            each["edited_fields"] = sorted({name.partition(".")[0] for name in each["edited_fields"]})
+    return {**comparison, "a": a, "b": b, "changed": changed, "by_eval": by_eval}
 
 
 def _scrubbed_side(side: ComparedSide) -> ComparedSide:

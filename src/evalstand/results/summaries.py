@@ -30,6 +30,7 @@ from evalstand.results.documents import (
 from evalstand.results.facts import FactReader, Facts
 from evalstand.results.figures import distributions, slice_figures, with_other_calls
 from evalstand.results.gate_checks import gate_checks, threshold_checks
+from evalstand.results.measures import measure_figures, own_metrics
 from evalstand.results.sample import (
     EvalSample,
     Sample,
@@ -57,6 +58,7 @@ def eval_summary(reader: FactReader, sample: EvalSample) -> EvalSummary:
         **figures,
         "thresholds": threshold_checks(sample),
         "human": None,
+        **_measures_of(sample),
         **_decision_of(sample),
     }
     summary["by_scorer"] = {name: {**scorer, "agreement": None} for name, scorer in figures["by_scorer"].items()}
@@ -79,6 +81,15 @@ def _whole_figures(figures: FullFigures, by_eval: Mapping[str, EvalSummary]) -> 
         return figures
     [only] = by_eval.values()
     return {**figures, "by_scorer": only["by_scorer"]}
+
+
+def _measures_of(sample: EvalSample) -> OptionalEvalFields:
+    fields: OptionalEvalFields = {}
+    if names := sample.basis.eval.measures:
+        fields["measures"] = {name: measure_figures(sample, name) for name in names}
+    if metrics := own_metrics(sample):
+        fields["own_metrics"] = metrics
+    return fields
 
 
 def _decision_of(sample: EvalSample) -> OptionalEvalFields:

@@ -8,6 +8,7 @@ from evalstand.report.agreement_tables import agreement_change_sentence, label_b
 from evalstand.report.blocks import Block, Cell, Column, Heading, Notice, Page, Text
 from evalstand.report.decisions import decision_sentences
 from evalstand.report.headlines import crash_phrase
+from evalstand.report.measures import measures_blocks
 from evalstand.report.tables import (
     FilledColumn,
     TitledEval,
@@ -43,6 +44,7 @@ def batch_blocks(
     with_several = [titled for titled in evals if has_several_measures(titled.figures)]
     if with_several and not is_brief:
         blocks.append(scorers_table(with_several, names_evals=len(evals) > 1))
+    blocks += measures_blocks(evals, names_evals=len(evals) > 1)
 
     blocks += [] if is_brief else label_blocks(evals)
     blocks += [Text(agreement_change_sentence(each)) for run in runs for each in run.get("agreement_changes", ())]

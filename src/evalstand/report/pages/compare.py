@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from evalstand.report import formatting as fmt
 from evalstand.report import paths
 from evalstand.report.blocks import Block, Cell, Column, Estimate, Heading, Links, Notice, Page, Sides, Table, Text
+from evalstand.report.measures import difference_rows
 from evalstand.report.tables import FilledColumn, median_latency_text, table_of, verdict_cell
 from evalstand.report.verdicts import (
     edited_sentence,
@@ -102,7 +103,7 @@ def _eval_blocks(comparison: Comparison, eval_name: str, corrected: BriefCompari
         without_crashes_sentence(compared),
         "" if _is_by_scorer(compared) else moved_sentence(compared["moved"]),
         judges_sentence(compared["changed_judges"]),
-        edited_sentence(len(compared["edited"])),
+        edited_sentence(len(compared["edited"]), compared.get("edited_fields", ())),
     )
     if remarks:
         blocks.append(Text(remarks))
@@ -205,6 +206,7 @@ def _figures_table(compared: EvalComparison) -> Table:
     else:
         shown = [headline, *scorers, *metrics]
     rows = [_change_row(change, limit) for change in shown]
+    rows += difference_rows(compared)
     for title, texts in _of_whole_sides([compared["figures"]["a"], compared["figures"]["b"]]).items():
         rows.append([Cell(title), *map(Cell, texts), Cell(), Cell(), Cell()])
 

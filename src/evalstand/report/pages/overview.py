@@ -37,6 +37,7 @@ from evalstand.report.headlines import (
     headlines_for,
     result_sentence,
 )
+from evalstand.report.measures import measures_blocks
 from evalstand.report.pages.compare import broken_cell, correction_note, sides_links, since_previous_note
 from evalstand.report.tables import (
     NO_RUNS,
@@ -336,6 +337,8 @@ def _contest_blocks(contest: Contest, by: Sequence[str] | None) -> list[Block]:
     ]
     if any(has_several_scorers(standing.figures) for standing in ranked):
         blocks.append(experiments_by_scorer_table({standing.label: standing.figures for standing in ranked}))
+    by_label = [TitledEval(standing.label, standing.figures) for standing in ranked]
+    blocks += measures_blocks(by_label, names_evals=True, heading="Experiment")
     blocks.append(Pictures(_trade_offs(contest)))
     for key in keys_shown(contest.leader.slices, contest.leader.figures, by):
         by_experiment = {standing.label: standing.slices.get(key, {}) for standing in ranked}
@@ -434,6 +437,7 @@ def _uncontested_blocks(rows: Sequence[Standing], by: Sequence[str] | None) -> l
     with_several = [TitledEval(each.title, each.figures) for each in rows if has_several_measures(each.figures)]
     if with_several:
         blocks.append(scorers_table(with_several, names_evals=len(rows) > 1))
+    blocks += measures_blocks([TitledEval(each.title, each.figures) for each in rows], names_evals=len(rows) > 1)
     for standing in rows:
         for key in keys_shown(standing.slices, standing.figures, by):
             blocks.append(slice_table(key, standing.slices[key], standing.eval_name))

@@ -33,6 +33,7 @@ from evalstand.report.headlines import (
     headlines_for,
     result_sentence,
 )
+from evalstand.report.measures import measures_blocks
 from evalstand.report.tables import (
     FilledColumn,
     TitledEval,
@@ -218,10 +219,14 @@ def _histogram(title: str, x_label: str, bins: list[Bin], edge_text: Callable[[f
 
 
 def _scorers(run: RunDetails) -> list[Block]:
-    if not any(map(has_several_measures, run["by_eval"].values())):
-        return []
+    """Return the tables of scorers and of measures, where there are any to list."""
     evals = [TitledEval(eval_name, figures) for eval_name, figures in run["by_eval"].items()]
-    return [Heading("Scorers"), scorers_table(evals, names_evals=len(evals) > 1)]
+    blocks: list[Block] = []
+    if any(map(has_several_measures, run["by_eval"].values())):
+        blocks += [Heading("Scorers"), scorers_table(evals, names_evals=len(evals) > 1)]
+    if measures := measures_blocks(evals, names_evals=len(evals) > 1):
+        blocks += [Heading("Measures"), *measures]
+    return blocks
 
 
 def _labels(run: RunDetails) -> list[Block]:
