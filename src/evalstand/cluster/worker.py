@@ -23,6 +23,7 @@ from evalstand.base.errors import UsageError
 from evalstand.base.version import __version__
 from evalstand.cluster.messages import (
     LOADING,
+    AttemptEnded,
     Chunk,
     Close,
     Delivery,
@@ -34,6 +35,7 @@ from evalstand.cluster.messages import (
 )
 
 _CHECK_SECONDS = 0.5
+_GATHERING_SECONDS = 0.01
 _ORPHAN_SECONDS = 3.0  # for a process to leave its sandboxes and setups, once the client has gone
 
 
@@ -169,6 +171,8 @@ class _WorkerProcess:
                 reports.append(self.child.receive())
                 if not self.child.has_report:
                     self._deliver(reports)
+                    if isinstance(reports[-1], AttemptEnded):  # quick ones may follow, and nobody waits for those
+                        time.sleep(_GATHERING_SECONDS)
                     reports = []
         except ChildExited as exited:
             self._deliver(reports)
