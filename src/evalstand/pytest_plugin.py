@@ -25,6 +25,7 @@ _WITH_VALUES = (
     "seed",
     "rerun",
     "timeout",
+    "scorer-timeout",
     "concurrency",
     "budget",
     "cassette",

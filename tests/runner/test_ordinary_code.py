@@ -8,6 +8,8 @@ import pydantic
 import pytest
 
 from evalstand.authoring.copying import own_copy
+from evalstand.base.errors import UsageError
+from evalstand.runner.request import parse_keywords
 
 
 def test_a_pool_that_is_left_with_work_running_is_terminated_as_in_plain_python(project):
@@ -125,3 +127,32 @@ for name, params in [("a", {}), ("b", {}), ("c", {"kills": True})]:
     done = project.cli("clean", "--yes", code=0)
     assert "4 finished Attempts, which `evalstand run --resume` would keep" in done.err
     assert done.out.count("Removed run-") == 3
+
+
+def test_a_scorer_that_hangs_is_broken_at_its_timeout_and_the_others_still_run(project):
+    project.write_eval("""
+def sleeps(output):
+    time.sleep(1000)
+async def retries(output):
+    while True:
+        try:
+            await asyncio.sleep(1000)
+        except:
+            pass
+evaluate(name="qa", cases=numbered(1), task=lambda n: n, scorers=[sleeps, retries, exact])
+""")
+    project.run("--scorer-timeout", 0.05, code=1)
+    project.write("pyproject.toml", "[tool.evalstand]\nscorer_timeout = 0.05\n")
+    project.cli("rescore", "latest", code=1)
+
+    [result] = project.results()
+    timed_out = "TimeoutError: the scorer did not finish within 0.05 s"
+    assert [score["error"] for score in result["scores"]] == [timed_out, timed_out, None]
+    assert "time.sleep(1000)" in str(result["scores"][0]) and "asyncio.sleep(1000)" in str(result["scores"][1])
+
+
+@pytest.mark.parametrize(("before", "after"), [("(", ")"), ("not not ", "")])
+def test_keywords_that_are_nested_too_deeply_are_refused(before, after):
+    assert parse_keywords(f"{before * 50}a{after * 50}")("a")
+    with pytest.raises(UsageError, match="nested more than 100 deep"):
+        parse_keywords(f"{before * 5000}a{after * 5000}")

@@ -188,6 +188,17 @@ class RunOptions:
         float | None,
         Flag("--timeout", "The longest that a task may take.", "SECONDS", kind="number", check=checks.seconds),
     ] = None
+    scorer_timeout: Annotated[
+        float | None,
+        Flag(
+            "--scorer-timeout",
+            "The longest that each scorer may take.",
+            "SECONDS",
+            kind="number",
+            check=checks.seconds,
+            rescore=True,
+        ),
+    ] = None
     shard: Annotated[
         "Shard | None",
         Flag("--shard", "Only the Ith of N stable shares of the cases, as in a CI matrix.", "I/N", parse=_parse_shard),
@@ -397,6 +408,7 @@ class RunOptions:
             concurrency=self.concurrency,
             parallel=self.parallel,
             timeout=self.timeout,
+            scorer_timeout=self.scorer_timeout,
             threshold=self.threshold,
             gates=list(self.gates),
             budget=self.budget,

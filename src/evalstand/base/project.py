@@ -47,6 +47,7 @@ class Settings(TypedDict, total=False):
     repeat: int
     report: str
     requests_per_minute: float
+    scorer_timeout: float
     templates: str
     threshold: options.Thresholds
     timeout: float
@@ -94,6 +95,7 @@ _SETTINGS: dict[str, Callable[[Any, str], object]] = {
     "repeat": options.whole_number,
     "report": options.text,
     "requests_per_minute": options.above_zero,
+    "scorer_timeout": options.seconds,
     "templates": options.text,
     "threshold": options.thresholds,
     "timeout": options.seconds,

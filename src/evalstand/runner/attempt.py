@@ -69,7 +69,7 @@ class PreparedEval:
         self.declared = declared
         self.experiment = run.experiment
         self.timeout = run.timeout
-        self.scorer_timeout = None
+        self.scorer_timeout = workspace.request.scorer_timeout or workspace.settings.get("scorer_timeout")
         self.project = workspace.project
         self.packer = workspace.packer
         self.observer = workspace.observer

@@ -13,6 +13,8 @@ from evalstand.base.options import Thresholds
 Rerun = Literal["failed", "all"]
 Matcher: TypeAlias = Callable[[str], bool]
 
+_DEEPEST_KEYWORDS = 100
+
 
 class Shard(NamedTuple):
     """`--shard I/N`: one of N stable shares of the cases."""
@@ -56,6 +58,7 @@ class BatchRequest:
     # Limits.
     concurrency: int | None = None
     timeout: float | None = None
+    scorer_timeout: float | None = None
     threshold: Thresholds | None = None
     gates: list[str] = field(default_factory=list)
     budget: float | None = None
@@ -96,6 +99,7 @@ class _KeywordParser:
         self._expression = expression
         self._tokens: list[str] = re.findall(r'"[^"]*"|[()]|[^\s()]+', expression)
         self._tokens.reverse()  # the next token is the last
+        self._depth = 0
 
     def parse(self) -> Matcher:
         matches = self._any_of()
@@ -122,10 +126,10 @@ class _KeywordParser:
     def _term(self) -> Matcher:
         """Parse a negation, an expression in brackets, or a substring."""
         if self._take("not"):
-            negated = self._term()
+            negated = self._nested(self._term)
             return lambda text: not negated(text)
         if self._take("("):
-            inner = self._any_of()
+            inner = self._nested(self._any_of)
             if not self._take(")"):
                 self._fail("')'")
             return inner
@@ -133,6 +137,15 @@ class _KeywordParser:
             self._fail("some text")
         word = self._tokens.pop().strip('"').casefold()
         return lambda text: word in text
+
+    def _nested(self, parse: Callable[[], Matcher]) -> Matcher:
+        """Parse what a bracket or a `not` holds, as long as Python's stack has room for it."""
+        self._depth += 1
+        if self._depth > _DEEPEST_KEYWORDS:
+            raise UsageError(f"-k has brackets or `not` nested more than {_DEEPEST_KEYWORDS} deep. Simplify it.")
+        matches = parse()
+        self._depth -= 1
+        return matches
 
     def _take(self, token: str) -> bool:
         """Consume the next token if it is this one, and return whether it was."""
