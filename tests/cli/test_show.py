@@ -30,7 +30,7 @@ def test_an_attempt_shows_its_error_with_the_users_frames(varied, run):
 def test_the_overview_fits_the_screen_and_has_the_figures_of_the_json(varied, run, columns):
     text = varied.cli("show", env={"COLUMNS": str(columns)}, code=0).out
     assert max(map(len, text.splitlines())) <= columns
-    assert f"{run['by_eval']['qa']['pass_rate']:.1%}" in text
+    assert f"{run['by_eval']['qa']['headline']['pass_rate']['value']:.1%}" in text
     assert "worse" in text
 
 

@@ -162,8 +162,8 @@ def test_the_terminal_html_json_junit_and_the_exit_code_agree_with_the_cases(tmp
         told = re.findall(rf"(?<![\w.#@])(\d+) ({'|'.join(STATUSES)})(?=,|<|\n|  )", re.sub(r"of \d+ pass", "", text))
         assert {(status, int(count)) for count, status in told} == set(counts.items())
         if rate is not None:
-            low, high = summary["pass_rate_interval"]
-            assert f"{summary['pass_rate']:.1%}" in text
+            low, high = summary["headline"]["pass_rate"]["interval"]
+            assert f"{summary['headline']['pass_rate']['value']:.1%}" in text
             assert f"{low:.1%}–{high:.1%}" in text
 
     tags = {"fail": ["failure"], "unmeasured": ["failure"], "error": ["error"]}

@@ -24,9 +24,10 @@ from evalstand.record.segments import frame, scan
 from evalstand.record.upkeep import verify
 from evalstand.record.validate import MALFORMED
 from evalstand.record.values import unpack
-from evalstand.results.attempts import ErrorCauses, shards_of
+from evalstand.results.attempts import shards_of
 from evalstand.results.facts import FactReader
 from evalstand.results.json_data import json_bytes, jsonable
+from evalstand.results.sample import run_sample
 from evalstand.results.summaries import run_details
 from evalstand.site.build import BuildOptions, build
 from evalstand.terminal.attempts import attempt_lines
@@ -62,7 +63,7 @@ def show_all(record):
         for run in catalog.sealed.values():
             facts = FactReader(reader, with_slices=True)
             shards = list(shards_of(facts, run))
-            summary, shards = json.loads(json_bytes([run_details(facts, run, ErrorCauses()), shards]))
+            summary, shards = json.loads(json_bytes([run_details(facts, run_sample(facts, run)), shards]))
             assert summary["expected"] == sum(each.expected for each in run.header.evals)
             for result in (each for shard in shards for each in shard["results"]):
                 assert list(attempt_lines(result, summary, Screen(80, False), full=True))

@@ -137,7 +137,7 @@ def test_promptfoo_gives_an_experiment_for_each_prompt_and_provider(project, imp
     assert (failed["case_id"], failed["input"], failed["expected"]) == ("australia", "Australia", "Canberra")
     assert (failed["status"], failed["traces"][0]["input"]) == ("fail", "Capital of Australia?")
     comparison = project.cli("compare", "poor (short)", "good (long)", "--json", code=0).json
-    assert (comparison["shared_cases"], comparison["fixed"], comparison["broken"]) == (4, 1, 0)
+    assert (comparison["shared_cases"], comparison["fixed"], comparison["broken"]) == (5, 1, 0)
 
 
 def test_a_cached_promptfoo_reply_costs_nothing_and_has_no_latency_of_its_own(project, imported):

@@ -36,8 +36,7 @@ def test_calculations_agree_with_the_built_in_figures_retries_included(recorded)
     [ours] = recorded.cli("show", "--json").json["experiments"]
     [text] = recorded.cli("show", "--report", "mine.py", "--page", "p", "--json").json["blocks"]
     assert ours["retried"]
-    names = ("pass_rate", "mean_score")
-    assert text["text"] == repr([(ours[n], ours[f"{n}_interval"], ours[f"{n}_measured"], 20) for n in names])
+    assert text["text"] == repr([(n["value"], n["interval"], n["measured"], 20) for n in ours["headline"].values()])
 
 
 def test_one_page_reads_alike_in_html_json_and_the_terminal(recorded):
@@ -54,7 +53,7 @@ def test_one_page_reads_alike_in_html_json_and_the_terminal(recorded):
     recorded.cli("build", "--report", "mine.py", code=0)
     [document] = recorded.site.glob("api/pages/by-size-*.json")
     cells = [cell["text"] for cell in json.loads(document.read_bytes())["blocks"][1]["rows"][0]]
-    assert cells == ["big", "83.3%", "7.5", "8", "-"]
+    assert cells == ["big", "62.5%", "7.5", "8", "-"]
     html, text = page(recorded, "pages"), recorded.cli("show", "--report", "mine.py", code=0).out
     assert all(f">{cell}<" in html and cell in text for cell in cells)
     assert "Some &lt;b&gt;text" in html

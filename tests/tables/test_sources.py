@@ -64,8 +64,8 @@ def test_damaged_gzip_is_refused(refusal):
 
 
 def test_an_unknown_extension_lists_the_known_ones(refusal):
-    message = refusal("t.parquet", "x")
-    assert message.startswith("t.parquet: the extension '.parquet' is not known")
+    message = refusal("t.feather", "x")
+    assert message.startswith("t.feather: the extension '.feather' is not known")
     assert ".jsonl" in message
 
 
