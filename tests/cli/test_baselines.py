@@ -52,7 +52,7 @@ experiment(name="strict", params={"WRONG": 1}, threshold=1)
     )
     text = gate(project, "base", code=1)
     assert "base / qa is the baseline, so it is ungated." in text
-    assert "same / qa against the baseline base is inconclusive: +0.0 points" in text
+    assert "same / qa shows no change from the baseline base" in text
     assert "patchy / qa is worse than the baseline base: -90.0 points on 20 shared cases" in text
     assert "down / qa is worse than the baseline base: -95.0 points" in text
     assert text.count("What was not measured counts as 0.") == 2
@@ -138,7 +138,7 @@ def test_without_a_usable_baseline_nothing_is_executed(project, words, env, said
 def test_a_scorer_that_always_breaks_does_not_blind_the_gate(project):
     project.write_eval(EVAL.replace("[exact]", "[exact, lambda output: 1 / 0]"))
     base = project.run(env={"WRONG": "2"})["id"]
-    assert "+0.0 points on 20 shared cases" in gate(project, base, WRONG=2, code=0)
+    assert f"no change from the baseline {base}, on 20 shared cases" in gate(project, base, WRONG=2, code=0)
     assert "is worse than the baseline" in gate(project, base, WRONG=10, code=1)
 
 

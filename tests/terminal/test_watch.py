@@ -109,7 +109,7 @@ def test_with_store_a_cut_cycle_is_cancelled_and_its_calls_are_not_paid_again(te
     terminal.press("r")
     terminal.shows("cycle 3: waiting")
     terminal.press("c")
-    terminal.shows("0 fixed and 0 broken")
+    terminal.shows("no change")
     terminal.press("Escape", "h")
     assert terminal.shows("History").count("run-") == 2
     terminal.press("q")
@@ -196,7 +196,34 @@ def test_a_file_that_a_subprocess_writes_does_not_make_it_loop_for_ever(project)
     assert project.finish(process).code == 130
 
 
-def test_once_runs_one_eval_of_one_experiment_and_never_carries(project):
+def test_several_evals_and_experiments_are_watched_and_a_case_that_hangs_is_named(project):
+    project.write("pyproject.toml", "[tool.evalstand]\nparallel = true")
+    project.write("wrong.txt", "")
+    project.write_eval("""
+        from contextlib import nullcontext
+        clock = time.monotonic
+        def task(n, ctx):
+            wrong = Path("wrong.txt").read_text()
+            if wrong == "hang" and n == 1:
+                time.sleep(0.7)
+                time.monotonic = lambda: clock() + 10
+                time.sleep(1000)
+            return -1 if wrong == f"{ctx.model}{n}" else n
+        for name in ("a", "b"):
+            evaluate(name=name, cases=numbered(2), task=task, scorers=[exact])
+        experiment(name="x", model="x")
+        experiment(name="y", model="y", setup=nullcontext)
+    """)
+    process = project.start("watch")
+    first = lines_until(process, "Waiting for a change")
+    assert all(f"{title} " in first for title in ("x / a", "x / b", "y / a", "y / b"))
+    project.write("wrong.txt", "y1")
+    assert "Flipped: c1 of y / a fail (was pass), c1 of y / b fail" in lines_until(process, "Waiting for a change")
+    project.write("wrong.txt", "hang")
+    lines_until(process, "still waiting for case c1")
+
+
+def test_once_runs_what_is_chosen_and_never_carries(project):
     project.write_eval("""
         def task(n):
             time.sleep(n * 30)
@@ -205,8 +232,6 @@ def test_once_runs_one_eval_of_one_experiment_and_never_carries(project):
             evaluate(name=name, cases=numbered(2), task=task, scorers=[exact])
     """)
     project.write("experiments.py", "from evalstand import experiment\nfor n in 'xy': experiment(name=n, carry=True)")
-    assert "Choose with --eval: 'a', 'b'" in project.cli("watch", code=2).err
-    assert "Choose with -e: 'x', 'y'" in project.cli("watch", "--eval", "a", code=2).err
     assert "Did you mean 'a'?" in project.cli("watch", "--eval", "aa", code=2).err
     options = (
         "watch",

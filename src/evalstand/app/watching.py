@@ -23,7 +23,7 @@ _MakeSession = Callable[[WatchDisplay], WatchSession]
 
 
 def watch(options: RunOptions, console: Console, *, once: bool, open_browser: "Callable[[Shell], Browser]") -> int:
-    """Run one Eval again after each edit, until the user stops it, and return the exit code.
+    """Run the evals again after each edit, until the user stops it, and return the exit code.
 
     `open_browser` gives the views of past Runs, which a terminal offers if the options store each cycle.
     """
@@ -94,10 +94,10 @@ async def _in_pipe(console: Console, make_session: _MakeSession, *, once: bool, 
     if session.problem:
         return EXIT_USAGE
     assert session.cycle
-    summary, verdict = session.cycle.summary, session.cycle.verdict
-    assert summary and verdict
-    console.emit(BatchOutput(batch_id=summary["batch_id"], runs=[summary]))
-    return verdict.exit_code
+    judged = session.cycle.judged
+    assert judged
+    console.emit(BatchOutput(batch_id=judged.runs[0]["batch_id"], runs=judged.runs))
+    return judged.verdict.exit_code
 
 
 async def _shut_down(console: Console, session: WatchSession, cycles: asyncio.Task[None] | None) -> None:

@@ -11,9 +11,11 @@ import linecache
 import os
 import signal
 import sys
+import threading
 import time
 from contextlib import closing, nullcontext, suppress
 from dataclasses import replace
+from pathlib import Path
 from traceback import walk_stack
 from typing import Any
 
@@ -30,10 +32,11 @@ from evalstand.runner.plan import RunPlan
 from evalstand.runner.request import BatchRequest
 from evalstand.runner.user_code import UserSyntaxError, is_user_path
 from evalstand.runner.workspace import Workspace
-from evalstand.watch.worker import CycleEnded, CycleOrder, FilesUsed, RunStarted, WorkerReport
+from evalstand.watch.worker import CycleEnded, CycleOrder, FilesUsed, RunsStarted, WaitingFor, WorkerReport
 
 _SYSTEM_FOLDERS = ("/dev/", "/proc/", "/sys/", "/etc/", "/usr/share/", "/usr/lib/")
 _ORPHAN_SECONDS = 1.5  # to seal its Run in, once the watch has gone
+_LOOK_SECONDS = 0.5  # between looks for a slow case
 
 _Watch = ParentProcess[RunOptions | CycleOrder, WorkerReport]
 
@@ -79,7 +82,7 @@ class _WorkerLoop:
 
 
 class _CycleCaller(batch.Caller):
-    """Runs one cycle, and reports its files and its Run to the watch. It is the Batch's listener too."""
+    """Runs one cycle, and reports its files and its Runs to the watch. It is the Batch's listener too."""
 
     wants_results = False  # the watch reads them from the Record as they are written
 
@@ -92,6 +95,9 @@ class _CycleCaller(batch.Caller):
         self._packages = packages
         self._workspace: Workspace | None = None
         self._reported: set[tuple[str, bool]] = set()  # each path, and whether it was written
+        self._folders: list[Path] = []
+        self._started: list[Progress] = []
+        self._has_ended = threading.Event()
 
     def run(self) -> CycleEnded:
         """Run the Batch, and return how it ended."""
@@ -111,6 +117,7 @@ class _CycleCaller(batch.Caller):
                 is_syntax_error=is_syntax_error,
             )
         finally:
+            self._has_ended.set()
             if self._workspace:
                 self._report_observed(self._workspace)
         if result.was_interrupted:  # if the watch did it, the watch no longer shows this
@@ -127,35 +134,41 @@ class _CycleCaller(batch.Caller):
         return nullcontext(self)
 
     def plan(self, workspace: Workspace) -> list[RunPlan]:
-        """Plan as usual, but refuse anything other than one Eval under one Experiment."""
+        """Plan as usual, counting the packages that earlier cycles imported."""
         for package in self._packages:  # they are not imported again, so they would not be seen
             workspace.observer.note(package)
-        plans = workspace.plan()
-        evals = list(dict.fromkeys(eval_plan.declared.name for plan in plans for eval_plan in plan.evals))
-        if len(evals) > 1:
-            names = ", ".join(repr(name) for name in evals)
-            raise NothingSelected(f"watch runs one Eval, and there are {len(evals)}. Choose with --eval: {names}.")
-        if len(plans) > 1:
-            names = ", ".join(repr(plan.experiment.name) for plan in plans)
-            raise NothingSelected(
-                f"{evals[0]!r} is in {len(plans)} Experiments, and watch runs one. Choose with -e: {names}."
-            )
-        return plans
+        return workspace.plan()
 
     def run_opened(self, run: OpenedRun) -> None:
-        """Have the watch follow the Run, and watch the files that its Eval names even if none was opened."""
+        """Have the files watched that the Run's Evals name, even if none was opened."""
         self._watch.send(FilesUsed(read=[str(self._root / source.name) for source in run.declared_sources]))
-        self._watch.send(RunStarted(run.folder))
+        self._folders.append(run.folder)
 
     def run_started(self, progress: Progress) -> None:
-        """Do nothing: the watch follows the Record instead."""
+        """Have the watch follow all the Runs in the Record, once the first one starts."""
+        self._started.append(progress)
+        if len(self._started) == 1:
+            self._watch.send(RunsStarted(self._folders))
+            threading.Thread(target=self._report_slow_cases, name="evalstand-slow-cases", daemon=True).start()
+
+    def _report_slow_cases(self) -> None:
+        """Name the case that holds the cycle up. This has a thread of its own, since that case may block the loop."""
+        named = None
+        while not self._has_ended.wait(_LOOK_SECONDS):
+            slow = [case for progress in self._started if (case := progress.slowest_case())]
+            case_id = slow[0].case_id if slow else None
+            if case_id != named:
+                named = case_id
+                self._watch.send(WaitingFor(case_id))
 
     def notify(self, message: str) -> None:
-        """End the cycle, finish its model calls into the cache, and exit.
+        """End a cancelled cycle, finish its model calls into the cache, and exit.
 
-        The runner notifies a cycle of only one thing: that its cancelled Run is sealed, with calls still in flight.
+        After an interrupt the runner notifies of only one thing: that the Runs are sealed, with calls still in flight.
         """
         assert self._workspace
+        if not self._workspace.interrupts.happened or not self._workspace.policy.has_calls_in_flight:
+            return
         calls = self._workspace.policy.keys_in_flight
         self._watch.send(CycleEnded("failed", message, is_reusable=False, calls_in_flight=calls))
         self._workspace.finish_calls(None)

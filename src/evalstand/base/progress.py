@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from evalstand.base.sources import Source
 
@@ -19,6 +19,13 @@ class OpenedRun:
     id: str
     folder: Path
     declared_sources: list[Source]  # what its Evals name outright: `inputs=`, datasets and files for the sandbox
+
+
+class SlowCase(NamedTuple):
+    """A case that has been in flight for long, and may hang."""
+
+    case_id: str
+    seconds: float
 
 
 @dataclass
@@ -37,14 +44,14 @@ class Progress:
     is_over: bool = False  # it executes no more, whether or not every case has run
     _seen_since: dict[int, float] = field(default_factory=dict)  # when a display first saw each slot in flight
 
-    def slowest_case(self) -> str:
-        """Name the case that has been in flight longest, if that is long. Only a display that keeps asking can tell."""
+    def slowest_case(self) -> SlowCase | None:
+        """Return the case that has been in flight longest, if that is long. It is timed from the first call."""
         now, cases = time.monotonic(), self.cases_in_flight()
         since = self._seen_since = {slot: self._seen_since.get(slot, now) for slot in sorted(cases)}
         slot = min(since, key=since.__getitem__, default=None)
         if slot is None or now - since[slot] < _SLOW_SECONDS:
-            return ""
-        return f"case {cases[slot]} has taken {now - since[slot]:.0f} s"
+            return None
+        return SlowCase(cases[slot], now - since[slot])
 
 
 class BatchListener(Protocol):

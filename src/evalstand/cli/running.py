@@ -108,15 +108,15 @@ def accept(invocation: Invocation, names: tuple[str, ...], experiment: str | Non
 
 @command("evalstand watch qa_eval.py --store")
 @_targets_argument
-@_flag("evals", "The Eval, where there are several.")
-@_flag("experiments", "Its Experiment, likewise.")
+@_flag("evals", "Only these Evals (globs too).")
+@_flag("experiments", "Only these Experiments (globs too).")
 @_flag("keywords", "Only cases whose id fits: words with and, or, not.")
 @_flag("limit", "Only the first N selected cases.")
 @click.option("--once", is_flag=True, help="Run once, and watch nothing.")
 @click.option("--store", "keep", is_flag=True, help="Keep each cycle in the Record.")
 @_flags(["concurrency", "timeout", "use_cache"])
 def watch(invocation: Invocation, targets: tuple[str, ...], once: bool, keep: bool, **flags: object) -> int:
-    """Run one Eval, with a row for each case as it finishes, and run it again whenever a file changes.
+    """Run the evals, with a row for each case as it finishes, and run them again whenever a file changes.
 
     With no terminal it prints each cycle's summary. Nothing is kept in the Record without --store.
     """

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice, zip_longest
+from itertools import islice, repeat, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -91,7 +91,7 @@ def _failures_to_show(reader: SlotReader, runs: list[RunSummary]) -> list[Failed
     chosen = list(islice(_each_case_once(broken), _FAILURES_SHOWN))
     if not chosen:
         # Each Run's first failure is taken before any Run's second, and then they are shown Run by Run.
-        failed = (_each_case_once((slot, run) for slot in _failed_slots(reader, run)) for run in runs)
+        failed = (_each_case_once(zip(_failed_slots(reader, run), repeat(run))) for run in runs)
         of_each = [list(islice(pairs, _FAILURES_SHOWN)) for pairs in failed]
         in_turn = _each_case_once(pair for pairs in zip_longest(*of_each) for pair in pairs if pair)
         taken = list(islice(in_turn, _FAILURES_SHOWN))
@@ -100,11 +100,13 @@ def _failures_to_show(reader: SlotReader, runs: list[RunSummary]) -> list[Failed
 
 
 def _each_case_once(failures: Iterable[tuple[Slot, RunSummary]]) -> Iterator[tuple[Slot, RunSummary]]:
-    """Pass over a case that has come up already, in another repeat or another Run."""
-    seen = set()
+    """Pass over a case that has come up already. A crash is its own Run's fault, so each Run may show it once."""
+    seen: set[tuple[str, str | None, str]] = set()
     for slot, run in failures:
-        if (slot.eval, slot.case_id) not in seen:
-            seen.add((slot.eval, slot.case_id))
+        has_crashed = slot.attempt is not None and slot.attempt.status == "error"
+        keys = {(slot.eval, slot.case_id, run["id"]), (slot.eval, slot.case_id, run["id"] if has_crashed else "")}
+        if seen.isdisjoint(keys):
+            seen |= keys
             yield slot, run
 
 

@@ -11,14 +11,13 @@ from typing import TYPE_CHECKING, Self, TextIO
 from evalstand.base.progress import OpenedRun, Progress
 from evalstand.report import formatting as fmt
 from evalstand.report.pages.batch import batch_blocks
-from evalstand.results.documents import AttemptResult
 from evalstand.results.figures import STATUS_NAMES
 from evalstand.terminal.attempts import brief_lines
 from evalstand.terminal.pages import blocks_lines
 from evalstand.terminal.text import Screen, cut, line, lines, width
 
 if TYPE_CHECKING:
-    from evalstand.report.cycle import Cycle
+    from evalstand.report.cycle import Cycle, FinishedCase
 
 _REDRAW_SECONDS = 0.1
 _PIPE_SECONDS = 5.0
@@ -143,7 +142,8 @@ def _progress_text(progress: Progress) -> str:
     left = progress.to_execute - finished
     counts = fmt.counts_text({name: progress.statuses[name] for name in STATUS_NAMES})
     reasons = list(progress.waiting.copy().values())  # the runner's thread may change it meanwhile
-    outlook, slowest = "", line(progress.slowest_case())
+    outlook, slow = "", progress.slowest_case()
+    slowest = f"case {line(slow.case_id)} has taken {slow.seconds:.0f} s" if slow else ""
     if progress.is_over:
         outlook = "stopped" if left else "done"
     elif reasons:
@@ -161,7 +161,7 @@ class CycleLog:
         self._say = say
         self._screen = screen
         self._is_stored = is_stored
-        self._flips: dict[int, str] = {}  # the cases whose outcome differs from the cycle before, by ordinal
+        self._flips: dict[int, str] = {}  # the cases whose outcome differs from the cycle before, by their order
 
     def state(self, text: str) -> None:
         if text != "running":
@@ -173,27 +173,28 @@ class CycleLog:
     def started(self, cycle: "Cycle") -> None:
         self._flips = {}
 
-    def finished_case(self, cycle: "Cycle", result: AttemptResult, was: str) -> None:
-        """Note a flip for the summary. `was` is the case's outcome in the cycle before, if that differed."""
-        if was:
-            label = fmt.case_label(result["case_id"], result["repeat_index"], cycle.run.header.evals[0].repeat)
-            self._flips[result["ordinal"]] = f"{label} {result['status']} (was {was})"
+    def finished_case(self, cycle: "Cycle", case: "FinishedCase") -> None:
+        """Note a flip for the summary."""
+        if case.was:
+            result, repeats = case.result, case.run["by_eval"][case.result["eval"]]["repeat_n"]
+            label = fmt.case_label(result["case_id"], result["repeat_index"], repeats)
+            if len(cycle.titles) > 1:
+                label += f" of {fmt.title(case.run['name'], result['eval'])}"
+            self._flips[case.order] = f"{label} {result['status']} (was {case.was})"
 
     def ended(self, cycle: "Cycle") -> None:
         """Print a finished cycle's first failures, its figures and its flips."""
-        summary = cycle.summary
-        if not summary:
+        if not cycle.judged:
             return
         output = [f"Cycle {cycle.number}"]
-        for failure in cycle.failures:
+        for failure, summary in cycle.judged.failures:
             shown = failure.copy()
             if not self._is_stored:
                 shown["locator"] = ""  # `show` could not open it
             output += ["", *brief_lines(shown, summary, self._screen)]
-        output += blocks_lines(batch_blocks([summary]), self._screen)
+        output += blocks_lines(batch_blocks(cycle.judged.runs), self._screen)
         if self._flips:
             flips = [text for _, text in sorted(self._flips.items())]
             output.append(line(f"Flipped: {fmt.some(flips, _MOST_FLIPS_NAMED)}."))
-        if summary["stopped"]:
-            output.append(line(cycle.notes()[0]))  # why it stopped; the figures have the other notes
+        output += map(line, cycle.stops())
         self._say([*output, ""])

@@ -1,6 +1,6 @@
 """The cycles of a watch: when each starts, how it is followed, and how a change cuts it short.
 
-A cycle is one Run of the Eval, in a worker process. A change to a file cancels the cycle in progress at once, and the
+A cycle is one Batch, in a worker process. A change to a file cancels the cycle in progress at once, and the
 next one starts when the files have been quiet for a moment. A cancelled cycle's worker is retired: it is left to finish
 its model calls into the cache while a new worker goes on.
 """
@@ -22,10 +22,18 @@ from evalstand.base.project import Project
 from evalstand.record.locks import WATCH_PREFIX, RunLock, live_folder, scratch_record
 from evalstand.record.upkeep import seal_crashed
 from evalstand.report import formatting as fmt
-from evalstand.report.cycle import Cycle
-from evalstand.results.documents import AttemptResult
+from evalstand.report.cycle import CaseKey, Cycle, FinishedCase
 from evalstand.watch.changes import ChangeFilter
-from evalstand.watch.worker import CycleEnded, CycleOrder, FilesUsed, RunStarted, StartWorker, WatchWorker, crash_text
+from evalstand.watch.worker import (
+    CycleEnded,
+    CycleOrder,
+    FilesUsed,
+    RunsStarted,
+    StartWorker,
+    WaitingFor,
+    WatchWorker,
+    crash_text,
+)
 
 _QUIET_SECONDS = 0.3  # after the last change, before a cycle starts
 _NOTICE_DELAY_SECONDS = 0.15  # how long after a write the system may report it
@@ -47,8 +55,8 @@ class WatchDisplay(Protocol):
     def started(self, cycle: Cycle) -> None:
         """Begin to show a cycle."""
 
-    def finished_case(self, cycle: Cycle, result: AttemptResult, was: str) -> None:
-        """Show one result. `was` is its status in the cycle before, or "" if that was the same."""
+    def finished_case(self, cycle: Cycle, case: FinishedCase) -> None:
+        """Show one result."""
 
     def ended(self, cycle: Cycle) -> None:
         """Show the figures of a cycle that ran to its end."""
@@ -108,9 +116,10 @@ class WatchSession:
         self._quiet_timer: asyncio.TimerHandle | None = None
         self._is_running = False
         self._is_paused = False
+        self._slow_case: str | None = None
         self._ended_at = 0.0
 
-        self._last_outcomes: dict[tuple[str, int], str] = {}  # of the last cycle that finished
+        self._last_outcomes: dict[CaseKey, str] = {}  # of the last cycle that finished
         self.cycle: Cycle | None = None  # the latest that got as far as a Run
         self.problem = ""  # why the latest did not finish
 
@@ -196,7 +205,7 @@ class WatchSession:
         if self._changed:
             state = f"saw a change to {fmt.some(list(self._changed), 3)}"
         elif self._is_running:
-            state = "running"
+            state = "running" if self._slow_case is None else f"running, and still waiting for case {self._slow_case}"
         else:
             state = "waiting for a change" if self._watches_files else "done"
         ignored = sorted(shown(path) for path in self._changes.unreported_writes)
@@ -213,6 +222,7 @@ class WatchSession:
         self._should_cancel.clear()
         self._changed = {}
         self._is_running = True
+        self._slow_case = None
         self.problem = ""
         self._changes.begin_cycle()
         self._show_state()
@@ -257,8 +267,11 @@ class WatchSession:
                 if isinstance(report, FilesUsed):
                     if self._changes.note(report.read, report.written):
                         await self._update_watched_folders()
-                elif isinstance(report, RunStarted):
-                    cycle = self._begin_showing(report.folder)
+                elif isinstance(report, WaitingFor):
+                    self._slow_case = report.case_id
+                    self._show_state()
+                elif isinstance(report, RunsStarted):
+                    cycle = self._begin_showing(report.folders)
                     showing = asyncio.create_task(self._keep_showing(cycle))
                 else:
                     ending = report
@@ -313,20 +326,21 @@ class WatchSession:
             consequence = "Nothing was re-run."
         self._display.problem(f"{self.problem}\n{consequence}")
 
-    def _begin_showing(self, folder: Path) -> Cycle:
-        """Start to show the Run in this folder. A temporary Record keeps only the Run that is on show."""
+    def _begin_showing(self, folders: Sequence[Path]) -> Cycle:
+        """Start to show the Runs in these folders. A temporary Record keeps only the Runs that are on show."""
         if self.cycle and self._record != self._project.record:
-            shutil.rmtree(self.cycle.folder, ignore_errors=True)
+            for folder in self.cycle.folders:
+                shutil.rmtree(folder, ignore_errors=True)
         number = self.cycle.number + 1 if self.cycle else 1
-        self.cycle = Cycle(number, folder, self._last_outcomes)
+        self.cycle = Cycle(number, folders, self._last_outcomes)
         self._display.started(self.cycle)
         return self.cycle
 
     def _show_some(self, cycle: Cycle) -> bool:
         """Show some of the results that have arrived, and return whether more are waiting."""
-        for result, was in cycle.take(_ROWS_PER_STEP):
-            self._display.finished_case(cycle, result, was)
-        return bool(cycle.waiting)
+        for case in cycle.take(_ROWS_PER_STEP):
+            self._display.finished_case(cycle, case)
+        return cycle.has_waiting
 
     async def _keep_showing(self, cycle: Cycle) -> None:
         """Show results as they reach the Record, until cancelled."""

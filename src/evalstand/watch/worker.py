@@ -1,8 +1,8 @@
 """The worker process that runs the user's code for a watch, as the watch sees it, and the messages between the two.
 
-For each cycle the watch sends a `CycleOrder`. The worker answers with any number of `FilesUsed`, a `RunStarted` if it
-gets that far, and last a `CycleEnded`. Results are not sent: the watch reads them from the Record as they are written.
-`app/worker.py` is the other end.
+For each cycle the watch sends a `CycleOrder`. The worker answers with any number of `FilesUsed`, a `RunsStarted` if it
+gets that far, any number of `WaitingFor`, and last a `CycleEnded`. Results are not sent: the watch reads them from the
+Record as they are written. `app/worker.py` is the other end.
 """
 
 import re
@@ -22,7 +22,7 @@ _FRAME = re.compile(r'File "(?!.*site-packages)(.*)", line (\d+) in (.*)')  # as
 
 @dataclass(frozen=True)
 class CycleOrder:
-    """Run the Eval once."""
+    """Run the Evals once."""
 
     # The model calls that earlier workers are still finishing, which need not be paid for again.
     calls_elsewhere: dict[str, int]  # a process id for each cache key
@@ -37,15 +37,22 @@ class FilesUsed:
 
 
 @dataclass(frozen=True)
-class RunStarted:
-    """The cycle's Run is in the Record, and can be followed."""
+class RunsStarted:
+    """The cycle's Runs are in the Record, and can be followed."""
 
-    folder: Path
+    folders: Sequence[Path]
+
+
+@dataclass(frozen=True)
+class WaitingFor:
+    """A case has been in flight for long, or with None, no longer has."""
+
+    case_id: str | None
 
 
 @dataclass(frozen=True)
 class CycleEnded:
-    """The cycle is over, and its Run, if it had one, is sealed."""
+    """The cycle is over, and its Runs, if it had any, are sealed."""
 
     # "refused" blames the command's own options, and "failed" the user's code, which an edit may fix.
     status: Literal["done", "failed", "refused"]
@@ -55,7 +62,7 @@ class CycleEnded:
     calls_in_flight: Sequence[str] = ()  # the cache keys of the model calls that it will still finish
 
 
-WorkerReport: TypeAlias = FilesUsed | RunStarted | CycleEnded
+WorkerReport: TypeAlias = FilesUsed | RunsStarted | WaitingFor | CycleEnded
 StartWorker: TypeAlias = Callable[[], ChildProcess[CycleOrder, WorkerReport]]
 
 

@@ -81,10 +81,10 @@ class CasesView(View):
         self._entries: list[CaseEntry] = []
         self._shown: list[CaseEntry] = []  # those that pass the filter
 
-    def add(self, slot: SlotResult, run: ShownRun, order: int, remark: str = "") -> None:
-        """Insert a slot's row at its place in the order. `remark` is shown beside its status."""
+    def add(self, slot: SlotResult, run: ShownRun, order: int, remark: str = "", title: str = "") -> None:
+        """Insert a slot's row at its place in the order. `remark` goes beside its status, and `title` for its Eval."""
         row = row_of(slot, run, self._own_columns)
-        names = [row.case, row.eval] if self._shows_eval else [row.case]
+        names = [row.case, title or row.eval] if self._shows_eval else [row.case]
         status = status_text(row.status, fmt.joined("; ", remark, _marks_text(slot)) if row.marks else remark)
         texts = [*names, status, row.score, row.latency, row.cost, *row.cells, row.output, row.input]
         cells = [line(text[:_KEPT]) for text in texts]

@@ -1,11 +1,11 @@
 """The live table that `watch` shows on a terminal."""
 
 from evalstand.report import formatting as fmt
-from evalstand.report.cycle import Cycle
+from evalstand.report.cases import column_titles
+from evalstand.report.cycle import Cycle, FinishedCase
 from evalstand.report.headlines import result_sentence
 from evalstand.report.pages.batch import batch_blocks
 from evalstand.report.tables import total_cost_text
-from evalstand.results.documents import AttemptResult
 from evalstand.terminal.interactive.browsing import Browser
 from evalstand.terminal.interactive.cases import CaseEntry, CasesView, OpenedCase
 from evalstand.terminal.interactive.shell import Shell, TextView
@@ -18,13 +18,11 @@ Watching
   p              pause re-running, or go on
 """
 _NEEDS_STORE = "{} needs past Runs, and this watch stores none. Start it with --store."
+_MOST_RESULTS_IN_HEAD = 6  # the key `s` shows them all
 
 
 class LiveTable:
-    """Draw what a watch reports: a row for each case as it finishes. `browser` is None where nothing is stored.
-
-    A watch runs one Eval, so each cycle's Run has exactly one.
-    """
+    """Draw what a watch reports: a row for each case as it finishes. `browser` is None where nothing is stored."""
 
     def __init__(self, shell: Shell, browser: Browser | None) -> None:
         self._shell = shell
@@ -54,11 +52,12 @@ class LiveTable:
     def started(self, cycle: Cycle) -> None:
         self._cycle = cycle
         self._problem = ""
-        self._table.reset(cycle.run.header.evals[0].columns, shows_eval=False)
+        columns = dict.fromkeys(title for run in cycle.runs for title in column_titles(run.about))
+        self._table.reset(list(columns), shows_eval=len(cycle.titles) > 1)
 
-    def finished_case(self, cycle: Cycle, result: AttemptResult, was: str) -> None:
-        """Add a result's row. `was` is its outcome in the cycle before, if that differed."""
-        self._table.add(result, cycle.run.about, order=result["ordinal"], remark=f"was {was}" if was else "")
+    def finished_case(self, cycle: Cycle, case: FinishedCase) -> None:
+        remark, title = f"was {case.was}" if case.was else "", fmt.title(case.run["name"], case.result["eval"])
+        self._table.add(case.result, case.run, order=case.order, remark=remark, title=title)
         self._shell.redraw()
 
     def ended(self, cycle: Cycle) -> None:
@@ -68,7 +67,7 @@ class LiveTable:
 
     def _read(self, entry: CaseEntry) -> OpenedCase:
         assert self._cycle  # the table has no row before the first cycle
-        return OpenedCase(self._cycle.result(entry.ordinal), self._cycle.run.about)
+        return OpenedCase(self._cycle.result(entry.order), self._cycle.run_of(entry.order).about)
 
     def _show_history(self) -> None:
         if self._browser is None:
@@ -79,13 +78,15 @@ class LiveTable:
     def _compare(self, entry: CaseEntry | None) -> None:
         if self._browser is None:
             self._shell.message = _NEEDS_STORE.format("Comparing")
+        elif entry:
+            self._browser.compare_with_previous(entry.run_id, entry.eval)
         elif self._cycle:
-            header = self._cycle.run.header
+            header = self._cycle.runs[0].header
             self._browser.compare_with_previous(header.id, header.evals[0].name)
 
     def _show_figures(self, entry: CaseEntry | None) -> None:
-        if self._cycle and self._cycle.summary:
-            blocks = batch_blocks([self._cycle.summary])
+        if self._cycle and self._cycle.judged:
+            blocks = batch_blocks(self._cycle.judged.runs)
             self._shell.views.append(TextView(lambda screen: blocks_lines(blocks, screen)))
         else:
             self._shell.message = "The figures come when the cycle has finished."
@@ -93,16 +94,19 @@ class LiveTable:
     # The lines around the table
 
     def _head(self, screen: Screen) -> list[str]:
-        """Return the Eval's name, its result once the cycle has finished, and any problem or warnings."""
+        """Return the Evals' names, their results once the cycle has finished, and any problem or warnings."""
         cycle = self._cycle
         if cycle is None:
             head, notes = [screen.styled("evalstand watch", "bold")], []
         else:
-            eval_name = cycle.run.header.evals[0].name
-            lead = fmt.title(cycle.run.header.name, eval_name)
-            if cycle.summary:
-                lead = result_sentence(lead, cycle.summary["by_eval"][eval_name])
-            head, notes = wrapped(lead, screen, style="bold"), cycle.notes()
+            leads = [fmt.some(cycle.titles, _MOST_RESULTS_IN_HEAD)]
+            if cycle.judged:
+                figures = [each for run in cycle.judged.runs for each in run["by_eval"].values()]
+                leads = list(map(result_sentence, cycle.titles[:_MOST_RESULTS_IN_HEAD], figures))
+                if len(figures) > len(leads):
+                    leads.append(f"Press s for the other {len(figures) - len(leads):,}.")
+            head = [part for lead in leads for part in wrapped(lead, screen, style="bold")]
+            notes = cycle.stops() + cycle.warnings()
         if self._problem:
             notes = lines(self._problem)
         return head + [screen.styled(part, "warning") for note in notes for part in folded(note, screen.columns)]
