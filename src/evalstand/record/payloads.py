@@ -325,6 +325,8 @@ def split_cost(usage: UsagePayload) -> SplitCost:
     evaluation = usage.get("uncached_evaluation_cost_usd", usage.get("uncached_scorer_cost_usd", 0.0))
     evaluation_unpriced = usage.get("uncached_evaluation_unpriced_calls", 0)
     system_unpriced = usage.get("uncached_unpriced_calls", 0) + usage.get("untraced_calls", 0) - evaluation_unpriced
+    if "uncached_cost_usd" not in usage and not evaluation_unpriced:  # as an imported result with only tokens
+        return SplitCost(system=None, evaluation=0.0)
     system = max(0.0, usage.get("uncached_cost_usd", 0.0) - evaluation)
     return SplitCost(None if system_unpriced else system, None if evaluation_unpriced else evaluation)
 

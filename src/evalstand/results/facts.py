@@ -392,7 +392,7 @@ class FactsBuilder:
         facts.scores.ends.append(len(scores.scorer))
 
         usage = facts.usage.entries
-        if kind != "retried" and "calls" in payloads.get("usage", ()):  # it may hold only a latency
+        if kind != "retried" and "usage" in payloads and payloads["usage"].keys() - {"uncached_latency_ms"}:
             usage.add(payloads["usage"], is_carried=kind != "origin")
         facts.usage.ends.append(len(usage.calls))
 
