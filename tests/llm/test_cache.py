@@ -224,6 +224,25 @@ def test_a_rerun_has_the_latency_that_its_replies_had_and_says_so(project, provi
     assert (run["latency_ms"]["p50"], project.results(run)[0]["uncached_latency_ms"]) == (None, None)
 
 
+def test_cached_calls_in_a_pool_overlap_although_they_begin_a_little_apart(project, provider, write_eval):
+    write_eval("""
+        from concurrent.futures import ThreadPoolExecutor
+        from threading import Barrier
+        together = Barrier(2)
+        def job(n):
+            together.wait()
+            time.sleep(0.02 * n)
+            return llm.call("gpt-4o-mini", user(n)).text
+        evaluate(name="qa", cases=numbered(1), task=lambda n: list(ThreadPoolExecutor(2).map(job, [0, 1])))
+    """)
+    project.run("--cassette", "replies.jsonl")
+    path = project.root / "replies.jsonl"
+    path.write_text(
+        "\n".join(json.dumps(json.loads(line) | {"latency_ms": 9e4}) for line in path.read_text().splitlines())
+    )
+    assert 9e4 <= project.run("--cassette", "replies.jsonl")["latency_ms"]["p50"] < 1e5
+
+
 def test_a_retry_that_is_killed_does_not_pay_again(project, provider, write_eval):
     write_eval("""
         async def task(n):

@@ -37,7 +37,7 @@ class CallClock:
         self._first_call_at = first_call_at
         self._lock = threading.Lock()
         self._waits: list[list[Wait]] = []  # each list is someone else's, and may still grow
-        self._open_calls = 0
+        self.open_calls = 0
         self._latest_end = -math.inf  # of the calls so far, if no reply had been reused
         self._saved = 0.0  # by reuse, up to the last moment at which no call was open
         self._is_known = True
@@ -61,7 +61,7 @@ class CallClock:
         """Note that one of the task's calls begins. Give the result to `end_call`."""
         actual = now - self.excused_seconds(0, now)
         with self._lock:
-            self._open_calls += 1
+            self.open_calls += 1
             return CallStart(actual, uncached=max(actual + self._saved, self._latest_end))
 
     def end_call(self, start: CallStart, now: float, *, is_reused: bool, first_latency_ms: float | None) -> None:
@@ -74,12 +74,12 @@ class CallClock:
             elif is_reused:
                 self._is_known = False
             self._latest_end = max(self._latest_end, start.uncached + seconds)
-            self._open_calls -= 1
-            if not self._open_calls:
+            self.open_calls -= 1
+            if not self.open_calls:
                 self._saved = self._latest_end - actual
 
     def uncached_latency_ms(self, latency_ms: float) -> float | None:
         """Return what a latency would have been with no reply reused, or None if that is not known."""
-        if not self._is_known or self._open_calls:
+        if not self._is_known or self.open_calls:
             return None
         return round(max(latency_ms + self._saved * 1000, 0), 3)

@@ -53,6 +53,7 @@ class Scope:
         "reads",
         "repeat",
         "requests",
+        "running_jobs",
         "scorer",
         "when_recorded",
     )
@@ -80,6 +81,7 @@ class Scope:
         self.intercepted: tuple[Trace, ...] = ()  # those of them that are for the application's own requests
         self.clock: CallClock | None = None  # from the first call on
         self.has_threads = False  # it has started a thread, or given a job to a pool
+        self.running_jobs = 0  # of those that it has given to pools
         self.when_recorded: tuple[Callable[[], None], ...] = ()  # `settle_calls` calls these
 
     def open_evidence(self) -> "Evidence":
@@ -105,6 +107,11 @@ class Scope:
             self.own_nodes += (node.id,)
             if is_intercepted:
                 self.intercepted += (node,)
+
+    def count_job(self, change: int) -> None:
+        """Note that a pool has started one of the Attempt's jobs, with 1, or has finished one, with -1."""
+        with _noting:
+            self.running_jobs += change
 
     def call_when_recorded(self, callback: Callable[[], None]) -> None:
         with _noting:

@@ -33,11 +33,27 @@ def patch_threads() -> None:
     def submit_in_attempt(pool: ThreadPoolExecutor, job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         # A job from outside any Attempt is bound too, to none, since the pool's thread may have started inside one.
         if CallPolicy.active:
-            job = _bound_to_current_attempt(job)
+            job = _bound_to_current_attempt(_counted(job))
         return submit(pool, job, *args, **kwargs)
 
     threading.Thread.start = start_in_attempt  # type: ignore[method-assign, assignment]
     ThreadPoolExecutor.submit = submit_in_attempt  # type: ignore[method-assign, assignment]
+
+
+def _counted(job: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a pool's job, so that the Attempt knows how many run side by side."""
+    scope = current_scope.get()
+    if scope is None:
+        return job
+
+    def counted(*args: Any, **kwargs: Any) -> Any:
+        scope.count_job(1)
+        try:
+            return job(*args, **kwargs)
+        finally:
+            scope.count_job(-1)
+
+    return counted
 
 
 def _bound_to_current_attempt(function: Callable[..., Any]) -> Callable[..., Any]:

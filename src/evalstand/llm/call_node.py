@@ -23,6 +23,7 @@ from evalstand.models import Trace, describe_error
 _TRACED_PARTS = ("reasoning_content", "reasoning", "tool_calls", "refusal")
 # How long a stored reply is held back, where the Attempt's `CallClock` could not otherwise see which calls overlap.
 OVERLAP_SECONDS = 0.005
+_MOST_OVERLAP_WAITS = 20  # for a job in a pool that has yet to make its call, and may never make one
 
 
 class TracedCall:
@@ -106,8 +107,12 @@ class TracedCall:
 
     def let_threads_overlap(self) -> None:
         """Before giving a stored reply, let the task's other threads begin the calls that they make beside this one."""
-        if self._start and self.scope and self.scope.has_threads:
+        if not (self._start and self._clock and self.scope and self.scope.has_threads):
+            return
+        for _ in range(_MOST_OVERLAP_WAITS):
             time.sleep(OVERLAP_SECONDS)
+            if self._clock.open_calls >= self.scope.running_jobs:
+                return
 
     def leave(self) -> None:
         """Stop waiting for the pending call, if there is one."""
