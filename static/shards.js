@@ -7,7 +7,13 @@
 
   evalstand.arrive = (data) => (document.currentScript.arrived = data);
 
+  // A huge script only lists its parts, as site/parts.py describes.
   evalstand.load = async (path) => {
+    const data = await loadScript(path);
+    return data.parts ? JSON.parse((await Promise.all(data.parts.map(loadScript))).join("")) : data;
+  };
+
+  async function loadScript(path) {
     if (evalstand.isSingleFile) return JSON.parse(document.querySelector(`script[data-path="${path}"]`).textContent);
     return new Promise((resolve, reject) => {
       const script = evalstand.element("script", {
@@ -17,7 +23,7 @@
       });
       document.head.append(script);
     });
-  };
+  }
 
   const valueAt = (column, number) => (Array.isArray(column) ? column[number] : column.same);
   const onOneLine = (json) => json.replaceAll(",\n", ", \n").replace(/\n */g, "");

@@ -20,6 +20,7 @@ from evalstand.results.facts import Facts
 from evalstand.results.scrubbing import scrubbed_result
 from evalstand.site.builder import Files, SiteFile, content_named
 from evalstand.site.cache import CachedFactReader, CarriedStretch, places_between
+from evalstand.site.parts import in_parts
 from evalstand.site.reading import Site
 from evalstand.site.scripts import CarriedRows, Columns, ShardPacker, data_script
 
@@ -114,15 +115,18 @@ class CaseFiles:
 
     def _compact_shard(self, ordinals: range, slots: list[SlotResult]) -> Files:
         packer = self._packer(slots)
-        files = {"rows": self._rows_file(packer, ordinals, len(self.shards) + 1)}
+        rows = self._rows_file(packer, ordinals, len(self.shards) + 1)
+        shard: CompactShard = {"rows": rows.path, "details": "", "rest": ""}
+        files = [rows]
         if slots:
             stem = f"runs/{self._run.id}/{{}}-{len(self.shards) + 1}"
-            files["details"] = content_named(stem.format("details"), ".js", packer.details(self._pages))
-            files["rest"] = content_named(stem.format("rest"), ".json", packer.rest())
-        found = {name: file.path for name, file in files.items()}
-        self.shards.append({"rows": found["rows"], "details": found.get("details", ""), "rest": found.get("rest", "")})
+            files += in_parts(stem.format("details"), ".js", packer.details(self._pages))
+            shard["details"] = files[-1].path
+            files += in_parts(stem.format("rest"), ".json", packer.rest())
+            shard["rest"] = files[-1].path
+        self.shards.append(shard)
         self.starts.append(ordinals.start)
-        return files.values()
+        return files
 
     def scripts(self, site: Site, summary: RunFile) -> Files:
         """Make the rows, and then the details, of each of the Run's shards under `api/`."""
@@ -133,7 +137,7 @@ class CaseFiles:
             slots = in_order(site.document(path)) if len(carried) < len(ordinals) else []
             packer = self._packer([slot for slot in slots if slot["ordinal"] not in carried])
             yield self._rows_file(packer, ordinals, number)
-            yield content_named(f"runs/{self._run.id}/details-{number}", ".js", packer.details(self._pages))
+            yield from in_parts(f"runs/{self._run.id}/details-{number}", ".js", packer.details(self._pages))
 
     def _packer(self, slots: list[SlotResult]) -> ShardPacker:
         header = self._run.header

@@ -32,6 +32,7 @@ from evalstand.results.documents import (
     narrowed,
 )
 from evalstand.results.json_data import json_bytes
+from evalstand.site.parts import read_whole
 from evalstand.site.scripts import CarriedRows, PackedSlots, RowsScript, script_data, value_at
 
 _SLOTS_FROM_RECORD = 200  # that are read at once
@@ -67,7 +68,8 @@ class _CompactShard:
 
     @cached_property
     def _own(self) -> PackedSlots:
-        return PackedSlots(self._rows, self._read(self._files["details"]), self._read(self._files["rest"]))
+        details, rest = read_whole(self._read, self._files["details"]), read_whole(self._read, self._files["rest"])
+        return PackedSlots(self._rows, details, rest)
 
     def slot(self, ordinal: int) -> SlotResult:
         if ordinal not in self._carried:

@@ -35,6 +35,7 @@ from evalstand.site.builder import Builder, Files
 from evalstand.site.cache import CachedResults, joined
 from evalstand.site.case_files import CaseFiles
 from evalstand.site.json_files import EvalSource, JsonFiles, Predecessor, Predecessors, SampleSource
+from evalstand.site.parts import is_part
 from evalstand.site.reading import Site
 
 _NOTES_LIST, _REPORT_LIST = "api/pages/notes.json", "api/pages/report.json"
@@ -114,7 +115,7 @@ class Graph:
         if "compact_shards" in run:
             files = [(shard["rows"], shard["details"], "") for shard in run["compact_shards"]]
         else:
-            scripts = self.case_files[run_id]
+            scripts = [path for path in self.case_files[run_id] if not is_part(path)]
             files = list(zip(scripts[::2], scripts[1::2], run["shards"], strict=True))
         return [
             ShardScripts(rows=rows, details=details, json=json, start=start)
