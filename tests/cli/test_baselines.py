@@ -56,9 +56,9 @@ experiment(name="strict", params={"WRONG": 1}, threshold=1)
     assert "patchy / qa is worse than the baseline base: -90.0 points on 20 shared cases" in text
     assert "down / qa is worse than the baseline base: -95.0 points" in text
     assert text.count("What was not measured counts as 0.") == 2
-    assert "strict / qa: mean score 0.950 is below the threshold of 1. strict / qa against the baseline" in text
+    assert "strict / qa: mean score 0.950 is below the threshold of 1. strict / qa shows no change" in text
 
-    assert "against the baseline base is inconclusive" in gate(project, "base", "-e", "same", code=0)
+    assert "shows no change from the baseline base" in gate(project, "base", "-e", "same", code=0)
 
 
 def test_values_that_a_broken_scorer_did_not_give_count_as_zero(project):
