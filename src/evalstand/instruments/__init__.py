@@ -30,7 +30,7 @@ _OFFLINE_KEYS = {"OPENAI_API_KEY": "offline", "ANTHROPIC_API_KEY": "offline"}
 @contextmanager
 def following(policy: CallPolicy) -> Iterator[None]:
     """Have the model calls of this process and of its children follow a Batch's policy during the block."""
-    _install()
+    install()
     policy.model_env = _model_env
     needs_no_keys = policy.offline and policy.captures
     missing = {name: os.environ.get(name) for name in _OFFLINE_KEYS if needs_no_keys and not os.environ.get(name)}
@@ -57,7 +57,7 @@ def _model_env(scope: Scope) -> dict[str, str]:
 
 
 @cache
-def _install() -> None:
+def install() -> None:
     """Patch threads and the libraries that are already imported, and have the others patched as they are imported."""
     patch_threads()
     unapplied: _Patches = {

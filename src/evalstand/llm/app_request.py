@@ -10,7 +10,7 @@ from urllib.parse import SplitResult, parse_qsl, urlsplit
 
 from evalstand.llm.formats import CHAT, MESSAGES, WireFormat, format_at
 from evalstand.llm.providers import PROVIDERS, Provider
-from evalstand.llm.request import configured_address
+from evalstand.llm.request import configured_address, without_credentials
 from evalstand.llm.response import JsonObject
 
 _CREDENTIAL = re.compile(r"key|token|auth|sig", re.IGNORECASE)  # in the name of a query parameter
@@ -112,8 +112,7 @@ def _provider_at(address: SplitResult, maker: Provider) -> Provider:
 
 def _addresses_of(provider: Provider) -> list[str]:
     """Return the address that the environment gives a provider, and its default one, without passwords."""
-    found = (urlsplit(each) for each in (configured_address(provider), provider.base_url) if each)
-    return [f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}" for parts in found]
+    return [without_credentials(each) for each in (configured_address(provider), provider.base_url) if each]
 
 
 def _lacks_usage(body: JsonObject, provider: Provider, headers: Mapping[str, str]) -> bool:

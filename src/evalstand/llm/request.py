@@ -52,12 +52,14 @@ class ModelRequest:
     @cached_property
     def endpoint(self) -> str:
         """The address without any password or query, so that it can be shown and stored."""
-        return _CREDENTIALS_IN_URL.sub("", self.base_url).partition("?")[0]
+        return without_credentials(self.base_url)
 
     @cached_property
     def host(self) -> str:
         """What messages call the server."""
-        return urlsplit(self.endpoint).netloc or self.provider.name
+        with suppress(ValueError):  # `require_access` reports an address that is no URL
+            return urlsplit(self.endpoint).netloc or self.provider.name
+        return self.provider.name
 
     def require_access(self) -> None:
         """Raise `Fatal` unless there is a usable address and key. A stored reply needs neither, so this comes late."""
@@ -133,6 +135,11 @@ def make_request(model: Any, messages: Any, params: dict[str, Any]) -> ModelRequ
 def configured_address(provider: Provider) -> str:
     """Return the base URL that the environment gives a provider, or else its default. It may be empty."""
     return _split_address(_first_set(provider.url_variables) or provider.base_url or "", provider)[0]
+
+
+def without_credentials(address: str) -> str:
+    """Return an address without any password or query."""
+    return _CREDENTIALS_IN_URL.sub("", address).partition("?")[0]
 
 
 def configured_key(provider: Provider) -> str:
