@@ -4,6 +4,7 @@ They are dataclasses with slots, since a large Run makes millions. Case and Scor
 into plain types, so that a mistake is reported at the user's own line and the Record can hold them exactly.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
@@ -13,6 +14,8 @@ from typing import Any, Literal, Self
 from evalstand.base.errors import UsageError
 
 __all__ = ["Case", "Result", "Score", "Trace"]
+
+_GENERATED_ID = re.compile(r"case_\d{4,}")
 
 # How an Attempt ended. `status_of` gives the rule.
 Status = Literal["pass", "fail", "error", "unmeasured", "scored", "skipped"]
@@ -83,6 +86,11 @@ def _id_as_text(case_id: object) -> str:
 def generated_id(position: int) -> str:
     """Return the id of a case that was given none, by its position counted from 1."""
     return f"case_{position:04d}"
+
+
+def is_generated_id(case_id: str) -> bool:
+    """Return whether an id is only a position, which a new row would shift. Such a case is known by its content."""
+    return _GENERATED_ID.fullmatch(case_id) is not None
 
 
 def is_share(value: float) -> bool:

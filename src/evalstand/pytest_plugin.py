@@ -34,6 +34,7 @@ _WITH_VALUES = (
     "gate",
     "baseline",
     "max-drop",
+    "note",
     "junit",
     "html",
     "output",
@@ -56,6 +57,7 @@ _SWITCHES = (
     "offline",
     "online",
     "fail-on-error",
+    "with-sources",
     "allow-dirty",
 )
 # Each short spelling, with the option that it stands for unless another plugin has it.

@@ -8,6 +8,7 @@ from pathlib import Path
 ALONE = (
     "parallel",
     "carrying",
+    "editing",
     "rebuilding",
     "nightly",
     "scaling",

@@ -178,20 +178,22 @@ def test_a_killed_run_depends_on_all_that_it_might_have_been_served_from_a_memo(
 
 
 def test_a_rescore_is_current_after_an_edit_to_what_only_scorers_read(project):
-    for name in ("loaded", "called", "memoised", "both"):
+    for name in ("loaded", "called", "memoised", "both", "template"):
         project.write(f"{name}.txt", f"Grade the {name} answer well.")
     project.write_eval(
         """
-        import functools
+        import functools, jinja2
+        TEXT = Path("template.txt").read_text()
+        TEMPLATE = jinja2.Template(TEXT)
         LOADED, BOTH = Path("loaded.txt").read_text(), Path("both.txt").read_text()
         PROMPT = f"Mind the rubric: {BOTH}"
         memoised = functools.cache(lambda: Path("memoised.txt").read_text())
 
         def task(n):
-            return PROMPT and n
+            return PROMPT and TEMPLATE.render() and n
 
         def graded(output):
-            return bool(LOADED + BOTH + Path("called.txt").read_text() + memoised())
+            return bool(LOADED + BOTH + TEXT + Path("called.txt").read_text() + memoised())
 
         evaluate(name="qa", cases=numbered(2), task=task, scorers=[graded])
         """
@@ -204,10 +206,11 @@ def test_a_rescore_is_current_after_an_edit_to_what_only_scorers_read(project):
     project.cli("rescore", "latest", code=0)
     assert stale(project) == {}
     project.write("both.txt", "Grade the answer of the task too.")
+    project.write("template.txt", "Grade the answer of the task too.")
     project.write("called.txt", "Again.")
-    assert stale(project) == {"qa qa": ["both.txt", "called.txt"]}
+    assert stale(project) == {"qa qa": ["both.txt", "called.txt", "template.txt"]}
     project.cli("rescore", "latest", code=0)
-    assert stale(project) == {"qa qa": ["both.txt"]}
+    assert stale(project) == {"qa qa": ["both.txt", "template.txt"]}
 
 
 def test_an_edit_to_a_named_variable_in_dot_env_is_stale_and_one_to_another_is_not(project):

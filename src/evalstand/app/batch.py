@@ -251,7 +251,7 @@ def _conclude(
     if options.html:  # last, so that a fault in a custom report cannot hide the results
         from evalstand.site.single_file import write_runs
 
-        write_runs(options.project, reader.catalog, finished.run_ids, options.html)
+        write_runs(options.project, reader.catalog, finished.run_ids, options.html, with_sources=options.with_sources)
     return result
 
 

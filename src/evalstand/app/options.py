@@ -324,6 +324,13 @@ class RunOptions:
     ] = False
 
     # Output. The paths are made absolute, since a task may change the current folder.
+    note: Annotated[
+        str | None,
+        Flag("-m --note", "Label these Runs, as in -m 'shorter prompt'.", "TEXT", check=checks.text, rescore=True),
+    ] = None
+    with_sources: Annotated[
+        bool, Flag("--with-sources", "Put the diffs of prompts and code into --html.", kind="switch", rescore=True)
+    ] = False
     junit: Annotated[
         Path | None,
         Flag(
@@ -419,6 +426,7 @@ class RunOptions:
             offline=self.offline,
             capture_calls=self.capture,
             requests_per_minute=self.requests_per_minute,
+            note=self.note,
             capture=not self.echo,
             outputs=[path for path in (self.junit, self.html) if path],
             shard=self.shard,

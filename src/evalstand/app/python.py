@@ -45,6 +45,7 @@ def run(
     resume: bool = False,
     cache: bool = True,
     quiet: bool = False,
+    note: str | None = None,
 ) -> list[RunSummary]:
     """Run evals, record them, and give each Run's summary, as `evalstand run --json` does.
 
@@ -52,7 +53,19 @@ def run(
     A failed case or gate raises nothing. What keeps the evals from starting raises ValueError.
     """
     batch = _prepare(
-        targets, experiment, limit, repeat, concurrency, parallel, until_decided, timeout, budget, resume, cache, quiet
+        targets,
+        experiment,
+        limit,
+        repeat,
+        concurrency,
+        parallel,
+        until_decided,
+        timeout,
+        budget,
+        resume,
+        cache,
+        quiet,
+        note,
     )
     if not _has_running_loop():
         return batch.execute()
@@ -78,10 +91,23 @@ async def arun(
     resume: bool = False,
     cache: bool = True,
     quiet: bool = False,
+    note: str | None = None,
 ) -> list[RunSummary]:
     """Do as `run` does, without blocking the caller's event loop. Cancelling it seals the Runs as cancelled."""
     batch = _prepare(
-        targets, experiment, limit, repeat, concurrency, parallel, until_decided, timeout, budget, resume, cache, quiet
+        targets,
+        experiment,
+        limit,
+        repeat,
+        concurrency,
+        parallel,
+        until_decided,
+        timeout,
+        budget,
+        resume,
+        cache,
+        quiet,
+        note,
     )
     future = asyncio.wrap_future(_in_thread(batch))
     try:
@@ -105,6 +131,7 @@ def _prepare(
     resume: bool,
     cache: bool,
     quiet: bool,
+    note: str | None,
 ) -> _PreparedBatch:
     """Check the arguments of `run` or `arun`. An error names the argument, and not the command's flag."""
     if is_collecting():
@@ -135,6 +162,7 @@ def _prepare(
         timeout=checked("timeout", timeout),
         budget=checked("budget", budget),
         resume=checks.switch(resume, "resume"),
+        note=None if note is None else checks.text(note, "note"),
         use_cache=checks.switch(cache, "cache"),
         quiet=checks.switch(quiet, "quiet"),
     )

@@ -3,16 +3,14 @@
 This needs only a listing and a way to read a file, so it works with any sandbox that has `files()`, even a remote one.
 """
 
-import re
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from difflib import unified_diff
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from evalstand.authoring.evidence import masked
+from evalstand.base.patches import patch_between
 from evalstand.record.payloads import DiffPayload, FileChangePayload
 
 # What a sandbox's `files()` returns: for each path, its size (None unless it is a regular file) and a stamp that
@@ -129,7 +127,7 @@ def _describe_change(path: str, change: _FileChange) -> FileChangePayload:
         status = "modified"
     size = change.after.size if change.after else None
     try:
-        patch = _patch(_lines_of(change.before), _lines_of(change.after))
+        patch = patch_between(_text_of(change.before), _text_of(change.after))
     except _NoPatch as refusal:
         return FileChangePayload(path=path, status=status, size=size, patch=None, no_patch=refusal.reason)
     return FileChangePayload(path=path, status=status, size=size, patch=patch, no_patch=None)
@@ -142,10 +140,10 @@ class _NoPatch(Exception):
         self.reason = reason
 
 
-def _lines_of(version: _FileVersion | None) -> list[str]:
-    """Return a file's lines with their endings. They are masked here, since a patch would split a secret's lines."""
+def _text_of(version: _FileVersion | None) -> str:
+    """Return a file's text. It is masked here, since a patch would split a secret's lines."""
     if version is None:
-        return []
+        return ""
     if version.size is None:
         raise _NoPatch("special")
     if version.content is None:
@@ -157,10 +155,4 @@ def _lines_of(version: _FileVersion | None) -> list[str]:
         raise _NoPatch("binary") from None
     if "\0" in text:
         raise _NoPatch("binary")
-    return re.findall(r"[^\n]*\n|[^\n]+", masked(text))  # `splitlines` would also break at a form feed or a lone \r
-
-
-def _patch(before: list[str], after: list[str]) -> str:
-    """Return the hunks of a unified diff, without the two lines that name the files."""
-    lines = islice(unified_diff(before, after), 2, None)
-    return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
+    return masked(text)

@@ -51,6 +51,7 @@ class Settings(TypedDict, total=False):
     templates: str
     threshold: options.Thresholds
     timeout: float
+    with_sources: bool
 
 
 _LIMITS: dict[str, Callable[[Any, str], float]] = {
@@ -99,6 +100,7 @@ _SETTINGS: dict[str, Callable[[Any, str], object]] = {
     "templates": options.text,
     "threshold": options.thresholds,
     "timeout": options.seconds,
+    "with_sources": options.switch,
 }
 
 

@@ -20,6 +20,7 @@ from evalstand.cli.site_options import (
     scores_only_option,
     storage_options,
     templates_option,
+    with_sources_option,
 )
 from evalstand.record.catalog import Catalog
 from evalstand.report import formatting as fmt
@@ -42,6 +43,7 @@ _LARGE_SHARDS_BYTES = 10**7
 @sample_options
 @templates_option
 @scores_only_option
+@with_sources_option
 @storage_options
 @click.option("--explain", is_flag=True, help="Say why each target was rebuilt.")
 def build(invocation: Invocation, out: Path | None, single_file: Path | None, explain: bool, **flags: Any) -> None:
@@ -123,6 +125,7 @@ def _work_done(built: Built, folder: Path) -> str:
 @click.argument("name", required=False, metavar="[RUN|@ATTEMPT]")
 @sample_options
 @templates_option
+@with_sources_option
 @storage_options
 @click.option("--host", default="127.0.0.1", metavar="HOST", help="The address to listen on. [default: 127.0.0.1]")
 @click.option(

@@ -9,7 +9,14 @@ import click
 from evalstand.base.errors import UsageError
 from evalstand.base.files import shown
 from evalstand.cli.common import Invocation, command
-from evalstand.cli.site_options import SiteFlags, sample_options, scores_only_option, storage_options, templates_option
+from evalstand.cli.site_options import (
+    SiteFlags,
+    sample_options,
+    scores_only_option,
+    storage_options,
+    templates_option,
+    with_sources_option,
+)
 from evalstand.report import formatting as fmt
 from evalstand.report import paths
 from evalstand.site.build import BuildOptions, build
@@ -28,6 +35,7 @@ from evalstand.site.reading import Site
 @sample_options
 @templates_option
 @scores_only_option
+@with_sources_option
 @storage_options
 @click.option("-y", "--yes", is_flag=True, help="Do not ask.")
 def publish(
@@ -89,10 +97,13 @@ def _build_for_publishing(invocation: Invocation, flags: SiteFlags) -> Path:
             f"No Run has completed, so there is nothing to publish. Start with: {invocation.command_line('run')}"
         )
     # Someone who built the report without its texts, or with fewer Runs, must not publish more by leaving out a flag.
-    if choice.chooses_content:
+    # Sources go only when this command is asked for them.
+    if replace(choice, with_sources=False).chooses_content:
         choice = replace(choice, scores_only=choice.scores_only or last.scores_only).stored_like(last)
     else:
-        choice = replace(last, compact=choice.compact, keep=choice.keep).stored_like(last)
+        choice = replace(last, with_sources=choice.with_sources, compact=choice.compact, keep=choice.keep).stored_like(
+            last
+        )
     folder = project.site if choice.as_json() == last.as_json() else choice.working_folder(project)
     invocation.warn(build(project, catalog, folder, choice).warnings + catalog.warnings())
     return folder
@@ -110,6 +121,9 @@ def _notice(invocation: Invocation, site: Path, images: SiteImages, place: str) 
         held += "but no input, output, trace, log or error text"
     else:
         held = "every prompt, input, expected value, output, trace, log and error"
+    comparisons = [Path(path).stem for path in sizes if path == paths.comparison_json(Path(path).stem)]
+    if any("diff" in each for key in comparisons for each in Site(site).comparison(key)["changed"].get("sources", ())):
+        held += ", and the diffs of prompts and code"
     listed = f"So will {fmt.plural(len(images.files), 'image')}: {', '.join(images.files)}. " if images.files else ""
     return (
         f"{fmt.plural(runs, 'Run')} ({megabytes(sum(sizes.values()))}{cancelled}) will go to {place}, with {held}. "

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 def history(invocation: Invocation, name: str | None, limit: int) -> None:
     """List completed Runs, newest first: all of them, or those of one Experiment or Eval."""
     from evalstand.interop.hints import old_database_hint
+    from evalstand.report.changes import what_changed_in
     from evalstand.report.pages.history import history_page
     from evalstand.results.summaries import run_list
     from evalstand.site.build import run_history
@@ -50,7 +51,8 @@ def history(invocation: Invocation, name: str | None, limit: int) -> None:
         names = sorted({each for run in every for each in (run["name"], *run["by_eval"])})
         invocation.warn([f"No Run is of an Experiment or Eval {name!r}. {choices(name, names, 'names')}"])
     elif not invocation.as_json:
-        invocation.say(page_lines(history_page(listed["runs"]), invocation.screen))
+        changes = what_changed_in(catalog.published, {run["id"] for run in listed["runs"]})
+        invocation.say(page_lines(history_page(listed["runs"], changes), invocation.screen))
         if total > limit:
             invocation.say(["", f"{total - limit:,} older; -n {total} lists them all."])
 
@@ -62,6 +64,7 @@ def history(invocation: Invocation, name: str | None, limit: int) -> None:
 @click.option("--eval", "evals", multiple=True, metavar="NAME", help="Only these Evals.")
 @click.option("--full", is_flag=True, help="List every broken and fixed case.")
 @click.option("--output", type=click.Choice(["terminal", "markdown"]), default="terminal", help="How to print it.")
+@click.option("--with-sources", is_flag=True, help="Put the diffs of prompts and code into Markdown and JSON too.")
 def compare(
     invocation: Invocation,
     a: str | None,
@@ -70,16 +73,20 @@ def compare(
     evals: tuple[str, ...],
     full: bool,
     output: str,
+    with_sources: bool,
 ) -> None:
     """Say whether B is better than A. Each is a Run, or an Experiment's current results.
 
     With neither, it compares the latest two Runs of one Experiment; with only a Run, that Run with the latest.
     It exits with 0 whatever differs, and with 2 when the comparison is refused.
     """
+    from evalstand.record.source_texts import SourceTexts
     from evalstand.report.blocks import Heading, Text
+    from evalstand.report.changes import NOT_INCLUDED, NOT_KEPT
     from evalstand.report.markdown_text import markdown_lines
     from evalstand.report.pages.compare import compare_page
     from evalstand.report.side_by_side import changed_case_texts
+    from evalstand.results.changes import with_diffs
     from evalstand.results.compare import compare as compare_samples
     from evalstand.terminal.pages import page_lines
 
@@ -100,11 +107,17 @@ def compare(
         comparison = compare_samples(first, second)
         if not comparison["shared_cases"]:
             raise UsageError(_why_nothing_is_shared(comparison, first, second))
+        is_for_terminal = output == "terminal" and not invocation.as_json
+        has_diffs = is_for_terminal or with_sources or invocation.project.settings().get("with_sources")
+        if has_diffs:
+            comparison["changed"] = with_diffs(comparison["changed"], SourceTexts(catalog.record))
         invocation.emit(comparison)
         if invocation.as_json:
             return
         most = None if full else _CASES_SHOWN
-        page = compare_page(comparison, changed_case_texts(slots, comparison, most), most)
+        page = compare_page(
+            comparison, changed_case_texts(slots, comparison, most), most, NOT_KEPT if has_diffs else NOT_INCLUDED
+        )
     if output == "markdown":
         invocation.say(markdown_lines([Heading(page.title), *map(Text, page.facts), *page.blocks]))
     else:

@@ -150,4 +150,5 @@ def _browser(invocation: Invocation, shell: "Shell") -> "Browser":
         shell,
         lambda: built_site(invocation, invocation.catalog(), Stage.RUNS),
         lambda a, b: compare_runs(invocation.catalog(), a, b),
+        invocation.project.record,
     )

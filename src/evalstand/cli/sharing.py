@@ -3,6 +3,7 @@
 import click
 
 from evalstand.cli.common import Invocation, command
+from evalstand.cli.site_options import with_sources_option
 from evalstand.interop.branch import RecordBranch
 from evalstand.report import formatting as fmt
 
@@ -15,22 +16,27 @@ _record_branch_option = click.option(
 @command("evalstand run; evalstand push --yes")
 @_remote_option
 @_record_branch_option
+@with_sources_option
 @click.option("-y", "--yes", is_flag=True, help="Do not ask.")
-def push(invocation: Invocation, remote: str, branch: str, yes: bool) -> None:
+def push(invocation: Invocation, remote: str, branch: str, with_sources: bool, yes: bool) -> None:
     """Add the sealed Runs that the branch lacks, with their prompts and outputs. The work tree is not touched."""
     record_branch = RecordBranch(invocation.project, remote, branch)
     tip = record_branch.fetch()
-    plan = record_branch.plan_push(invocation.catalog(), tip)
+    with_sources = with_sources or invocation.project.settings().get("with_sources", False)
+    plan = record_branch.plan_push(invocation.catalog(), tip, with_sources=with_sources)
     invocation.warn(plan.warnings)
-    if plan.runs:
+    if plan.runs or plan.texts:
+        texts = f" So will the text of {fmt.plural(len(plan.texts), 'source file')}." if plan.texts else ""
         notice = (
             f"{fmt.plural(len(plan.runs), 'Run')} will go to {record_branch}, with all prompts, inputs, outputs, "
-            "traces and logs. Whoever can read the repository can read them."
+            f"traces and logs.{texts} Whoever can read the repository can read them."
         )
         invocation.agree(notice, "Push", yes=yes)
     pushed = record_branch.push(plan)
     if pushed.run_ids:
         invocation.say([f"Pushed {fmt.plural(len(pushed.run_ids), 'Run')}."])
+    elif plan.texts:
+        invocation.say([f"Pushed the text of {fmt.plural(len(plan.texts), 'source file')}."])
     else:
         invocation.say([f"No Run here is missing from {record_branch}."])
     invocation.emit({"branch": branch, "commit": pushed.tip, "pushed": pushed.run_ids})

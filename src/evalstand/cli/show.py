@@ -12,13 +12,18 @@ from evalstand.base.errors import UsageError, choices
 from evalstand.cli.common import Invocation, command
 from evalstand.cli.site_options import SiteFlags, built_site, named_run, sample_options
 from evalstand.record.catalog import Catalog
+from evalstand.record.source_texts import SourceTexts
 from evalstand.report import paths
+from evalstand.report.blocks import Block, Heading
 from evalstand.report.cases import cases_block, rows_of
+from evalstand.report.changes import NOT_KEPT, change_blocks, run_name
 from evalstand.report.pages.overview import overview_page
 from evalstand.report.pages.run import run_page
 from evalstand.results.attempts import in_order
+from evalstand.results.changes import changes_since_previous, with_diffs
 from evalstand.results.documents import PageEntry, SampleSummary, SlicesByKey, attempt_in
 from evalstand.results.facts import MOST_SLICES
+from evalstand.results.sample import iso_time
 from evalstand.site.build import Stage
 from evalstand.site.reading import Site, run_of, whole_run
 from evalstand.terminal.attempts import attempt_lines
@@ -80,7 +85,7 @@ def show(
     if run_id and ordinal is not None:
         printer.print_attempt(run_id, ordinal)
     elif run_id:
-        printer.print_run(run_id)
+        printer.print_run(run_id, catalog)
     elif page_entry:
         printer.print_page(page_entry)
     else:
@@ -131,6 +136,16 @@ def _build(invocation: Invocation, catalog: Catalog, flags: SiteFlags, needed: S
         return site
 
 
+def _changes_of(catalog: Catalog, run_id: str) -> list[Block]:
+    """Return what a Run changed since its previous Run, with the diffs. A first Run has nothing to say."""
+    change = changes_since_previous(catalog.published, {run_id}).get(run_id)
+    if change is None:
+        return []
+    previous = f"A is {run_name(change.previous.note, iso_time(change.previous.started_at))}, {change.previous.id}."
+    changed = with_diffs(change.changed, SourceTexts(catalog.record))
+    return [Heading("What changed since the previous Run", previous), *change_blocks(changed, hint=NOT_KEPT)]
+
+
 def _page_named(site: Site, title: str) -> PageEntry:
     pages: list[PageEntry] = site.own_pages()
     for page in pages:
@@ -156,7 +171,9 @@ def _browse(
     from evalstand.terminal.interactive.shell import Shell
 
     shell = Shell(has_colour=invocation.screen.has_colour)
-    browser = Browser(shell, lambda: site, partial(compare_runs, catalog) if catalog else None)
+    browser = Browser(
+        shell, lambda: site, partial(compare_runs, catalog) if catalog else None, catalog.record if catalog else None
+    )
     shell.keys["h"] = browser.history
     shell.views.append(browser.home(site.own_pages()))
     if page:
@@ -203,7 +220,7 @@ class _SitePrinter:
         for each in [page, *below]:
             self.invocation.say([*self._lines_of(each), ""])
 
-    def print_run(self, run_id: str) -> None:
+    def print_run(self, run_id: str, catalog: Catalog | None) -> None:
         """Print a Run's page with all its cases. They are read and printed in parts, since there may be millions."""
         invocation = self.invocation
         summary, shards = self.site.run(run_id)
@@ -213,11 +230,12 @@ class _SitePrinter:
             invocation.stdout.buffer.write(b"\n")
             return
         rows = (row for shard in shards for row in rows_of(in_order(shard), summary))
+        changes = _changes_of(catalog, run_id) if catalog else []
         first_locator = first_failure = ""
         for start in range(0, summary["expected"] or 1, _ROWS_PER_TABLE):
             block = cases_block(summary, list(islice(rows, _ROWS_PER_TABLE)))
             if start == 0:
-                invocation.say(page_lines(run_page(summary, block, self.by), invocation.screen))
+                invocation.say(page_lines(run_page(summary, block, self.by, changes=changes), invocation.screen))
             else:
                 invocation.say(blocks_lines([block], invocation.screen))
             for row in block.rows:

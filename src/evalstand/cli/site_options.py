@@ -20,6 +20,9 @@ templates_option = click.option("--templates", type=_PATH, metavar="DIR", help="
 scores_only_option = click.option(
     "--scores-only", is_flag=True, help="Leave out every input, output, trace, log and error text."
 )
+with_sources_option = click.option(
+    "--with-sources", is_flag=True, help="Include the text of prompts and code that the diffs between Runs need."
+)
 
 
 def storage_options(function: _Function) -> _Function:
@@ -59,17 +62,21 @@ class SiteFlags:
     report: Path | None = None
     templates: Path | None = None
     scores_only: bool = False
+    with_sources: bool = False
     compact: bool | None = None
     keep: int | None = None
 
     def resolve(self, invocation: Invocation, catalog: Catalog) -> BuildOptions:
         """Return the build's options: the Runs by their ids, and the paths from the project's root."""
+        if self.with_sources and self.scores_only:
+            raise UsageError("--scores-only leaves out all text, so it cannot be --with-sources. Give one of them.")
         project = invocation.project
         return BuildOptions(
             run_ids=_named_runs(catalog, self.runs, self.experiments),
             experiments=self.experiments,
             pool=self.pool,
             scores_only=self.scores_only,
+            with_sources=self.with_sources,
             report=project.relative(self.report) if self.report else None,
             templates=project.relative(self.templates) if self.templates else None,
             compact=self.compact,

@@ -17,6 +17,7 @@ from evalstand.interop.incoming import is_unfinished_import, receiving
 from evalstand.record import schema
 from evalstand.record.catalog import Catalog
 from evalstand.record.overflow import OVERFLOW
+from evalstand.record.source_texts import TEXT_NAME, SourceTexts
 from evalstand.record.stored import StoredRun
 from evalstand.record.writer import GIT_ATTRIBUTES
 
@@ -33,6 +34,7 @@ class PushPlan:
     """What a push would send, so that the user can be asked first."""
 
     runs: list[StoredRun]
+    texts: list[Path]  # of sources, if those were asked for
     tip: str | None  # the branch's commit; None if there is no such branch yet
     warnings: list[str]  # why other Runs stay behind
 
@@ -52,6 +54,7 @@ class RecordBranch(RemoteBranch):
     def __init__(self, project: Project, remote: str, name: str) -> None:
         super().__init__(project.root, remote, name)
         self._project = project
+        self._texts = SourceTexts(project.record)
         # The name of a local branch that holds code is refused too, even if the remote has no such branch yet.
         local_tip = self.git.ask("rev-parse", "--verify", "--quiet", self.ref)
         if local_tip:
@@ -62,12 +65,13 @@ class RecordBranch(RemoteBranch):
         if _MARKER_FILE not in self.git.entries(commit):
             raise UsageError(f"The branch {self.name} holds something else than a Record. Name another with --branch.")
 
-    def plan_push(self, catalog: Catalog, tip: str | None) -> PushPlan:
+    def plan_push(self, catalog: Catalog, tip: str | None, *, with_sources: bool) -> PushPlan:
         """Find the sealed, undamaged Runs that the branch lacks at `tip`.
 
         Cancelled Runs go too, since another Run may carry results from them.
         """
-        on_branch = self._run_folders(self.git.entries(tip)) if tip else {}
+        root = self.git.entries(tip) if tip else {}
+        on_branch = self._folder(root, "runs")
         runs = []
         warnings = catalog.warnings()
         for run in catalog.sealed.values():
@@ -81,13 +85,19 @@ class RecordBranch(RemoteBranch):
             else:
                 runs.append(run)
                 warnings += _size_warnings(run)
-        return PushPlan(runs=runs, tip=tip, warnings=warnings)
+        texts = []
+        if with_sources:
+            shared = [*runs, *(run for run in catalog.sealed.values() if run.id in on_branch)]
+            kept = {name for run in shared for name in self._texts.kept_of(run)}
+            texts = [self._texts.folder / name for name in sorted(kept - self._folder(root, "sources").keys())]
+        return PushPlan(runs=runs, texts=texts, tip=tip, warnings=warnings)
 
     def push(self, plan: PushPlan) -> RunTransfer:
         """Add the planned Runs to the branch in one commit, less any that another push has added in the meantime."""
-        if not plan.runs:
+        if not plan.runs and not plan.texts:
             return RunTransfer(run_ids=[], tip=plan.tip, warnings=[])
-        ours = self._store(plan.runs)
+        ours = self._store(plan.runs) if plan.runs else {}
+        our_texts = {path.name: blob for path, blob in self.git.add_files(plan.texts).items()} if plan.texts else {}
         empty_root = {
             _MARKER_FILE: self.git.add_text(_MARKER_TEXT),
             ".gitattributes": self.git.add_text(GIT_ATTRIBUTES),
@@ -98,12 +108,13 @@ class RecordBranch(RemoteBranch):
             """Commit our Runs on top of `tip`. This is called again after each race that is lost."""
             nonlocal added
             root = self.git.entries(tip) if tip else empty_root
-            theirs = self._run_folders(root)
+            theirs, their_texts = self._folder(root, "runs"), self._folder(root, "sources")
             added = sorted(ours.keys() - theirs.keys())
-            if not added:
+            if not added and our_texts.keys() <= their_texts.keys():
                 return None
-            [runs_tree] = self.git.add_trees([ours | theirs])
-            [root_tree] = self.git.add_trees([root | {"runs": runs_tree}])
+            folders = {"runs": ours | theirs} | ({"sources": our_texts | their_texts} if our_texts else {})
+            trees = dict(zip(folders, self.git.add_trees(folders.values()), strict=True))
+            [root_tree] = self.git.add_trees([root | trees])
             return self.git.commit(root_tree, tip, _commit_message(added))
 
         new_tip = self.advance(plan.tip, commit_on)
@@ -131,15 +142,27 @@ class RecordBranch(RemoteBranch):
             self._write_blobs(blob_by_path)
             for run_id in new:
                 incoming.admit(run_id)
+        self._pull_texts(tip)
         warnings = [
             f"{run_id} is here without its seal. Remove it with `evalstand clean`, and pull again."
             for run_id in sorted(unsealed)
         ]
         return RunTransfer(run_ids=new, tip=tip, warnings=warnings)
 
-    def _run_folders(self, root: dict[str, TreeEntry]) -> dict[str, TreeEntry]:
-        """Return the folder of each Run by its id, given the entries at the top of a commit."""
-        return self.git.entries(root["runs"].id) if "runs" in root else {}
+    def _pull_texts(self, commit: str) -> None:
+        """Keep the texts of sources that someone has pushed, and that are not here."""
+        blobs = {
+            name: entry.id
+            for name, entry in self._folder(self.git.entries(commit), "sources").items()
+            if TEXT_NAME.fullmatch(name) and entry.kind == FILE and not self._texts.has(name)
+        }
+        if blobs:
+            for name, data in zip(blobs, self.git.contents(list(blobs.values())), strict=True):
+                self._texts.add(name, data)
+
+    def _folder(self, root: dict[str, TreeEntry], name: str) -> dict[str, TreeEntry]:
+        """Return what is in `runs` or `sources` by name, given the entries at the top of a commit."""
+        return self.git.entries(root[name].id) if name in root else {}
 
     def _store(self, runs: Sequence[StoredRun]) -> dict[str, TreeEntry]:
         """Copy Runs into Git's objects, with two commands however many they are. Return their folders by Run id."""
@@ -172,6 +195,8 @@ class RecordBranch(RemoteBranch):
 
 
 def _commit_message(run_ids: list[str]) -> str:
+    if not run_ids:
+        return "Add the text of sources\n"
     if len(run_ids) == 1:
         return f"Add {run_ids[0]}\n"
     return f"Add {run_ids[0]} and {len(run_ids) - 1:,} more\n"

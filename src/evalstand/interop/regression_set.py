@@ -2,13 +2,13 @@
 
 import codecs
 import json
-import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from evalstand.base.errors import UsageError
 from evalstand.base.sources import digest
+from evalstand.models import is_generated_id
 from evalstand.results.documents import AttemptResult
 from evalstand.results.json_data import json_bytes
 from evalstand.tables.data_file import DataFile
@@ -16,7 +16,6 @@ from evalstand.tables.formats import read_rows
 from evalstand.tables.rows import column_key
 
 _FIELDS = ("id", "input", "expected")
-_GENERATED_ID = r"case_\d{4,}"  # it tells a position, which the case does not keep
 
 
 class AppendedCases(NamedTuple):
@@ -39,7 +38,7 @@ def append_cases(path: Path, results: Iterable[AttemptResult]) -> AppendedCases:
             already_there.add(key)
         elif key not in lines and "case" not in result["damaged"]:
             case_id = str(result["case_id"]).strip()
-            if case_id in ids or re.fullmatch(_GENERATED_ID, case_id):
+            if case_id in ids or is_generated_id(case_id):
                 case_id = f"case-{key[:10]}"
             ids.add(case_id)
             lines[key] = json_bytes(_row_of(case_id, result)) + b"\n"

@@ -23,6 +23,13 @@ _SETTING_NAME = re.compile(r"_(FILE|PATH|DIR|URL|URI|ENDPOINT|SOCK|NAME|TYPE|MOD
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
 # The token must have more than letters in it, or "Basic arithmetic" would count.
 _HEADER_TOKEN = re.compile(r"\b(?:Bearer|Basic)(?: |%20)(?=[a-zA-Z]*[\d_~+/=-])([\w.~+/=-]+)", re.ASCII)
+# A name and its value as code or a settings file gives them: `api_key="..."`, `env["A_KEY"] = '...'`, `token: ...`.
+_WRITTEN_VALUE = re.compile(
+    r"""(?<![\w-])(?P<name>[\w-]{3,80})["'\]]{0,2} ?(?:: ?\w{1,20} )?[:=] ?"""
+    r"""(?:["'](?P<quoted>[^"'\n]{8,4096})["']|(?P<bare>(?=[\w+/=-]*\d)[\w+/=-]{8,4096})$)""",
+    re.MULTILINE,
+)
+_PROVIDER_KEY = re.compile(r"\b(?:sk-|gsk_|AIza|hf_|ghp_)(?=[a-zA-Z_-]*\d)[\w-]{20,}")
 
 # Masking one of the format's own words, as SORT_KEY=started_at asks, would leave the Run unreadable.
 _FORMAT_WORDS = " ".join(
@@ -95,6 +102,18 @@ class Masker:
         for spelling, mask in self._masks.items():
             data = data.replace(_encoded(spelling), _encoded(mask))
         return data
+
+
+def mask_written_secrets(text: str) -> str:
+    """Mask what looks like a secret that is written out in a source's text, and so may be in no variable."""
+
+    def masked(found: re.Match[str]) -> str:
+        name, written = found["name"].replace("-", "_"), found[0]
+        for _, secret in _secrets_in({name: found["quoted"] or found["bare"]}):
+            written = written if "[masked " in secret else written.replace(secret, f"[masked {name}]")
+        return written
+
+    return _PROVIDER_KEY.sub("[masked key]", _WRITTEN_VALUE.sub(masked, text))
 
 
 def _secrets_in(environment: Mapping[str, str]) -> Iterator[tuple[str, str]]:

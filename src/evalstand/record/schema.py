@@ -154,6 +154,7 @@ class Header:
     imported_from: ImportOrigin | None = None
     shard: str | None = None  # as "2/4"
     format: int = FORMAT
+    note: str | None = None  # the user's label for the Batch
 
     @cached_property
     def layout(self) -> SlotLayout:

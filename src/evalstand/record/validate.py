@@ -139,6 +139,7 @@ _HEADER_CHECKS: dict[str, _Check] = {
     "description": _optional_text,
     "git_sha": _optional_text,
     "shard": _optional_text,
+    "note": _optional_text,
     "timeout": _optional(_limit),
     "budget": _optional(_limit),
     "siblings": _texts,

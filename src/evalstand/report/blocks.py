@@ -75,6 +75,23 @@ class Counts:
     counts: StatusCounts
 
 
+@dataclass(frozen=True)
+class PatchLine:
+    """A line of a unified diff, with the stretch of it that differs from the line that it is paired with."""
+
+    text: str
+    start: int = 0
+    stop: int = 0
+
+
+@dataclass(frozen=True)
+class Patch:
+    """The diff of a file or a param."""
+
+    title: str
+    lines: Sequence[PatchLine]
+
+
 # Tables
 
 
@@ -328,7 +345,7 @@ class Sides:
 # Pages
 
 Block: TypeAlias = (
-    Heading | Text | Markdown | Notice | Figures | Counts | Table | Chart | Pictures | Links | Cases | Sides
+    Heading | Text | Markdown | Notice | Figures | Counts | Table | Chart | Pictures | Links | Cases | Sides | Patch
 )
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from evalstand.report import formatting as fmt
-from evalstand.report.blocks import Block, Cell, Column, Heading, Notice, Table, Text
+from evalstand.report.blocks import Block, Cell, Column, Heading, Notice, Patch, Table, Text
 from evalstand.report.cases import row_of
 from evalstand.report.pages.batch import batch_blocks
 from evalstand.report.verdicts import finding_texts, verdict_word
@@ -33,6 +33,8 @@ def batch_markdown(batch: JudgedBatch) -> list[str]:
     if batch.failures:
         blocks += [Text("First failures", "lead"), _failures_table(batch.failures)]
     footer, first = ", ".join(run["id"] for run in batch.runs), batch.runs[0]
+    if first["note"]:
+        footer = f"{first['note']}: {footer}"
     if first["git_sha"]:
         footer += f" at commit {fmt.commit(first['git_sha'], first['git_dirty'])}"
     return list(markdown_lines([*blocks, Text(footer)]))
@@ -58,6 +60,10 @@ def markdown_lines(blocks: Iterable[Block]) -> Iterator[str]:
                 yield f"**{_plain(text)}**" if style == "lead" else _plain(text)
             case Notice(title, lines):
                 yield from [f"**{_plain(title)}**", "", *(f"- {_plain(line)}" for line in lines)]
+            case Patch(title, patch_lines):
+                texts = [fmt.visible(line.text) for line in patch_lines]
+                fence = "`" * max(3, *(len(ticks) + 1 for ticks in ["", *re.findall("`+", "\n".join(texts))]))
+                yield from [f"**{_plain(title)}**", "", f"{fence}diff", *texts, fence]
             case Table(columns, rows, folded):
                 yield from [f"**{_plain(folded)}**", ""] if folded else []
                 kept = [at for at, column in enumerate(columns) if column.kind != "chart"]

@@ -16,6 +16,7 @@ ABOUT = "about.html"
 # Documents
 CURRENT = "api/current.json"
 RUNS = "api/runs.json"
+CHANGES = "api/changes.json"
 PAGES = "api/pages.json"
 
 

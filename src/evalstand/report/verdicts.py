@@ -6,6 +6,7 @@ from typing import NamedTuple
 from evalstand.base.errors import choices
 from evalstand.base.gate_syntax import BUILT_IN_FIGURES, Gate, parse_gate
 from evalstand.report import formatting as fmt
+from evalstand.report.changes import note_text
 from evalstand.results.documents import (
     BriefComparison,
     ChangedJudge,
@@ -86,8 +87,11 @@ def _figure_name(check: GateCheck) -> str:
 
 
 def side_name(side: ComparedSide, other: ComparedSide) -> str:
-    """Name a side by its Experiment, or by its Run where both sides are of one Experiment."""
-    return side["name"] if side["name"] != other["name"] else side["runs"][0]
+    """Name a side by its Experiment, or where both are of one, by its Run's note if that tells them apart."""
+    if side["name"] != other["name"]:
+        return side["name"]
+    note = note_text(side.get("note"))
+    return f"“{note}”" if note and note != note_text(other.get("note")) else side["runs"][0]
 
 
 def is_unchanged(tested: PairedFigures | BriefComparison) -> bool:
@@ -288,7 +292,7 @@ def _baseline_sentence(finding: Finding, title: str, max_drop: float | None) -> 
     # An Eval that the baseline's newest Run lacks, or has only a part of, is held against an earlier Run.
     is_of_newest = tested is None or side["runs"][0] in tested["a_runs"]
     if tested and not is_of_newest:
-        side = {**side, "runs": tested["a_runs"], "git_sha": None}
+        side = {**side, "runs": tested["a_runs"], "note": None, "git_sha": None}
     baseline = f"the baseline {side_name(side, comparison['b'])}"
     if side["git_sha"]:
         baseline += f" (commit {fmt.commit(side['git_sha'], side['git_dirty'])})"

@@ -1,6 +1,5 @@
 """Two Samples, paired case by case: which cases were fixed or broken, and whether that is more than chance."""
 
-import re
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,13 +11,14 @@ from operator import eq, itemgetter, mul, ne, not_, sub, truediv
 from struct import iter_unpack
 from typing import Any, NamedTuple, TypeAlias
 
+from evalstand.models import is_generated_id
 from evalstand.record.catalog import Catalog
 from evalstand.record.reader import SlotReader
 from evalstand.record.values import HASH_SIZE
+from evalstand.results.changes import changed_conditions
 from evalstand.results.documents import (
     BriefComparison,
     ChangedCase,
-    ChangedConditions,
     ChangedJudge,
     ComparedSide,
     Comparison,
@@ -35,6 +35,7 @@ from evalstand.results.documents import (
 )
 from evalstand.results.edits import edited_fields
 from evalstand.results.facts import FactReader, Facts
+from evalstand.results.history import RunPair
 from evalstand.results.measures import measure_difference, own_metric_differences
 from evalstand.results.metrics import metric_differences
 from evalstand.results.missing import Use
@@ -54,8 +55,6 @@ from evalstand.results.statistics import (
     rounded,
     sign_p,
 )
-
-_GENERATED_ID = re.compile(r"case_\d{4,}")
 
 _NOTABLE_MOVE = 0.1  # a figure that moves this far is named, even if that could be chance
 
@@ -81,6 +80,7 @@ def compare(a: Sample, b: Sample, use: Use = Use.HEADLINE) -> Comparison:
 def whole_comparison(a: Sample, b: Sample, evals: Mapping[str, ComparedEval]) -> Comparison:
     """Return the comparison of two Samples, given that of each Eval that both have."""
     by_eval = {name: each.document for name, each in evals.items()}
+    bases = [RunPair(a.evals[name].basis, b.evals[name].basis) for name in a.evals if name in b.evals]
     of_all_evals = _PairedValues()
     for each in evals.values():
         of_all_evals.extend(each.headline)
@@ -91,7 +91,7 @@ def whole_comparison(a: Sample, b: Sample, evals: Mapping[str, ComparedEval]) ->
         "by_eval": by_eval,
         "evals_only_a": [name for name in a.evals if name not in b.evals],
         "evals_only_b": [name for name in b.evals if name not in a.evals],
-        "changed": _changed_conditions(a, b),
+        "changed": changed_conditions(a.runs[0].header, b.runs[0].header, bases),
     }
 
 
@@ -107,40 +107,11 @@ def _compared_side(sample: Sample) -> ComparedSide:
     return {
         **about_experiment(newest),
         "runs": [run.id for run in sample.runs],
+        "note": newest.note,
         "started_at": iso_time(newest.started_at),
         "git_sha": newest.git_sha,
         "git_dirty": newest.git_dirty,
         "stale_because": sample.stale_because,
-    }
-
-
-def _changed_conditions(a: Sample, b: Sample) -> ChangedConditions:
-    """Return what differs in the conditions of two Samples.
-
-    A file counts only if both used it. What only one used may have been read for another Eval.
-    """
-
-    def difference(in_a: Any, in_b: Any) -> list[Any] | None:
-        return None if in_a == in_b else [in_a, in_b]
-
-    side_a, side_b = _compared_side(a), _compared_side(b)
-    params = {}
-    for name in side_a["params"] | side_b["params"]:
-        if values := difference(side_a["params"].get(name), side_b["params"].get(name)):
-            params[name] = values
-    bases = [(a.evals[name].basis, b.evals[name].basis) for name in a.evals if name in b.evals]
-    files = {
-        str(source)
-        for in_a, in_b in bases
-        for source in in_a.used.keys() & in_b.used.keys()
-        if in_a.used[source] != in_b.used[source]
-    }
-    return {
-        "model": difference(side_a["model"], side_b["model"]),
-        "git_sha": difference(side_a["git_sha"], side_b["git_sha"]),
-        "params": params,
-        "files": sorted(files),
-        "config": any(in_a.config != in_b.config for in_a, in_b in bases),
     }
 
 
@@ -182,7 +153,7 @@ def case_keys(facts: Facts) -> Iterable[tuple[CaseKey, int]]:
     keys: list[tuple[CaseKey, int]] = []
     seen: Counter[bytes] = Counter()
     for case, (content, case_id) in enumerate(zip(contents, facts.case_ids, strict=True)):
-        if case_id is not None and _GENERATED_ID.fullmatch(case_id):
+        if case_id is not None and is_generated_id(case_id):
             seen[content] += 1
             keys.append(((content, seen[content]), case))
         elif case_id is not None:
@@ -193,7 +164,7 @@ def case_keys(facts: Facts) -> Iterable[tuple[CaseKey, int]]:
 def _given_ids(facts: Facts) -> list[str] | None:
     """Return the cases' ids, unless any is lost or generated."""
     ids = list(filter(None, facts.case_ids))
-    return ids if len(ids) == len(facts.case_ids) and not any(map(_GENERATED_ID.fullmatch, ids)) else None
+    return ids if len(ids) == len(facts.case_ids) and not any(map(is_generated_id, ids)) else None
 
 
 @dataclass(frozen=True)

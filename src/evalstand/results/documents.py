@@ -422,6 +422,7 @@ class RunOverview(AboutExperiment, FullFigures):
 
     id: str
     batch_id: str
+    note: str | None
     filepath: str
     status: Literal["completed", "cancelled"]
     is_comparable: bool  # False if its Batch was cancelled
@@ -514,6 +515,7 @@ class BatchSummary(TypedDict):
     """The Runs that one command made."""
 
     id: str
+    note: str | None
     kind: str
     status: Literal["completed", "cancelled"]
     started_at: str
@@ -847,10 +849,21 @@ class ComparedSide(AboutExperiment):
     """What stands on one side of a comparison."""
 
     runs: list[str]  # newest first
+    note: str | None
     started_at: str
     git_sha: str | None
     git_dirty: bool | None
     stale_because: list[str]
+
+
+class ChangedSource(TypedDict):
+    """A file that differs between the two sides, or that B used in place of one of A's."""
+
+    a: str
+    b: str
+    a_digest: str
+    b_digest: str
+    diff: NotRequired[str]  # the hunks of a unified diff, if sources are asked for and both texts are kept
 
 
 class ChangedConditions(TypedDict):
@@ -860,6 +873,7 @@ class ChangedConditions(TypedDict):
     git_sha: list[str | None] | None
     params: dict[str, list[Any]]
     files: list[str]
+    sources: list[ChangedSource]
     config: bool
 
 
@@ -903,6 +917,8 @@ class SincePrevious(BriefComparison):
     changed: list[str]  # in words, what differs between the two Runs
     a_run: str
     b_run: str
+    notes: list[str | None]  # A's and B's, as are the times
+    started_at: list[str]
     # The Runs since A that it is not of: those that cover fewer cases, and those of code that has been changed back.
     partial_runs: list[str]
     undone_runs: list[str]
@@ -931,6 +947,8 @@ class CurrentEval(EvalSummary, Freshness):
     """One Eval of an Experiment in the Sample."""
 
     main_run: str  # the newest of the matching Runs that cover the most cases
+    main_run_note: str | None
+    main_run_started_at: str
     superseded: list[str]  # the matching Runs whose Attempts were all replaced by newer ones
 
 

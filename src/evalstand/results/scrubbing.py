@@ -113,6 +113,7 @@ def scrubbed_comparison(comparison: Comparison) -> Comparison:
     """Return a comparison that says which params differ, but not what they are."""
     changed = comparison["changed"].copy()
     changed["params"] = {name: [LEFT_OUT, LEFT_OUT] for name in changed["params"]}
+    changed["sources"] = []  # a digest would let someone test a guess at a prompt
     a, b = _scrubbed_side(comparison["a"]), _scrubbed_side(comparison["b"])
     by_eval = {name: each.copy() for name, each in comparison["by_eval"].items()}
     for each in by_eval.values():

@@ -139,6 +139,7 @@ def gated_summary(reader: FactReader, sample: Sample, baseline: Sample | None) -
     return {
         "id": header.id,
         "batch_id": header.batch_id,
+        "note": header.note,
         **about_experiment(header),
         "filepath": header.file,
         "status": seal.status if is_comparable else "cancelled",
@@ -169,6 +170,7 @@ def batch_summary(runs: list[RunSummary]) -> BatchSummary:
     first = runs[0]
     return {
         "id": first["batch_id"],
+        "note": first["note"],
         "kind": first["kind"],
         "status": first["status"],
         "started_at": first["started_at"],
@@ -216,10 +218,13 @@ def current_experiment(
     for runs in evals:
         name, matching = runs.basis.eval.name, [each.run.id for each in runs.matching]
         used = {run_id for run_id, _, _ in counted.members[name]} or {runs.basis.run.id}
+        main = main_run(runs.matching).run.header
         by_eval[name] = {
             **counted.by_eval[name],
             **_freshness(runs.stale_because, [run_id for run_id in matching if run_id in used]),
-            "main_run": main_run(runs.matching).run.id,
+            "main_run": main.id,
+            "main_run_note": main.note,
+            "main_run_started_at": iso_time(main.started_at),
             "superseded": [run_id for run_id in matching if run_id not in used],
         }
     newest = max((runs.basis.run.header for runs in evals), key=lambda header: header.started_at)
@@ -286,7 +291,14 @@ def run_as_experiment(run: RunDetails) -> CurrentExperiment:
     """Return a Run that `--run` names as an Experiment of the Sample: whole, with its own denominator."""
     freshness = _freshness([], [run["id"]])
     by_eval: dict[str, CurrentEval] = {
-        name: {**summary, **freshness, "main_run": run["id"], "superseded": []}
+        name: {
+            **summary,
+            **freshness,
+            "main_run": run["id"],
+            "main_run_note": run["note"],
+            "main_run_started_at": run["started_at"],
+            "superseded": [],
+        }
         for name, summary in run["by_eval"].items()
     }
     # It keeps the Run's other fields too, which the type does not list.

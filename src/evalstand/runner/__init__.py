@@ -19,5 +19,6 @@ The modules, in the order that a case meets them:
 
 Beside that path are `fixtures` (sandboxes and fixtures), `reuse` (carry and `--dry`) and `rescore` (with `accept`),
 which are imported only when needed, and `referee` (`--until-decided`). Beneath it are `sources` (what the user's code
-read), `loop` (the event loop and Ctrl-C) and `user_code` (whose frame is whose).
+read), `attribution` (whose results depend on it, as `routes`, `reach` and `holdings` show), `loop` (the event loop and
+Ctrl-C) and `user_code` (whose frame is whose).
 """

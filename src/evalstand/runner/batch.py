@@ -20,6 +20,7 @@ from evalstand.base.progress import BatchListener, OpenedRun, Progress
 from evalstand.record.catalog import Catalog
 from evalstand.record.reader import SlotReader
 from evalstand.record.schema import Decision, EarlyStop, Header, SourceUse
+from evalstand.record.source_texts import TextCollector
 from evalstand.record.writer import RunWriter
 from evalstand.runner.attempt import AttemptReport
 from evalstand.runner.executor import ExecutionReport, Executor, LocalExecutor
@@ -107,6 +108,7 @@ class _Batch:
         self._executor = executor
         self._listener = listener
         self._referee = referee
+        self._texts = TextCollector(workspace.project.root, workspace.project.record)
         self._runs: list[_ActiveRun] = []
         asked = workspace.request.parallel
         self._parallel = workspace.settings.get("parallel") if asked is None else asked
@@ -167,7 +169,7 @@ class _Batch:
         if project.record.is_relative_to(project.home):
             project.make_home()
         for plan, header in zip(plans, headers_for(workspace, plans), strict=True):
-            run = _ActiveRun(workspace, plan, header)
+            run = _ActiveRun(workspace, plan, header, self._texts)
             self._runs.append(run)
             run.declare()
             sources = [source for eval_plan in plan.evals for source in workspace.declared_sources(eval_plan)]
@@ -241,12 +243,13 @@ class _Batch:
             for run in self._runs:
                 decisions = self._referee.decisions(run.header.id) if self._referee and not is_cancelled else []
                 run.seal(decisions, is_cancelled=is_cancelled)
+            self._texts.write(self._workspace.packer.masker)
 
 
 class _ActiveRun:
     """One Run between its header and its seal: its writer, the slots that wait, and what it has to warn of."""
 
-    def __init__(self, workspace: Workspace, plan: RunPlan, header: Header) -> None:
+    def __init__(self, workspace: Workspace, plan: RunPlan, header: Header, texts: TextCollector) -> None:
         self.plan = plan
         self.header = header
         self.progress = Progress(
@@ -258,6 +261,7 @@ class _ActiveRun:
         self.queue = SlotQueue(plan)
         self.idle_seconds = 0.0  # its share of the time in which this process was not computing
         self._workspace = workspace
+        self._texts = texts
         self._attribution = workspace.attribution(plan)
         self._reused: dict[int, Reused] = {}  # by the Eval's index
         self._reused_slots: set[int] = set()
@@ -281,7 +285,7 @@ class _ActiveRun:
                 [*workspace.declared_sources(eval_plan), *workspace.variables(self.plan, eval_plan)]
             )
             self.writer.add_sources(SourceUse(each, workspace.observer.current(each), [index]) for each in sources)
-        self.writer.add_sources(self._attribution.at_start())
+        self._add_sources(self._attribution.at_start())
         for index, eval_plan in enumerate(self.plan.evals):
             if eval_plan.reused:
                 self.reuse(index, eval_plan.reused)
@@ -291,7 +295,7 @@ class _ActiveRun:
         first = self.plan.layout.slots_of(index).start
         origins = {first + slot: origin for slot, origin in reused.origins.items()}
         retried = {first + slot: failures for slot, failures in reused.retried.items()}
-        self.writer.add_sources(use._replace(evals=[index]) for use in dict.fromkeys(reused.sources))
+        self._add_sources([use._replace(evals=[index]) for use in dict.fromkeys(reused.sources)])
         self.writer.add_references(origins, retried)
         self._reused[index] = reused
         self._own_metrics.reuse(index, reused)
@@ -345,11 +349,16 @@ class _ActiveRun:
             if attempt.status == "error" and not report.usage:
                 return  # the fault is the Run's and not this case's, and nothing was paid for
         if uses := self._attribution.after(attempt.slot, report.reads):
-            self.writer.add_sources(uses)
+            self._add_sources(uses)
         self.writer.add_finished(attempt)
         self._own_metrics.add(attempt)
         self.progress.statuses[attempt.status] += 1
         self.progress.finished += 1
+
+    def _add_sources(self, uses: list[SourceUse]) -> None:
+        self.writer.add_sources(uses)
+        with self._workspace.observer.paused():
+            self._texts.collect(uses)
 
     def _charge(self, report: AttemptReport) -> None:
         budget = self.plan.budget
@@ -395,7 +404,7 @@ class _ActiveRun:
         inherited = [reused.decision for reused in self._reused.values() if reused.decision]
         if stopped is None and not is_cancelled:
             stopped = self._why_slots_are_left(decisions, inherited)
-        self.writer.add_sources(self._attribution.at_end())
+        self._add_sources(self._attribution.at_end())
         self.writer.seal(
             "cancelled" if is_cancelled else "completed",
             finished_at=self._finished_at,

@@ -153,6 +153,8 @@ def _is_special(name: object, value: object) -> bool:
 def _variables_of(function: FunctionType) -> Iterator[object]:
     """Yield a function's defaults and closure, and if it is the user's, the globals and modules that it names."""
     yield from (function.__defaults__, function.__kwdefaults__, function.__closure__, vars(function))
+    if not function.__code__.co_filename.endswith(".py"):  # a compiled template has its text as constants
+        yield function.__code__.co_consts
     if not is_users_code(function):
         return
     names = set(_names_in(function.__code__))

@@ -7,6 +7,7 @@ each one whose name is anywhere in its text, which also covers `app.billing.answ
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -37,6 +38,13 @@ class ModuleGraph:
         self._root = root
         self._texts: dict[str, _ModuleText] = {}
         self._by_name: dict[str, list[str]] = {}
+        self._forget_edges()
+
+    def _forget_edges(self) -> None:
+        """Start new caches. Each Eval of each Run asks much the same, until another module is loaded."""
+        self.imported_by = cache(self._imported_by)
+        self.never_imported = cache(self._never_imported)
+        self._mentioned_by = cache(lambda file: self._meant_by(file, self.words_of(file)) - self.declaring)
 
     def __contains__(self, file: str) -> bool:
         return file in self._texts
@@ -49,6 +57,7 @@ class ModuleGraph:
         if file not in self._texts:
             self._by_name.setdefault(_module_name(file), []).append(file)
         self._texts[file] = self._read(file)
+        self._forget_edges()
 
     def _read(self, file: str) -> _ModuleText:
         if file.endswith(".py"):
@@ -68,7 +77,7 @@ class ModuleGraph:
         """Return the modules, other than eval and experiment files, whose names are among some words."""
         return {file for word in words for file in self._by_name.get(word, ())} - self.declaring
 
-    def imported_by(self, file: str) -> set[str]:
+    def _imported_by(self, file: str) -> set[str]:
         """Return the modules that a module's import statements name, and the packages that it lies in."""
         text = self._texts.get(file, _ModuleText())
         packages = (str(folder / "__init__.py") for folder in PurePosixPath(file).parents)
@@ -80,16 +89,15 @@ class ModuleGraph:
         waiting, has_dynamic = list(reached), False
         while waiting:
             file = waiting.pop()
-            text = self._texts.get(file, _ModuleText())
-            found = self.imported_by(file) | (self._meant_by(file, text.words) - self.declaring)
-            if text.is_dynamic and not has_dynamic:
+            found = self.imported_by(file) | self._mentioned_by(file)
+            if self._texts.get(file, _ModuleText()).is_dynamic and not has_dynamic:
                 has_dynamic = True
                 found |= self._texts.keys() - self.declaring
             waiting += found - reached
             reached |= found
         return reached
 
-    def never_imported(self) -> set[str]:
+    def _never_imported(self) -> set[str]:
         """Return the modules that no import statement leads to from an eval or experiment file.
 
         Something else loaded them, such as a conftest or a library's registry, so anything may use them.

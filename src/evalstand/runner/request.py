@@ -55,6 +55,8 @@ class BatchRequest:
     shard: Shard | None = None
     repeat: int | None = None
 
+    note: str | None = None  # recorded with each Run
+
     # Limits.
     concurrency: int | None = None
     timeout: float | None = None

@@ -19,13 +19,13 @@ from evalstand.authoring.spans import new_node
 from evalstand.base.errors import UsageError, choices
 from evalstand.base.project import Project
 from evalstand.base.sources import ABSENT
-from evalstand.models import Case, Score, Trace
+from evalstand.models import Case, Score, Trace, is_generated_id
 from evalstand.record.payloads import Payloads, uncached_latency
 from evalstand.record.reader import Attachments, Slot, SlotReader
 from evalstand.record.schema import Decision, LocatorQuery, SourceUse, from_fields
 from evalstand.record.stored import StoredRun
 from evalstand.record.values import is_exact
-from evalstand.results.filling import CaseMatcher, has_generated_id
+from evalstand.results.filling import CaseMatcher
 from evalstand.runner.batch import BatchRefused
 from evalstand.runner.plan import EvalPlan, LoadedCases, Replay, Reused, RunPlan
 from evalstand.runner.request import BatchRequest
@@ -163,7 +163,7 @@ def _positions(
 
     def with_input_hashes() -> Iterator[Slot]:
         for slot in slots:
-            if slot.case_id not in found and has_generated_id(slot.case_id or ""):
+            if slot.case_id not in found and is_generated_id(slot.case_id or ""):
                 stored = reader.attachments(slot.attempt, ("case",)).payloads.get("case")
                 if stored is not None:
                     yield slot._replace(case_hash=workspace.packer.hash(stored["input"]))
@@ -186,7 +186,7 @@ def plan_accept(
             raise UsageError(f"Nothing was accepted: {attempt} is damaged. `evalstand check` names the file.")
     matched, gone = _match(workspace, reader, named)
     # A row with no id and a new input is a new case. Its old result can stand for nothing, and stops no other.
-    missed = [each for each in gone if not matched or not has_generated_id(each.slot.case_id or "")]
+    missed = [each for each in gone if not matched or not is_generated_id(each.slot.case_id or "")]
     if missed:
         more = f", nor are {len(missed) - 1:,} more" if len(missed) > 1 else ""
         raise UsageError(f"Nothing was accepted: {missed[0]} is no longer declared{more}. Name the others by @ATTEMPT.")

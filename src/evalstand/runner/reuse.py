@@ -9,13 +9,14 @@ from dataclasses import dataclass, field, replace
 from math import fsum
 from typing import Literal, NamedTuple
 
+from evalstand.models import is_generated_id
 from evalstand.record.catalog import Catalog
 from evalstand.record.reader import Slot, SlotReader
 from evalstand.record.schema import EvalHeader, Header, Reference, ReferenceReason, SourceUse, StoredAttempt
 from evalstand.record.stored import StoredRun
 from evalstand.record.upkeep import crashed_runs
 from evalstand.record.values import hash_at, is_exact
-from evalstand.results.filling import WantedSlots, fill_slots, has_generated_id
+from evalstand.results.filling import WantedSlots, fill_slots
 from evalstand.runner.plan import EvalPlan, Reused, RunPlan
 from evalstand.runner.workspace import Workspace, headers_for
 
@@ -181,8 +182,8 @@ class EarlierRuns:
         reasons.update(dict.fromkeys(exact_slots, "no earlier Attempt"))
         changes = [self._changes_since(earlier) for earlier in recent]
         # A case with a generated id is known only by its content. Any other may have been edited under its id.
-        named = [slot for slot in exact_slots if not has_generated_id(plan.case_of(slot).id)]
-        numbered = [slot for slot in exact_slots if has_generated_id(plan.case_of(slot).id)]
+        named = [slot for slot in exact_slots if not is_generated_id(plan.case_of(slot).id)]
+        numbered = [slot for slot in exact_slots if is_generated_id(plan.case_of(slot).id)]
         for numbers, hashes in ((named, None), (numbered, plan.cases.hashes)):
             wanted = WantedSlots(self._case_ids, hashes, plan.repeat, numbers)
             for filling in fill_slots(wanted, map(self._slots_of, recent)):

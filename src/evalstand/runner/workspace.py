@@ -316,6 +316,7 @@ def headers_for(workspace: Workspace, plans: list[RunPlan]) -> list[Header]:
             cache_bypassed=not workspace.policy.reads_cache,
             kind=plan.kind,
             imported_from=plan.rescored.imported_from if plan.rescored else None,
+            note=workspace.request.note,
             git_sha=workspace.git.commit,
             git_dirty=workspace.git.is_dirty,
             shard=str(plan.shard) if plan.shard else None,

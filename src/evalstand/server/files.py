@@ -1,5 +1,6 @@
 """Serve the site's files. The scripts that keep a page live are added here only, so a built site has none."""
 
+import re
 from functools import cache
 from html import escape
 from pathlib import Path
@@ -8,12 +9,15 @@ from livereload.handlers import LiveReloadHandler, LiveReloadJSHandler
 from livereload.watcher import Watcher
 from tornado.httputil import split_host_and_port
 
+from evalstand.record.source_texts import SourceTexts
 from evalstand.report import formatting as fmt
 from evalstand.report import paths
+from evalstand.report.changes import NO_DIFFS_STYLE, NOT_KEPT, source_blocks
+from evalstand.results.changes import with_diffs
 from evalstand.server.guards import Guarded, Refusal, Routes
 from evalstand.site.images import IMAGE_TYPES
 from evalstand.site.reading import Site
-from evalstand.site.rendering import assets, resource_folder
+from evalstand.site.rendering import assets, render_blocks, resource_folder
 
 _TYPES = {
     ".html": "text/html; charset=utf-8",
@@ -22,6 +26,7 @@ _TYPES = {
     ".json": "application/json",
     **IMAGE_TYPES,
 }
+_NO_DIFFS = re.compile(rb'<p class="%s">.*?</p>' % NO_DIFFS_STYLE.encode(), re.DOTALL)
 _POLICY = b"default-src 'none';"
 _MOST_BYTES_REMEMBERED = 64 * 2**20
 _MOST_FILES_NAMED = 3
@@ -114,10 +119,25 @@ class _SiteFileRoute(Guarded):
         except (OSError, ValueError):  # `relative_to` raises ValueError for a path outside the folder
             self._send_missing(path or paths.OVERVIEW)
             return
+        if self.settings["is_local"] and file.parent == folder / "compare" and file.suffix == ".html":
+            data = self._with_diffs(data, key=file.stem)
         self.settings["last_served"].remember(path, data)
         self._send_file(file.suffix, data)
 
     head = get
+
+    def _with_diffs(self, page: bytes, key: str) -> bytes:
+        """Put the diffs of sources into a comparison's page. They are in no file of the site, which may be shared."""
+        line = _NO_DIFFS.search(page)
+        if line is None:
+            return page
+        try:
+            changed = Site(self.rebuilder.folder).comparison(key)["changed"]
+        except OSError:  # a rebuild has just removed it
+            return page
+        changed["sources"] = [source for source in changed["sources"] if "diff" not in source]
+        blocks = source_blocks(with_diffs(changed, SourceTexts(self.rebuilder.project.record)), hint=NOT_KEPT)
+        return page[: line.start()] + render_blocks(blocks) + page[line.end() :]
 
     def _send_file(self, suffix: str, data: bytes) -> None:
         if suffix == ".html":

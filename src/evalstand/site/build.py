@@ -15,6 +15,7 @@ from evalstand.base.sources import digest
 from evalstand.record.catalog import Catalog
 from evalstand.record.names import expand_experiments
 from evalstand.record.reader import SlotReader
+from evalstand.record.source_texts import SourceTexts
 from evalstand.results.current import current_runs
 from evalstand.results.documents import RunSummary
 from evalstand.results.labels import LabelSet, labels_folder
@@ -46,6 +47,7 @@ class BuildOptions:
     experiments: Sequence[str] = ()
     pool: bool = False
     scores_only: bool = False
+    with_sources: bool = False
     report: str | None = None  # from the project's root, as is `templates`
     templates: str | None = None
     # These two change how the site is stored, and never an answer. None leaves one to the project's setting.
@@ -201,6 +203,8 @@ class _SiteBuild:
         stored = options.stored_like(BuildOptions(compact=settings.get("compact"), keep=settings.get("keep")))
         keep = None if options.run_ids else stored.keep  # Runs that are named are the Sample
         self._layout = targets.Layout(scores_only=options.scores_only, compact=bool(stored.compact), keep=keep)
+        with_sources = (options.with_sources or settings.get("with_sources", False)) and not options.scores_only
+        self._texts = SourceTexts(catalog.record) if with_sources else None
         self._current = None
         if (last >= Stage.SAMPLE or keep) and not options.run_ids:
             self._current = current_runs(catalog, project, names, pool=options.pool)
@@ -229,7 +233,7 @@ class _SiteBuild:
         cache = _cache_of(self._project, is_wanted=self._is_shared)
         custom = targets.CustomStage()
         with SlotReader(self._catalog) as slots:
-            results = CachedResults(slots, cache, self.digests, self._labels)
+            results = CachedResults(slots, cache, self.digests, self._labels, self._texts)
             graph = targets.Graph(builder, results, self._runs, self._current, self._layout)
             runs = targets.runs_stage(graph)
             if self._last >= Stage.SAMPLE:

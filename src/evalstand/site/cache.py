@@ -20,6 +20,7 @@ from evalstand.base.files import write_atomically
 from evalstand.base.sources import digest
 from evalstand.record.reader import SlotReader
 from evalstand.record.schema import EvalHeader, Reference, ReferenceReason
+from evalstand.record.source_texts import SourceTexts
 from evalstand.record.stored import RUN_ID, StoredRun
 from evalstand.record.values import HASH_SIZE
 from evalstand.results.compare import ComparedEval, compare_eval, whole_comparison
@@ -114,12 +115,22 @@ def _crc(data: bytes) -> bytes:
 class CachedResults:
     """The figures of a Record's Runs, each calculated once."""
 
-    def __init__(self, slots: SlotReader, build_cache: BuildCache, digests: Digests, labels: LabelSet) -> None:
+    def __init__(
+        self,
+        slots: SlotReader,
+        build_cache: BuildCache,
+        digests: Digests,
+        labels: LabelSet,
+        texts: SourceTexts | None = None,
+    ) -> None:
+        """With `texts`, the diffs of sources are among the results."""
+        self.texts = texts
         self._cache, self._digests = build_cache, digests
         self.catalog = slots.catalog
         self.of_record = cache(self._of_record)
-        self.of_run = cache(self._of_run)
-        self.reader = CachedFactReader(slots, build_cache, self.of_run)
+        self._of_results = cache(self._of_run)
+        self.of_run = cache(self._of_run_and_texts) if texts else self._of_results
+        self.reader = CachedFactReader(slots, build_cache, self._of_results)
         self.reader.labels = labels
         self.details = lru_cache(maxsize=16)(self._details)
         self._sample = lru_cache(maxsize=3)(lambda run: run_sample(self.reader, run))  # each may be large
@@ -137,6 +148,11 @@ class CachedResults:
         origins = run.seal.origins if run.seal else []
         return joined(map(self.of_record, [run.id, *origins])) if origins else self.of_record(run.id)
 
+    def _of_run_and_texts(self, run: StoredRun) -> str:
+        """Return a digest that also says which of its sources' texts are kept, since a `pull` may bring more."""
+        assert self.texts
+        return joined([self._of_results(run), "with sources", *self.texts.kept_of(run)])
+
     def _of_labels(self, run: StoredRun) -> str:
         return self.reader.labels.digest_of(each.name for each in run.header.evals)
 
@@ -147,7 +163,7 @@ class CachedResults:
 
     def _details(self, run: StoredRun) -> RunDetails:
         """Return a Run's own document, but for where its results are."""
-        inputs = f"{self.of_run(run)} {self.catalog.is_published(run)} {self._of_labels(run)}"
+        inputs = f"{self._of_results(run)} {self.catalog.is_published(run)} {self._of_labels(run)}"
         return self._cache.remembered(f"{run.id}.summary", inputs, lambda: run_details(self.reader, self._sample(run)))
 
     def history(self, runs: Iterable[StoredRun]) -> list[RunSummary]:

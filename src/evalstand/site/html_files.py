@@ -104,7 +104,7 @@ class HtmlFiles:
         return self._rendered(comparisons_page(self._current))
 
     def history(self) -> Files:
-        return self._rendered(trends_page(self._site.history()["runs"]))
+        return self._rendered(trends_page(self._site.history()["runs"], self._site.document(paths.CHANGES)))
 
     def overview(self) -> Files:
         return self._rendered(overview_page(self._current))

@@ -12,9 +12,10 @@ from evalstand.record.reader import Slot
 from evalstand.record.stored import StoredRun
 from evalstand.report import paths
 from evalstand.report.blocks import Page, to_data
-from evalstand.report.pages.compare import what_changed
+from evalstand.report.changes import what_changed, what_changed_in
 from evalstand.results import summaries
 from evalstand.results.attempts import result_of, shards_of
+from evalstand.results.changes import with_diffs
 from evalstand.results.compare import compare, correct_for_number
 from evalstand.results.current import MatchingRuns
 from evalstand.results.documents import (
@@ -126,6 +127,8 @@ class JsonFiles:
     def history(self, run_ids: list[str]) -> Files:
         runs = self._summaries(run_ids)
         yield _json_file(paths.RUNS, summaries.run_list(runs))
+        sealed = self._results.catalog.sealed
+        yield _json_file(paths.CHANGES, what_changed_in([sealed[run_id] for run_id in run_ids], set(run_ids)))
         yield _json_file("api/evals.json", summaries.eval_list(runs))
         yield _json_file("api/health.json", summaries.health(runs))
 
@@ -146,6 +149,8 @@ class JsonFiles:
             document = self._results.comparison(key, self.sample(a), self.sample(b), inputs)
         else:
             document = compare(self.sample(a), self.sample(b))
+        if self._results.texts:
+            document["changed"] = with_diffs(document["changed"], self._results.texts)
         yield _json_file(paths.comparison_json(key), scrubbed_comparison(document) if self._scores_only else document)
 
     def current(
@@ -194,6 +199,8 @@ class JsonFiles:
             "changed": what_changed(comparison),
             "a_run": previous.run_id,
             "b_run": run_id,
+            "notes": [comparison["a"]["note"], comparison["b"]["note"]],
+            "started_at": [comparison["a"]["started_at"], comparison["b"]["started_at"]],
             "partial_runs": series[series.index(run_id) + 1 : series.index(previous.run_id)],
             "undone_runs": [],
         }

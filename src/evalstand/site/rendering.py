@@ -3,7 +3,7 @@
 import re
 import traceback
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -16,7 +16,7 @@ from urllib.parse import unquote
 from evalstand.base.errors import UsageError
 from evalstand.base.files import read_text, shown
 from evalstand.base.sources import Source, digest, file_digest, fingerprint
-from evalstand.report.blocks import Page
+from evalstand.report.blocks import Block, Page
 from evalstand.report.formatting import visible
 
 if TYPE_CHECKING:
@@ -117,6 +117,12 @@ def render_page(page: Page, look: Look) -> bytes:
             'Start it with {% extends "evalstand/page.html" %}, or remove it.'
         )
     return visible(html).encode()
+
+
+def render_blocks(blocks: Iterable[Block]) -> bytes:
+    """Return the HTML of some blocks that link to nothing, for the server to add to a page."""
+    macros = _templates(None).get_template("blocks.html").make_module({"root": ""})
+    return visible("".join(getattr(macros, type(block).__name__)(block) for block in blocks)).encode()
 
 
 def _place_in_templates(error: Exception, folder: Path) -> str | None:

@@ -53,11 +53,11 @@ def require_writable(file: Path) -> None:
         raise UsageError(f"{shown(file)} exists, and is no web page. Give the report a name such as report.html.")
 
 
-def write_runs(project: Project, catalog: Catalog, run_ids: list[str], file: Path) -> None:
+def write_runs(project: Project, catalog: Catalog, run_ids: list[str], file: Path, *, with_sources: bool) -> None:
     """Write the report of some Runs alone, leaving nothing else behind. It opens at the Run, if there is only one."""
     with TemporaryDirectory(prefix="evalstand-") as folder:
         site = Path(folder) / "site"
-        build(project, catalog, site, BuildOptions(run_ids=run_ids), is_shared=False)
+        build(project, catalog, site, BuildOptions(run_ids=run_ids, with_sources=with_sources), is_shared=False)
         write_single_file(project, site, file, run_link(run_ids[0]) if len(run_ids) == 1 else OVERVIEW)
 
 

@@ -7,14 +7,13 @@ from evalstand.report.blocks import CaseRow
 from evalstand.report.cases import TEXT_FIELDS, ShownRun, column_titles, row_of, text_of
 from evalstand.report.details import CommandDetails, FileDetails, LabelledText, ScoreDetails, TraceRow, case_details
 from evalstand.results.documents import AttemptResult, LabelData
-from evalstand.terminal.text import Screen, cut, line, lines, status_text, unstyled, width
+from evalstand.terminal.text import Screen, cut, line, lines, patch_line, status_text, unstyled, width
 
 _LEAST_ROOM = 30  # columns, for why a case failed
 _MOST_CHARACTERS = 4000  # of one text, unless all is asked for
 _LABEL_WIDTH = 12
 _ROLE_WIDTH = 7
 _INDENT = "  "
-_PATCH_STYLES = {"+": "pass", "-": "fail"}  # by a line's first character
 
 
 def brief_lines(result: AttemptResult, run: ShownRun, screen: Screen) -> Iterator[str]:
@@ -150,7 +149,7 @@ def _diff_lines(changes: Sequence[LabelledText], screen: Screen) -> list[str]:
         body.append(f"  {line(change.label)}")
         patch = change.text.rstrip("\n")
         if patch:
-            body += [screen.styled(f"    {text}", _PATCH_STYLES.get(text[:1], "")) for text in lines(patch)]
+            body += [part for text in lines(patch) for part in patch_line(text, screen, "    ")]
     return body
 
 

@@ -19,13 +19,14 @@ from evalstand.report.blocks import (
     Markdown,
     Notice,
     Page,
+    Patch,
     Pictures,
     Sides,
     Table,
     Text,
 )
 from evalstand.report.tables import FilledColumn, table_of
-from evalstand.terminal.text import Screen, line, lines, padded, status_text, width, wrapped
+from evalstand.terminal.text import Screen, line, lines, padded, patch_line, status_text, width, wrapped
 
 _TEXT_STYLES = {"lead": "bold", "note": "dim"}
 _LONGEST_BAR = 20  # characters
@@ -70,6 +71,10 @@ def _block_lines(block: Block, screen: Screen) -> Iterator[str]:
         case Markdown(text):
             for paragraph in lines(text.strip()):
                 yield from wrapped(paragraph, screen) or [""]
+        case Patch(title, patch_lines):
+            yield screen.styled(line(title), "bold")
+            for each in patch_lines:
+                yield from patch_line(each.text, screen, "  ")
         case Table():
             if block.folded:
                 yield screen.styled(line(block.folded), "bold")

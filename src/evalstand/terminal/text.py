@@ -99,6 +99,20 @@ def wrapped(text: str, screen: Screen, indent: str = "", *, style: str = "") -> 
     return [screen.styled(part, style) for part in parts]
 
 
+def patch_line(text: str, screen: Screen, indent: str) -> list[str]:
+    """Make a line of a diff safe to print, in its colour, and fold it to fit the screen with its spaces kept."""
+    style = {"+": "pass", "-": "fail"}.get(text[:1], "")
+    parts = textwrap.wrap(
+        " ".join(lines(text)),
+        screen.columns,
+        initial_indent=indent,
+        subsequent_indent=f"{indent} ",
+        drop_whitespace=False,
+        break_on_hyphens=False,
+    )
+    return [screen.styled(part, style) for part in parts]
+
+
 def width(text: str) -> int:
     """Count the cells that a text takes. Most text needs no look-up, nor the slow import of wcwidth."""
     if text.isascii() or max(text) < "\u0300" or set(text) <= _ONE_CELL:

@@ -1,11 +1,12 @@
 """The pages that compare: B against A, the list of every comparison, and an Eval's cases under each Experiment."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from evalstand.report import formatting as fmt
 from evalstand.report import paths
 from evalstand.report.blocks import Block, Cell, Column, Estimate, Heading, Links, Notice, Page, Sides, Table, Text
+from evalstand.report.changes import NOT_INCLUDED, change_blocks, note_text, run_name
 from evalstand.report.measures import difference_rows
 from evalstand.report.tables import FilledColumn, median_latency_text, table_of, verdict_cell
 from evalstand.report.verdicts import (
@@ -35,24 +36,24 @@ from evalstand.results.ranks import standings
 
 _AXIS_LIMITS = (0.01, 0.02, 0.04, 0.1, 0.2, 0.4, 0.6, 1)  # how far a chart of differences may reach from zero
 _MOST_SCORER_SENTENCES = 3
-_NOTHING_CHANGED = "Nothing that is recorded: the model, the params and the files that both used are the same."
 _NO_PAIRS = "There is nothing to compare yet. It takes two Experiments over one Eval, or two Runs of one Experiment."
 
 
 # B against A
 
 
-def compare_page(comparison: Comparison, texts: Mapping[str, CaseTexts], most_cases: int | None) -> Page:
+def compare_page(comparison: Comparison, texts: Mapping[str, CaseTexts], most_cases: int | None, hint: str) -> Page:
     """Return the page for a terminal, which lists each Eval's broken and fixed cases under its figures.
 
-    It lists the first `most_cases` of each kind. `texts` has the texts of their Attempts, by locator.
+    It lists the first `most_cases` of each kind. `texts` has the texts of their Attempts, by locator. `hint` says why
+    a changed source has no diff.
     """
     blocks: list[Block] = []
     for eval_name, compared in comparison["by_eval"].items():
         blocks += _eval_blocks(comparison, eval_name)
         blocks += _listed_cases("Broken in B", compared["broken_cases"], texts, most_cases)
         blocks += _listed_cases("Fixed in B", compared["fixed_cases"], texts, most_cases)
-    blocks += _closing_blocks(comparison)
+    blocks += _closing_blocks(comparison, hint)
     return Page(_page_title(comparison), blocks, facts=_facts(comparison))
 
 
@@ -62,7 +63,7 @@ def compare_site_page(comparison: Comparison, key: str, cases: Sides, corrected:
     `corrected` has the Evals on which the verdict is another among all the pairs of Experiments.
     """
     blocks = [block for name in comparison["by_eval"] for block in _eval_blocks(comparison, name, corrected.get(name))]
-    blocks += _closing_blocks(comparison)
+    blocks += _closing_blocks(comparison, NOT_INCLUDED)
     open_a = Cell("Open A", link=paths.run_link(comparison["a"]["runs"][0]))
     open_b = Cell("Open B", link=paths.run_link(comparison["b"]["runs"][0]))
     blocks.append(Links([open_a, open_b]))
@@ -89,7 +90,8 @@ def _facts(comparison: Comparison) -> list[str]:
 
 def _side_fact(side: ComparedSide) -> str:
     stale = f", stale since {', '.join(side['stale_because'])} changed" if side["stale_because"] else ""
-    return f"{side['name']}, {fmt.some(side['runs'], 3)}, {fmt.moment(side['started_at'])}{stale}"
+    parts = (side["name"], note_text(side.get("note")), fmt.moment(side["started_at"]), fmt.some(side["runs"], 3))
+    return fmt.joined(", ", *parts) + stale
 
 
 def _eval_blocks(comparison: Comparison, eval_name: str, corrected: BriefComparison | None = None) -> list[Block]:
@@ -143,18 +145,12 @@ def _corrected_sentence(brief: BriefComparison) -> str:
     )
 
 
-def _closing_blocks(comparison: Comparison) -> list[Block]:
+def _closing_blocks(comparison: Comparison, hint: str) -> list[Block]:
     """Name the Evals that only one side has, and what differs between the sides."""
     one_sided = [f"{name} is only in A." for name in comparison["evals_only_a"]]
     one_sided += [f"{name} is only in B." for name in comparison["evals_only_b"]]
     blocks: list[Block] = [Notice("Evals left out", one_sided)] if one_sided else []
-    blocks.append(Heading("What changed"))
-    rows = [[name, *values] for name, values in _changes(comparison).items()]
-    if rows:
-        blocks.append(Table([Column("What"), Column("A", "prose"), Column("B", "prose")], rows))
-    else:
-        blocks.append(Text(_NOTHING_CHANGED))
-    return blocks
+    return [*blocks, Heading("What changed"), *change_blocks(comparison["changed"], comparison, hint=hint)]
 
 
 # The table of differences
@@ -283,38 +279,6 @@ def _listed_cases(
     return [Heading(title, note), table_of(columns)]
 
 
-# What differs between the sides
-
-
-def what_changed(comparison: Comparison) -> list[str]:
-    """Name each thing that differs between the two sides."""
-    return list(_changes(comparison))
-
-
-def _changes(comparison: Comparison) -> dict[str, list[str]]:
-    """Return each thing that differs, with the text to show for it under A and under B."""
-    changed = comparison["changed"]
-    changes = {}
-    if changed["model"]:
-        changes["model"] = _value_texts(changed["model"])
-    for name, values in changed["params"].items():
-        changes[f"params[{name!r}]"] = _value_texts(values)
-    for compared in comparison["by_eval"].values():
-        for judge in compared["changed_judges"]:
-            changes[f"the judge of {judge['scorer']}"] = [", ".join(judge["a"]), ", ".join(judge["b"])]
-    if changed["git_sha"]:
-        changes["commit"] = [fmt.commit(sha, dirty=False) for sha in changed["git_sha"]]
-    for file in changed["files"]:
-        changes[file] = ["", "changed"]
-    if changed["config"] and not changed["model"] and not changed["params"]:  # only its hash is recorded
-        changes["version, setup or a variable of env="] = ["", "changed"]
-    return changes
-
-
-def _value_texts(values: Iterable[Any]) -> list[str]:
-    return [fmt.UNKNOWN if value is None else fmt.value_text(value, indent=None) for value in values]
-
-
 # The list of comparisons, and the cases side by side
 
 
@@ -341,13 +305,18 @@ def comparisons_page(current: SampleSummary) -> Page:
         blocks.append(Heading("Each current Run (B) against its previous Run (A)", note))
         columns = [
             FilledColumn(Column("Eval"), titles),
-            FilledColumn(Column("B", "id"), [since["b_run"] for since in briefs]),
-            FilledColumn(Column("A", "id"), [since["a_run"] for since in briefs]),
+            FilledColumn(Column("B"), [_run_cell(since, 1, since["b_run"]) for since in briefs]),
+            FilledColumn(Column("A"), [_run_cell(since, 0, since["a_run"]) for since in briefs]),
+            FilledColumn(Column("What changed", is_optional=True), [fmt.some(since["changed"], 3) for since in briefs]),
         ]
         blocks.append(table_of([*columns, *_verdict_columns(briefs)]))
         for title, since in zip(titles, briefs, strict=True):
             blocks += since_previous_note(title, since)
     return Page("Compare", blocks or [Text(_NO_PAIRS, "lead")], path=paths.COMPARISONS)
+
+
+def _run_cell(since: SincePrevious, side: int, run_id: str) -> Cell:
+    return Cell(run_name(since["notes"][side], since["started_at"][side]), run_id)
 
 
 def correction_note(rivals: int) -> list[Block]:

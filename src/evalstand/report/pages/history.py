@@ -1,10 +1,11 @@
 """The History page: past Runs as a table, and in a browser also each Experiment's trend and a list of every Run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from evalstand.report import formatting as fmt
 from evalstand.report import paths
 from evalstand.report.blocks import Block, Cell, Chart, Column, Heading, Page, Pictures, Point, Series, Table, Text
+from evalstand.report.changes import note_text, run_name
 from evalstand.report.headlines import ShownBy, gaps_note, headline_cell, headlines_for, partial_note, recorded_cases
 from evalstand.report.tables import NO_RUNS, FilledColumn, eval_columns, table_of
 from evalstand.results.documents import RunSummary
@@ -17,43 +18,45 @@ _TREND_NOTE = (
 )
 
 
-def history_page(runs: Sequence[RunSummary]) -> Page:
-    """Return the page that `evalstand history` prints. `runs` are newest first."""
+def history_page(runs: Sequence[RunSummary], changes: Mapping[str, list[str]]) -> Page:
+    """Return the page that `evalstand history` prints. `runs` are newest first, and `changes` are by their ids."""
     if not runs:
         return Page("History", [Text(NO_RUNS, "lead")], path=paths.HISTORY)
     facts = [f"{fmt.plural(len(runs), 'Run')}, newest first"]
-    return Page("History", [_runs_table(runs)], facts=facts, path=paths.HISTORY)
+    return Page("History", [_runs_table(runs, changes)], facts=facts, path=paths.HISTORY)
 
 
-def trends_page(runs: Sequence[RunSummary]) -> Page:
+def trends_page(runs: Sequence[RunSummary], changes: Mapping[str, list[str]]) -> Page:
     """Return the site's page, which has charts above the table and every Run in a list beside it."""
     if not runs:
-        return history_page(runs)
+        return history_page(runs, changes)
     blocks: list[Block] = []
     charts = _trend_charts(runs)
     if charts:
         blocks += [Heading("Trends", _TREND_NOTE), Pictures(charts)]
     note = f"The newest {_RUNS_IN_TABLE}. The list at the side has them all." if len(runs) > _RUNS_IN_TABLE else ""
-    blocks += [Heading("Runs", note), _runs_table(runs[:_RUNS_IN_TABLE])]
-    links = [_run_link(run) for run in runs]
+    blocks += [Heading("Runs", note), _runs_table(runs[:_RUNS_IN_TABLE], changes)]
+    links = [_run_link(run, changes.get(run["id"], [])) for run in runs]
     return Page("History", blocks, facts=[fmt.plural(len(runs), "Run")], path=paths.HISTORY, aside=links)
 
 
-def _runs_table(runs: Sequence[RunSummary]) -> Table:
+def _runs_table(runs: Sequence[RunSummary], changes: Mapping[str, list[str]]) -> Table:
     """Return a row for each Eval of each Run."""
-    ids, times, names, commits, every = [], [], [], [], []
+    labels, ids, changed, names, commits, every = [], [], [], [], [], []
     for run in runs:
         remarks = _shard_note(run) + (" (imported)" if run["kind"] == "import" else "")
         for eval_name, figures in run["by_eval"].items():
-            ids.append(Cell(run["id"], link=paths.run_link(run["id"])))
-            times.append(fmt.moment(run["started_at"]))
+            labels.append(Cell(run_name(run["note"], run["started_at"]), link=paths.run_link(run["id"])))
+            ids.append(run["id"])
+            changed.append(fmt.some(changes.get(run["id"], []), 3))
             names.append(Cell(fmt.title(run["name"], eval_name) + remarks, partial_note(figures)))
             commits.append(fmt.commit(run["git_sha"], run["git_dirty"]))
             every.append(figures)
     return table_of(
         [
-            FilledColumn(Column("Run", "id"), ids),
-            FilledColumn(Column("Started", "id", is_optional=True), times),
+            FilledColumn(Column("Run (UTC)", "text" if any(run["note"] for run in runs) else "id"), labels),
+            *([FilledColumn(Column("What changed", is_optional=True), changed)] if any(changed) else []),
+            FilledColumn(Column("Id", "id"), ids),
             FilledColumn(Column("Name"), names),
             *eval_columns(every, uncached=False),
             FilledColumn(Column("Commit", "id", is_optional=True), commits),
@@ -61,9 +64,12 @@ def _runs_table(runs: Sequence[RunSummary]) -> Table:
     )
 
 
-def _run_link(run: RunSummary) -> Cell:
+def _run_link(run: RunSummary, changed: list[str]) -> Cell:
     """Return a Run's entry in the list. Each Eval has its own line, since the Run's total would hide one."""
-    lines = [f"{fmt.moment(run['started_at'])} · {_version(run)}"]
+    lines = [note_text(run["note"])] if run["note"] else []
+    lines.append(f"{fmt.moment(run['started_at'])} · {_version(run)}")
+    if changed:
+        lines.append(f"changed {fmt.some(changed, 2)}")
     for eval_name, figures in list(run["by_eval"].items())[:_EVALS_IN_LINK]:
         cell = headline_cell(figures)
         result = fmt.joined(", ", cell.text, cell.note)
@@ -110,7 +116,7 @@ def _trend_point(run: RunSummary, eval_name: str, shown: ShownBy, most_cases: in
         x=run["git_sha"][:7] + dirty_mark if run["git_sha"] else fmt.short_moment(run["started_at"]),
         y=figure["value"],
         interval=figure["interval"],
-        label=f"{fmt.moment(run['started_at'])}, {_version(run)}, {size}",
+        label=fmt.joined(", ", note_text(run["note"]), fmt.moment(run["started_at"]), _version(run), size),
         link=paths.run_link(run["id"]),
         is_hollow=bool(run["git_dirty"]),
         apart=f"{cases:,} of {figures['declared_cases']:,}" if is_spot_check else "",

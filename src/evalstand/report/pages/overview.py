@@ -29,6 +29,7 @@ from evalstand.report.blocks import (
     Table,
     Text,
 )
+from evalstand.report.changes import note_text, run_name
 from evalstand.report.decisions import decision_sentences
 from evalstand.report.headlines import (
     BY_PASS_RATE,
@@ -350,7 +351,11 @@ def _runs_column(rows: Sequence[Standing]) -> FilledColumn:
     cells = []
     for standing in rows:
         others = len(standing.figures["runs"]) - 1
-        cells.append(Cell(standing.main_run, f"and {others:,} more" if others else "", link=standing.link))
+        figures, ids = standing.figures, standing.main_run + (f" and {others:,} more" if others else "")
+        if standing.main_run == figures["main_run"] and "main_run_note" in figures:
+            cells.append(Cell(run_name(figures["main_run_note"], figures["main_run_started_at"]), ids, standing.link))
+        else:
+            cells.append(Cell(ids, link=standing.link))
     return FilledColumn(Column("Run", "id", is_optional=True), cells)
 
 
@@ -508,7 +513,7 @@ def _change_row(standing: Standing, since: SincePrevious) -> list[Cell]:
         verdict_cell(since),
         Cell(f"{since['fixed']:,}" if since["shared_cases"] else fmt.UNKNOWN),
         broken_cell(since) if since["shared_cases"] else Cell(fmt.UNKNOWN),
-        Cell(fmt.some(changed, 4) or "nothing that is recorded"),
+        Cell(fmt.some(changed, 4) or "nothing that is recorded", note_text(since.get("notes", [None])[-1])),
     ]
 
 

@@ -53,7 +53,7 @@ from evalstand.report.tables import (
     verdict_cell,
 )
 from evalstand.report.verdicts import broken_text, fixed_text, gate_sentence, moved_sentence
-from evalstand.results.documents import Bin, BriefComparison, RunDetails
+from evalstand.results.documents import Bin, BriefComparison, RunDetails, SincePrevious
 
 _MOST_SCORER_TOTALS = 3  # the table of scorers has them all
 _MOST_PARAMS_TEXT = 300  # characters
@@ -63,12 +63,13 @@ def run_page(
     run: RunDetails,
     cases: Cases | None,
     by: Sequence[str] | None = None,
-    since: Mapping[str, BriefComparison | None] | None = None,
+    since: Mapping[str, SincePrevious | None] | None = None,
+    changes: Sequence[Block] = (),
 ) -> Page:
     """Return a Run's page.
 
     `by` names the metadata keys to give figures for; with None, those that group the cases are chosen. `since` has
-    each Eval's comparison with the previous Run.
+    each Eval's comparison with the previous Run, and `changes` are blocks on what differs from that.
     """
     blocks = [
         *_opening(run),
@@ -83,14 +84,19 @@ def run_page(
         *_breakdowns(run, by),
         *_errors_by_cause(run, has_cases=cases is not None),
     ]
+    blocks += changes
+    changed = list(dict.fromkeys(name for each in (since or {}).values() if each for name in each["changed"]))
     if cases:
         blocks += [Heading("Cases"), cases]
-    return Page(run["name"], blocks, facts=_facts(run), path=paths.run_link(run["id"]), section=paths.HISTORY)
+    return Page(run["name"], blocks, facts=_facts(run, changed), path=paths.run_link(run["id"]), section=paths.HISTORY)
 
 
-def _facts(run: RunDetails) -> list[str]:
+def _facts(run: RunDetails, changed: Sequence[str]) -> list[str]:
     """Say what was run, and how, for the line under the title."""
-    facts = [run["id"], fmt.moment(run["started_at"]), run["filepath"]]
+    change = f"changed {fmt.some(changed, 3)}" if changed else ""
+    facts = [
+        fact for fact in (run.get("note"), fmt.moment(run["started_at"]), change, run["id"], run["filepath"]) if fact
+    ]
     if run["git_sha"]:
         facts.append(f"commit {fmt.commit(run['git_sha'], run['git_dirty'])}")
     if run["model"]:

@@ -3,12 +3,15 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from evalstand.base.errors import UsageError
+from evalstand.record.source_texts import SourceTexts
 from evalstand.report import formatting as fmt
 from evalstand.report import paths
 from evalstand.report.blocks import Cell, Column, Notice, Page, Table, Text
 from evalstand.report.cases import ROW_TEXT, column_titles, text_of
+from evalstand.report.changes import NOT_INCLUDED, NOT_KEPT, run_name
 from evalstand.report.headlines import headline_cell, result_sentence
 from evalstand.report.pages.compare import compare_page
 from evalstand.report.pages.overview import Standing, contests_in, overview_page, standings_in
@@ -18,6 +21,7 @@ from evalstand.report.tables import (
     uncached_cost_text,
     verdict_cell,
 )
+from evalstand.results.changes import with_diffs
 from evalstand.results.documents import (
     CaseTexts,
     Comparison,
@@ -50,12 +54,18 @@ def page_view(page: Page) -> TextView:
 class Browser:
     """Open the views of a site in a Shell.
 
-    `site` gives an up-to-date Site. `compare` compares any two Runs by their ids, and is None where there is no Record.
+    `site` gives an up-to-date Site. `compare` compares any two Runs by their ids. It and `record`, beside which the
+    text of sources is kept, are None where there is no Record.
     """
 
     def __init__(
-        self, shell: Shell, site: Callable[[], Site], compare: Callable[[str, str], Comparison] | None
+        self,
+        shell: Shell,
+        site: Callable[[], Site],
+        compare: Callable[[str, str], Comparison] | None,
+        record: Path | None,
     ) -> None:
+        self._record = record
         self._shell = shell
         self._site = site
         self._compare = compare
@@ -167,7 +177,10 @@ class Browser:
         narrowed["by_eval"] = {name: each for name, each in comparison["by_eval"].items() if eval_name in (None, name)}
         if not narrowed["by_eval"]:
             raise UsageError("Those two Runs share no Eval.")
-        return page_view(compare_page(narrowed, _changed_texts(site, narrowed), _CHANGED_CASES))
+        if self._record:
+            narrowed["changed"] = with_diffs(narrowed["changed"], SourceTexts(self._record))
+        hint = NOT_KEPT if self._record else NOT_INCLUDED
+        return page_view(compare_page(narrowed, _changed_texts(site, narrowed), _CHANGED_CASES, hint))
 
     # Past Runs
 
@@ -178,7 +191,8 @@ class Browser:
     def _history_view(self) -> View:
         """Return a row for each Eval of each Run. One can be marked, to compare it with another."""
         site = self._site()
-        rows = [_PastEval(run, name) for run in _past_runs(site) for name in run["by_eval"]]
+        changes = _changes(site)
+        rows = [_PastEval(run, name, changes.get(run["id"], [])) for run in _past_runs(site) for name in run["by_eval"]]
         if not rows:
             raise UsageError("No Run has completed yet.")
 
@@ -265,15 +279,17 @@ class _PastEval:
 
     run: RunSummary
     eval_name: str
+    changed: list[str]  # since the previous Run
 
     def cells(self) -> list[Cell | str]:
         """Return its row, in the order of the columns of `_history_content`."""
         run, figures = self.run, self.run["by_eval"][self.eval_name]
         return [
+            run_name(run.get("note"), run["started_at"]),
             run["id"],
             fmt.title(run["name"], self.eval_name),
             headline_cell(figures),
-            fmt.short_moment(run["started_at"]),
+            fmt.some(self.changed, 2),
             fmt.commit(run["git_sha"], run["git_dirty"]),
             fmt.counts_text(figures["counts"]),
         ]
@@ -282,10 +298,11 @@ class _PastEval:
 def _history_content(rows: Sequence[_PastEval], screen: Screen) -> ListContent:
     """Fit the history to the screen."""
     columns = [
-        Column("Run", "id"),
+        Column("Run (UTC)"),
+        Column("Id", "id"),
         Column("Name"),
         Column("Result (95%)", "number"),
-        Column("Started (UTC)", "id", is_optional=True),
+        Column("What changed", is_optional=True),
         Column("Commit", "word", is_optional=True),
         Column("Cases", "word", is_optional=True),
     ]
@@ -294,6 +311,14 @@ def _history_content(rows: Sequence[_PastEval], screen: Screen) -> ListContent:
 
 
 # Reading the site
+
+
+def _changes(site: Site) -> dict[str, list[str]]:
+    """Return what each Run changed since its previous Run, by id. An earlier release's site does not say."""
+    try:
+        return dict(site.document(paths.CHANGES))
+    except FileNotFoundError:
+        return {}
 
 
 def _past_runs(site: Site) -> list[RunSummary]:
