@@ -5,7 +5,6 @@ from xml.etree import ElementTree
 
 import pytest
 from harness import wait_until
-from provider import PRICE
 
 # An Experiment passes the cases whose number, modulo 10, is below its `skill`.
 SKILLED = """
@@ -151,17 +150,17 @@ def test_a_baseline_stops_the_run_either_way_and_what_was_left_out_fails_no_gate
     }
 
 
-def test_a_stopped_run_stays_stopped_when_it_is_rescored_or_accepted_and_its_saving_has_a_price(project, provider):
+def test_a_stopped_run_stays_stopped_when_it_is_rescored_or_accepted_and_its_saving_has_a_price(project):
     code = """
-from evalstand import llm
+from evalstand.tracing import record_call
 async def task(n, ctx):
-    await llm.acall("gpt-4o-mini", [{"role": "user", "content": f"{n} {ctx.params}"}])
+    record_call(name="call", cost_usd=0.01)
     return n if ctx.params["skill"] else None
 """
     matrix(project, code, a=1, b=0)
     runs = race(project)
     saved = decision(runs["a"])["attempts_saved"]
-    assert decision(runs["a"])["saved_usd"] == pytest.approx(saved * PRICE)
+    assert decision(runs["a"])["saved_usd"] == pytest.approx(saved * 0.01)
     for command, outcome in [("accept", "best"), ("rescore", "undecided")]:
         [run] = project.cli(command, runs["a"]["id"], "--json", code=0).json["runs"]
         assert (run["stopped"], run["not_needed"], decision(run)["outcome"]) == ("decided", saved, outcome)
