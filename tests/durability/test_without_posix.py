@@ -12,6 +12,7 @@ from filelock import FileLock
 for name, module in list(sys.modules.items()):
     if name == "shutil" or name.startswith("filelock."):
         module.os = types.SimpleNamespace(**vars(os))
+subprocess.signal = types.SimpleNamespace(**vars(signal))
 sys.modules |= dict.fromkeys("fcntl resource pwd grp termios tty pty".split())
 for name in "fork killpg setsid getpgid getuid getgid uname mkfifo O_NOFOLLOW O_DIRECTORY O_NONBLOCK".split():
     delattr(os, name)

@@ -145,7 +145,7 @@ class ChildProcess(Generic[Order_contra, Report]):
     def send_kill(self) -> None:
         """Kill the child, without waiting for its end."""
         with suppress(ProcessLookupError, PermissionError):
-            if self._own_session:
+            if self._own_session and hasattr(os, "killpg"):  # Windows has no sessions
                 os.killpg(self.pid, signal.SIGKILL)
             else:
                 self._process.kill()
