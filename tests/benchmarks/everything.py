@@ -11,6 +11,7 @@ ALONE = (
     "editing",
     "rebuilding",
     "nightly",
+    "chatting",
     "scaling",
     "watching",
     "sandboxing",
