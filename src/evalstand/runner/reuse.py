@@ -9,6 +9,8 @@ from dataclasses import dataclass, field, replace
 from math import fsum
 from typing import Literal, NamedTuple
 
+from evalstand.base.sources import OWN_PACKAGE, Source
+from evalstand.base.version import __version__
 from evalstand.models import is_generated_id
 from evalstand.record.catalog import Catalog
 from evalstand.record.reader import Slot, SlotReader
@@ -133,7 +135,7 @@ class EarlierRuns:
             decision.refusals[slot] = "it failed"
             count_failures(decision.reused, slot, *recorded.retried, attempt)
             return False
-        refusal = self._refusal(attempt)
+        refusal = self._refusal(attempt) or self._refusal_after_upgrade(slot, attempt)
         if refusal:
             decision.refusals[slot] = refusal
             count_failures(decision.reused, slot, *recorded.retried)
@@ -156,6 +158,17 @@ class EarlierRuns:
             return "it is damaged in the Record"
         return None
 
+    def _refusal_after_upgrade(self, slot: int, attempt: StoredAttempt) -> str | None:
+        origin = self._reader.catalog.sealed.get(attempt.run_id)
+        if origin and origin.header.tool_version == __version__:
+            return None
+        from evalstand.runner.upgrades import scores_still_hold
+
+        stored = self._reader.attachments(attempt, ("output", "scores")).payloads
+        if scores_still_hold(self._plan.declared.scorers, self._plan.case_of(slot), stored):
+            return None
+        return "this version of evalstand may score it differently"
+
     def _changes_since(self, earlier: RecordedEval) -> list[str]:
         """Return how the config, or else the sources, differ from an earlier Run's. Empty means the same."""
         old, new = earlier.run.header, self._header
@@ -171,6 +184,7 @@ class EarlierRuns:
         used = earlier.sources()
         if not used:
             return [f"the sources of {earlier.run.id} are damaged"]
+        used = [use for use in used if use.source != Source("package", OWN_PACKAGE)]  # see `_refusal_after_upgrade`
         changed_sources = (use.source for use in used if use.fingerprint != _fingerprint_now(use, self._workspace))
         return [f"{source} changed" for source in dict.fromkeys(changed_sources)]
 
