@@ -17,5 +17,5 @@ def compare(folder, cases, target):
 
 if __name__ == "__main__":
     with workload() as project:
-        compare(project, 1, 1 / 4)
-        compare(project, 10_000, 1 / 5)
+        compare(project, 1, 1 / 6)
+        compare(project, 10_000, 1 / 8)

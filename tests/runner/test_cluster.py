@@ -219,7 +219,7 @@ def test_chunks_grow_while_cases_are_quick_and_shrink_to_one_when_they_are_slow(
         return len(window.next_chunk(threads=2, is_only_run=True))
 
     sizes = [size_after(0, 0), size_after(20, 0.001), size_after(5000, 0.001), size_after(50, 0.09), size_after(3, 3)]
-    assert sizes == [1, 10, 1000, 22, 1]
+    assert sizes == [1, 20, 1000, 22, 1]
 
 
 def test_until_decided_stops_a_losing_experiment_on_local_workers(project):

@@ -1,5 +1,6 @@
 """The `evalstand` command. A subcommand's module is imported only when it is used."""
 
+import gc
 import sys
 from importlib import import_module
 from io import TextIOWrapper
@@ -10,6 +11,9 @@ import click
 
 from evalstand.base.version import __version__
 from evalstand.cli.common import change_folder, json_option, record_option
+
+# Python's 700 has the garbage collector search our modules and the cases again and again, while they are being made.
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 class _Listing(NamedTuple):
@@ -85,4 +89,5 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     _evalstand(prog_name="evalstand")

@@ -28,7 +28,12 @@ _LOCAL_SETTINGS = {
     # Dask always opens an HTTP port for the scheduler and one for the worker. These have nothing on them.
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
+    # Its watching of itself would take CPU from the cases, and one worker has nobody to share with.
     "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.scheduler.work-stealing": False,
+    "distributed.scheduler.active-memory-manager.start": False,
     "distributed.scheduler.worker-ttl": None,  # both stand still while the loop does
 }
 
@@ -66,7 +71,7 @@ class Connection:
                 f"No Dask scheduler answers at {address} ({error}). Check the address, or start one: dask scheduler"
             ) from None
         self._stack.push_async_callback(self._client.close)
-        self._batch = worker.BatchOnCluster(self._name, self._client.id, __version__)
+        self._batch = worker.BatchOnCluster(self._name, self._client.id, __version__, isinstance(self._cluster, int))
         self._outbox = await self._queue(self._name)
         if not await self.threads():  # a task that waits makes an adaptive cluster start a worker
             self._stack.callback(self._client.submit(int, key=f"{self._name}-wanted").release)

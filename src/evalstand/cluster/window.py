@@ -58,7 +58,7 @@ class RunWindow:
         if self._pays or not self._seconds_each:
             return 1
         fitting = int(CHUNK_SECONDS / self._seconds_each)
-        return max(min(fitting, self._recorded // 2, len(self.queue) // at_once, _LARGEST_CHUNK), 1)
+        return max(min(fitting, self._recorded, ceil(len(self.queue) / at_once), _LARGEST_CHUNK), 1)
 
     def record(self, report: AttemptReport, seconds: float) -> None:
         """Record an Attempt, which took so long."""

@@ -11,8 +11,9 @@ import sys
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from concurrent.futures import Future, wait
-from contextlib import suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from tempfile import TemporaryDirectory
 
@@ -46,6 +47,7 @@ class BatchOnCluster:
     name: str  # also that of the Dask queue to the client, and of the Dask variable that holds the Order
     client_id: str
     version: str
+    is_local: bool  # the one worker is in the client's process, and so cannot die before it
 
 
 @dataclass
@@ -71,11 +73,7 @@ def run_chunk(batch: BatchOnCluster, chunk: Chunk) -> None:
     If Dask runs it again after a worker's death, it only says so. The client knows which slots are left.
     """
     here = _loaded(batch)
-    has_begun = Event(f"{batch.name}-{chunk.number}", get_client())
-    try:
-        if has_begun.is_set():
-            raise ProcessDied("A worker was lost")
-        has_begun.set()
+    with nullcontext() if batch.is_local else _only_once(f"{batch.name}-{chunk.number}"):
         with _changed:
             serving = [each for each in here.processes if each.is_serving]
             if chunk.experiment in here.ended_runs or not serving:
@@ -86,6 +84,17 @@ def run_chunk(batch: BatchOnCluster, chunk: Chunk) -> None:
         if not done.done():
             secede()
         done.result()
+
+
+@contextmanager
+def _only_once(name: str) -> Iterator[None]:
+    """Mark a task on the scheduler during the block. Raise if the mark is there, left by a worker that died."""
+    has_begun = Event(name, get_client())
+    try:
+        if has_begun.is_set():
+            raise ProcessDied("A worker was lost")
+        has_begun.set()
+        yield
     finally:
         has_begun.clear()
 
