@@ -42,10 +42,10 @@ def client_rate(folder, cluster, cases=50_000):
 
 
 def unshared_rate(folder, cluster, cases=2000):
-    """With one in flight, no two Attempts share a message. That is the worst case, and start-up is taken off."""
-    words = ("--cluster", cluster.address, "--concurrency", "1")
+    """With room for every case at once, each is a chunk. That is the worst case, and start-up is taken off."""
+    words = ("--cluster", cluster.address, "--concurrency", str(cases + 1))
     many, one = in_turn(lambda: run(folder, *words, N=cases + 1, STEPS=0), lambda: run(folder, *words, N=1, STEPS=0))
-    print(f"  with a message for each: {cases / (many.cpu - one.cpu):,.0f} Attempts a CPU second")
+    print(f"  with a chunk for each: {cases / (many.cpu - one.cpu):,.0f} Attempts a CPU second")
 
 
 if __name__ == "__main__":

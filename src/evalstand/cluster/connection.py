@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import dask.config
-from distributed import Client, Queue, Scheduler, Variable, Worker
+from distributed import Client, Event, Queue, Scheduler, Variable, Worker
 from distributed.comm import inproc
 
 from evalstand.base import audit
@@ -24,6 +24,7 @@ from evalstand.cluster.orders import Order
 from evalstand.llm.relayed import CacheAnswer
 
 _CONNECTING_SECONDS = 10
+_MARKS_KEPT = 100
 _LOCAL_SETTINGS = {
     # Dask always opens an HTTP port for the scheduler and one for the worker. These have nothing on them.
     "distributed.scheduler.http.routes": [],
@@ -58,6 +59,7 @@ class Connection:
         self._name = f"evalstand-{os.urandom(6).hex()}"
         self._queues: dict[str, Queue] = {}
         self._catching_up: dict[str, asyncio.Event] = {}  # by the mark that each has put in the queue
+        self._marks: list[str] = []
         self._stack = AsyncExitStack()
 
     async def open(self) -> None:
@@ -71,6 +73,7 @@ class Connection:
                 f"No Dask scheduler answers at {address} ({error}). Check the address, or start one: dask scheduler"
             ) from None
         self._stack.push_async_callback(self._client.close)
+        self._stack.push_async_callback(self._clear_marks)
         self._batch = worker.BatchOnCluster(self._name, self._client.id, __version__, isinstance(self._cluster, int))
         self._outbox = await self._queue(self._name)
         if not await self.threads():  # a task that waits makes an adaptive cluster start a worker
@@ -115,7 +118,17 @@ class Connection:
     async def run_chunk(self, chunk: Chunk, workers: list[str] | None) -> None:
         """Have a chunk executed, by any worker unless some are named."""
         call = _CallWhenUnpickled(worker.run_chunk, (self._batch, chunk))
-        await self._run_task(call, key=(self._name, chunk.number), workers=workers)
+        try:
+            await self._run_task(call, key=(self._name, chunk.number), workers=workers)
+        finally:
+            if not self._batch.is_local:
+                self._marks.append(self._batch.mark_of(chunk))
+        await self._clear_marks(keep=_MARKS_KEPT)
+
+    async def _clear_marks(self, keep: int = 0) -> None:
+        """Clear the marks of chunks that have ended. Dask runs even a finished task again, until it is released."""
+        while len(self._marks) > keep and self._client.status == "running":
+            await Event(self._marks.pop(0), self._client).clear()
 
     async def _run_task(self, call: _CallWhenUnpickled, **options: Any) -> None:
         future = self._client.submit(pickle.loads, pickle.dumps(call), **options)

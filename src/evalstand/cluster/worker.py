@@ -11,9 +11,8 @@ import sys
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator
 from concurrent.futures import Future, wait
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from tempfile import TemporaryDirectory
 
@@ -49,6 +48,10 @@ class BatchOnCluster:
     version: str
     is_local: bool  # the one worker is in the client's process, and so cannot die before it
 
+    def mark_of(self, chunk: Chunk) -> str:
+        """Return the name of the Dask event that says that a chunk has begun."""
+        return f"{self.name}-{chunk.number}"
+
 
 @dataclass
 class _BatchOnWorker:
@@ -73,30 +76,21 @@ def run_chunk(batch: BatchOnCluster, chunk: Chunk) -> None:
     If Dask runs it again after a worker's death, it only says so. The client knows which slots are left.
     """
     here = _loaded(batch)
-    with nullcontext() if batch.is_local else _only_once(f"{batch.name}-{chunk.number}"):
-        with _changed:
-            serving = [each for each in here.processes if each.is_serving]
-            if chunk.experiment in here.ended_runs or not serving:
-                return
-            process = min(serving, key=lambda each: len(each.requests))
-            done = process.ask(chunk)
-            _changed.wait_for(lambda: done.done() or len(process.requests) < chunk.room)
-        if not done.done():
-            secede()
-        done.result()
-
-
-@contextmanager
-def _only_once(name: str) -> Iterator[None]:
-    """Mark a task on the scheduler during the block. Raise if the mark is there, left by a worker that died."""
-    has_begun = Event(name, get_client())
-    try:
+    if not batch.is_local:
+        has_begun = Event(batch.mark_of(chunk), get_client())  # the client clears it
         if has_begun.is_set():
             raise ProcessDied("A worker was lost")
         has_begun.set()
-        yield
-    finally:
-        has_begun.clear()
+    with _changed:
+        serving = [each for each in here.processes if each.is_serving]
+        if chunk.experiment in here.ended_runs or not serving:
+            return
+        process = min(serving, key=lambda each: len(each.requests))
+        done = process.ask(chunk)
+        _changed.wait_for(lambda: done.done() or len(process.requests) < chunk.room)
+    if not done.done():
+        secede()
+    done.result()
 
 
 async def ask_all(batch: BatchOnCluster, request: EndRun | Close, dask_worker: Worker) -> None:
