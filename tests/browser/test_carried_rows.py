@@ -45,8 +45,12 @@ def test_every_page_works_when_old_runs_have_no_cases(project, tab):
     for wrong in "bcb":
         project.write_eval(EVAL.replace('!= "b"', f'!= "{wrong}"'))
         project.run()
-    project.run("--resume")
+    carrying = project.run("--resume")["id"]
     project.cli("build", "--compact", "--keep", "2", code=0)
     pages = walk(tab, (project.site / "index.html").as_uri())
     assert sum("/runs/" in page and page.endswith(".html") for page in pages) == 4
     assert sum("--" in page.rpartition("/")[2] for page in pages) == 3
+
+    project.cli("build", "--compact", "--keep", "2", "--single-file", "one.html", code=0)
+    tab.goto(f"{(project.root / 'one.html').as_uri()}#at=runs/{carrying}/index.html&case=0")
+    expect(tab.locator("#attempt")).to_contain_text("wrong")

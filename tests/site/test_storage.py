@@ -15,6 +15,7 @@ from evalstand.site.texts import TextReader, TextTable
 
 QA = """
 from evalstand import trace
+from evalstand.tracing import record_call
 
 def task(question, ctx):
     chat = []
@@ -22,6 +23,7 @@ def task(question, ctx):
         chat = [*chat, {"role": "user", "content": f"MESSAGE-{step} of a chat about {question['n']}, {ctx.repeat}."}]
         with trace("step", input=chat):
             pass
+    record_call(name="ask", model="m", input_tokens=5, output_tokens=1, cost_usd=0.01 if ctx.repeat else None)
     assert question["n"] != 3
     return f"{'long ' * 200}OUTPUT-{question['n']}." if ctx.repeat else "~0"
 
