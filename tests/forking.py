@@ -8,6 +8,7 @@ import gc
 import json
 import os
 import pkgutil
+import re
 import signal
 import subprocess
 import sys
@@ -19,7 +20,8 @@ from pathlib import Path
 # None that reads the folder or the environment when it is imported, and none whose import a test looks for.
 _OURS = ("runner", "results", "site", "report", "scorers", "authoring")
 _COMMON = ("click", "filelock", "jinja2", *(f"evalstand.{name}.*" for name in _OURS))
-_SDKS = ("aiohttp", "openai.resources.chat", "anthropic", "genai_prices.data")  # for a project that has a provider
+_FOR_CALLS = ("aiohttp", "genai_prices.data")  # for a project that has a provider
+_SDKS = ("openai.resources.chat", "anthropic")  # for one whose eval imports them, which takes seconds
 _MOST_SECONDS = 120
 
 
@@ -37,7 +39,13 @@ def run_forked(argv, cwd, env, before=""):
     """Its exit code, and what it wrote to each stream. `before` is code that its process runs first."""
     with tempfile.TemporaryDirectory() as folder:
         streams = [str(Path(folder, name)) for name in ("out", "err")]
-        parent = _parent(_COMMON + _SDKS * ("OPENAI_BASE_URL" in env))
+        modules = _COMMON
+        if "OPENAI_BASE_URL" in env:
+            code = b"".join(path.read_bytes() for path in Path(cwd).glob("*.py"))
+            modules += _FOR_CALLS + (
+                _SDKS if re.search(rb"import.* (openai|anthropic)\b|from (openai|anthropic)", code) else ()
+            )
+        parent = _parent(modules)
         parent.stdin.write(json.dumps([argv, str(cwd), env, streams, before]).encode() + b"\n")
         parent.stdin.flush()
         return int(parent.stdout.readline()), *(Path(each).read_text("utf-8") for each in streams)

@@ -42,7 +42,7 @@ def test_by_default_a_failure_an_error_or_a_broken_scorer_fails_its_eval(gated):
     text = gated(declared, code=1)
     assert "wrong: 1 failed, of 10." in text
     assert "raises: 1 ended in an error, of 10." in text
-    assert all(f"{name}: 1 had a broken scorer, of 10." in text for name in ("beside", "alone"))
+    assert all(f"{name}: 1 had a scorer error, of 10." in text for name in ("beside", "alone"))
     assert "fine:" not in text
 
 
@@ -73,7 +73,7 @@ def test_each_eval_meets_the_thresholds_of_its_scorers_or_else_keeps_the_default
     text = gated(declared, "--threshold", "exact=0.8", "--threshold", "half=0.5", code=1)
     assert "good: exact 1.000 meets the threshold of 0.8. good: half 0.500 meets" in text
     assert "poor: exact 0.700 is below the threshold of 0.8. poor: half 0.500 meets" in text
-    assert "other: 1 had a broken scorer, of 10." in text
+    assert "other: 1 had a scorer error, of 10." in text
 
 
 def test_the_flag_overrides_the_experiment_which_overrides_the_eval(gated):
@@ -115,7 +115,7 @@ def test_fail_on_error_tells_an_outage_from_a_wrong_answer(gated):
     declared = "declare('task', raising_below(1))\ndeclare('scorer', scorers=[exact, brittle])"
     text = gated(declared + "\ndeclare('wrong', wrong_below(1))", "--fail-on-error", "--threshold", 0.5, code=2)
     assert "task: 1 ended in an error, and --fail-on-error was given." in text
-    assert "scorer: 1 had a broken scorer, and --fail-on-error was given." in text
+    assert "scorer: 1 had a scorer error, and --fail-on-error was given." in text
     assert text.count("--fail-on-error") == 2
 
 

@@ -23,13 +23,12 @@ def test_a_matrix_ends_briefly_and_points_at_the_run_that_matters(project, provi
     first = project.cli("run", "--json", code=1)
     ids = {run["name"]: run["id"] for run in first.json["runs"]}
     summary = [line for line in first.err.splitlines() if line and not line.endswith(" to run")]
-    assert len(summary) <= 15, first.err
-    assert "On qa, C ranks first of 6. Its lead over D is more than chance (p < 0.001)." in summary
-    assert "Spent $0.0054 on 12 model calls." in summary
+    assert len(summary) <= 12, first.err
+    winner = "On qa, C ranks first of 6. Its lead over D is more than chance (p < 0.001)."
+    assert f"{winner} Spent $0.0054 on 12 model calls." in summary
     assert f"Every case:  evalstand show {ids['C']}" in summary
-    failures = [line for line in summary if line.startswith("✗")]
-    assert len({line.split()[2] for line in failures}) == 3
-    assert all("exact" in line for line in failures)
+    [failure] = [line for line in summary if line.startswith("✗")]
+    assert "exact" in failure
 
     second = project.cli("run", "--json", code=1, env={"A": "27", "D": "8"})
     new_ids = {run["name"]: run["id"] for run in second.json["runs"]}

@@ -75,7 +75,8 @@ def test_calls_are_priced_and_held_to_the_budget_and_their_messages_are_not_reco
     results = project.results(run)
     assert [result["cost_usd"] for result in results] == pytest.approx(PRICES)
     assert (run["model_calls"], run["input_tokens"], run["cost_is_complete"]) == (10, 10_000, True)
-    assert [name for name, data in files_of(project.root / ".evalstand").items() if b"private" in data] == []
+    holders = [name for name, data in files_of(project.root / ".evalstand").items() if b"private" in data]
+    assert [name for name in holders if not name.startswith("sources/")] == []  # the eval file's own text is there
     assert {(node["input"], node["output"]) for result in results for node in result["traces"]} == {(None, None)}
     assert "10 requests to models went out despite --offline" in run["warnings"][0]
 

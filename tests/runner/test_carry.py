@@ -79,7 +79,7 @@ def test_only_sound_results_carry_and_dry_gives_each_reason(project):
         "good": ("carry", f"unchanged since {first['id']}"),
         "bad": ("carry", f"unchanged since {first['id']}"),
         "raised": ("execute", "it ended in an error"),
-        "broken": ("execute", "a scorer broke"),
+        "broken": ("execute", "a scorer had an error"),
         "slow": ("execute", "it took longer than today's timeout"),
         "late": ("execute", "no earlier Attempt"),
         "opaque": ("execute", "its case holds a value that cannot be recorded exactly"),

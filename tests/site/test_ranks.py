@@ -112,7 +112,7 @@ def test_the_overview_says_why_a_rank_or_a_rate_differs_from_the_counts(project)
     project.cli("run", code=1)
     text = " ".join(project.cli("show").out.split())
     assert "Ranks count what was not measured as 0: bold 70.0%, wary 50.0%." in text
-    assert "passed while a scorer broke: 1 in bold / qa, 1 in wary / qa." in text
+    assert "passed beside a scorer error: 1 in bold / qa, 1 in wary / qa." in text
     assert project.cli("show", "latest", "-e", "wary", "--json").json["error_causes"][0]["cause"] == "KeyError: 'key'"
     last = project.cli("show", "latest", "-e", "bold", "--json").json["results"][-1]
     assert "only the output is text" in " ".join(project.cli("show", last["locator"]).out.split())

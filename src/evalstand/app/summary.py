@@ -95,9 +95,8 @@ def _finished_lines(result: BatchResult, options: RunOptions, console: Console) 
     screen, judged = console.screen, result.judged
     news = None if options.quiet else _news(options, judged)
     is_brief = news is not None and any(lead.rivals > _MOST_RIVALS_IN_FULL for lead in news.leads)
-    for position, (failure, summary) in enumerate([] if options.quiet else judged.failures):
-        if not is_brief or not position:
-            yield ""
+    for failure, summary in [] if options.quiet else judged.failures[: 1 if is_brief else None]:
+        yield ""
         yield from [one_line(failure, summary, screen)] if is_brief else brief_lines(failure, summary, screen)
     changes, sentences = {}, []
     if news:
@@ -106,7 +105,8 @@ def _finished_lines(result: BatchResult, options: RunOptions, console: Console) 
         changes = {(change.run_id, change.eval_name): change_cell(change.tested) for change in news.changes}
         # A decision has named its winner already.
         sentences = [lead_sentence(lead) for lead in news.leads if "not_needed" not in lead.leader]
-        sentences += [spending_sentence(judged.runs)] if len(judged.runs) > 1 else []
+        if len(judged.runs) > 1:
+            sentences[-1:] = [fmt.joined(" ", *sentences[-1:], spending_sentence(judged.runs))]
     yield from blocks_lines(batch_blocks(judged.runs, changes, is_brief=is_brief), screen)
     yield ""
     for sentence in sentences:
@@ -114,7 +114,7 @@ def _finished_lines(result: BatchResult, options: RunOptions, console: Console) 
     yield from _verdict_lines(judged.verdict, screen, is_brief=is_brief)
     if options.store and not options.quiet:
         yield ""
-        yield from _next_commands(judged, news, options, console)
+        yield from _next_commands(judged, news, options, console)[: 2 if is_brief else None]
     if result.seconds_parallel_would_save >= _SECONDS_WORTH_SAVING and not options.quiet:
         saving = fmt.duration(round(result.seconds_parallel_would_save) * 1000)
         yield from wrapped(f"The Experiments ran one after another. --parallel would save about {saving}.", screen)

@@ -112,7 +112,7 @@ def marks_of(result: AttemptResult) -> list[str]:
     """Return the words that qualify a result's status."""
     marks = []
     if result["broken_scorers"] and result["status"] != "unmeasured":  # that status says so already
-        marks.append("broken scorer")
+        marks.append("scorer error")
     if result["damaged"]:
         marks.append("damaged")
     if result["member"] == "reference":

@@ -17,7 +17,7 @@ def measures_blocks(evals: Sequence[TitledEval], *, names_evals: bool, heading: 
 
 def _rows(figures: EvalSummary) -> Iterator[list[Cell]]:
     for name, measure in figures.get("measures", {}).items():
-        broke = f"broke {fmt.plural(measure['broken'], 'time')}" if measure["broken"] else ""
+        broke = fmt.plural(measure["broken"], "error") if measure["broken"] else ""
         note = fmt.measured(measure["measured"], measure["expected"])
         interval = " to ".join(map(fmt.quantity, measure["interval"] or ()))
         yield [

@@ -214,7 +214,7 @@ def scorers_table(evals: Sequence[TitledEval], *, names_evals: bool) -> Table:
 
 
 def _scorer_row(name: str, scorer: ScorerFigures) -> list[Cell]:
-    broke = f"broke {fmt.plural(scorer['broken'], 'time')}" if scorer["broken"] else ""
+    broke = fmt.plural(scorer["broken"], "error") if scorer["broken"] else ""
     skipped = f"skipped {scorer['skipped']:,}" if scorer["skipped"] else ""
     return [
         Cell(name, fmt.joined(", ", broke, skipped, "unchecked judge" if is_unchecked_judge(scorer) else "")),

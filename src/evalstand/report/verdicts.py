@@ -244,7 +244,7 @@ def _eval_sentence(finding: Finding, verdict: Verdict) -> str:
             share = fmt.percent(new_error_rate(finding.run, finding.eval_name))
             allowed = error_allowance(gates_of(finding.run, finding.eval_name))
             return (
-                f"{title}: {share} of its cases crashed or had a broken scorer, and did not in the baseline "
+                f"{title}: {share} of its cases crashed or had a scorer error, and did not in the baseline "
                 f"({_errors(figures)}). That is over {allowed:.0%}; --gate 'error_rate<=X' sets another limit."
             )
         case Reason.NOT_ALL_PASSED:
@@ -266,7 +266,7 @@ def _counted(counts: dict[str, int]) -> str:
 
 def _errors(figures: FullFigures) -> str:
     return _counted(
-        {"ended in an error": figures["counts"]["error"], "had a broken scorer": figures["with_broken_scorer"]}
+        {"ended in an error": figures["counts"]["error"], "had a scorer error": figures["with_broken_scorer"]}
     )
 
 
@@ -280,7 +280,7 @@ def _faults(figures: FullFigures) -> str:
             "ended in an error": counts["error"],
             "not recorded": counts["not_recorded"] - figures.get("not_needed", 0),
             "damaged": counts["core_invalid"],
-            "had a broken scorer": figures["with_broken_scorer"],
+            "had a scorer error": figures["with_broken_scorer"],
         }
     )
 

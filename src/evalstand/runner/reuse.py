@@ -149,7 +149,7 @@ class EarlierRuns:
         if attempt.status == "error":
             return "it ended in an error"
         if attempt.broken_scorers:
-            return "a scorer broke"
+            return "a scorer had an error"
         if attempt.status == "unmeasured":
             return "it was not measured"
         if timeout is not None and (attempt.latency_ms or 0) > timeout * 1000:

@@ -37,6 +37,8 @@ def batch_blocks(
     ]
     titles = FilledColumn(Column("Eval"), [Cell(titled.title, _selected_note(titled.figures)) for titled in evals])
     columns = [titles, *eval_columns([titled.figures for titled in evals], uncached=False)]
+    if is_brief:  # the rate says as much, and each row then fits one line
+        columns = [column for column in columns if column.head.kind != "counts"]
     if changes:
         cells = [changes.get((run["id"], name), Cell("new")) for run in runs for name in run["by_eval"]]
         columns.append(FilledColumn(Column("Since the last Run", "word"), cells))
@@ -51,7 +53,9 @@ def batch_blocks(
     blocks += unchecked_notes(evals)
     blocks += map(Text, decision_sentences({run["name"]: run["by_eval"] for run in runs}))
     notes = [
-        f"{titled.title}: {crash_phrase(titled.figures)}." for titled in evals if titled.figures["counts"]["error"]
+        f"{titled.title}: {crash_phrase(titled.figures)}."
+        for titled in evals
+        if titled.figures["counts"]["error"] and not is_brief
     ]
     notes += [
         f"{titled.title}: {_repeats_phrase(titled.figures)}."

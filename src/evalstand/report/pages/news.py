@@ -5,7 +5,7 @@ from math import fsum
 
 from evalstand.report import formatting as fmt
 from evalstand.report.blocks import Cell
-from evalstand.report.verdicts import broken_text, fixed_text, is_unchanged, lead_finding
+from evalstand.report.verdicts import broken_text, is_unchanged, lead_finding
 from evalstand.results.documents import PairedFigures, RunSummary
 from evalstand.results.news import Lead
 
@@ -16,7 +16,7 @@ def change_cell(tested: PairedFigures) -> Cell:
         return Cell("no shared case")
     if is_unchanged(tested):
         return Cell("no change")
-    return Cell(f"{tested['verdict']}: {fixed_text(tested)}, {broken_text(tested)}")
+    return Cell(f"{tested['verdict']}: {tested['fixed']:,} fixed, {broken_text(tested)}")
 
 
 def lead_sentence(lead: Lead) -> str:

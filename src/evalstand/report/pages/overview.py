@@ -242,7 +242,7 @@ def _lead(contests: Sequence[Contest], others: Sequence[Standing], *, has_stale:
         return result_sentence(others[0].title, others[0].figures)
     troubled = sum(_has_failures(standing.figures) for standing in others)
     if troubled:
-        return f"{troubled:,} of {len(others):,} Evals {'has' if troubled == 1 else 'have'} cases that fail or break."
+        return f"{troubled:,} of {len(others):,} Evals {'has' if troubled == 1 else 'have'} cases that fail or crash."
     return f"No recorded case fails in any of the {len(others):,} Evals."
 
 
@@ -381,7 +381,7 @@ def _left_out_note(rows: Sequence[Standing]) -> list[Block]:
             counts.append(f"{left_out:,} in {standing.title}")
     if not counts:
         return []
-    return [Text(f"A rate leaves out what failed or passed while a scorer broke: {fmt.some(counts, 6)}.", "note")]
+    return [Text(f"A rate leaves out what failed or passed beside a scorer error: {fmt.some(counts, 6)}.", "note")]
 
 
 def _trade_offs(contest: Contest) -> list[Chart]:

@@ -41,7 +41,7 @@ Moving
   ←, →           in a case, the one before or after it
   escape         clear the filter, or else go back
 Cases
-  f              keep only fail, error, unmeasured and broken scorers
+  f              keep only fail, error, unmeasured and scorer errors
   /              filter by case id; it combines with f
   y              copy the case id
   s              the figures of the Run or the Experiments
