@@ -60,6 +60,7 @@
   evalstand.attempt = {
     whole,
     question,
+    output,
 
     // For a column beside other Attempts at the same case.
     answer: (row, details, columns) => [facts(row, details, columns), text("Error", details.error, "fault"), output(row, details), scores(details)],

@@ -24,7 +24,7 @@ evalstand.cases = (section) => {
     nextFilter: (filter) => (filter === "failures" ? "" : "failures"),
 
     loadRows: (tell) =>
-      shards.eachRows(scripts, (more) => {
+      shards.eachRows(scripts.filter((shard) => shard.start >= rows.length), (more) => {
         rows.push(...more);
         tell();
       }),

@@ -15,6 +15,11 @@ evalstand.element = (tag, attributes, ...children) => {
 
 evalstand.status = (name) => evalstand.element("span", { class: `status ${name}` }, name);
 
+evalstand.isTyping = () => document.activeElement?.matches("textarea, select, input:not([type=checkbox], [type=radio], [type=button])");
+
+// What stands in place of something that did not load.
+evalstand.tryAgain = (fault, onclick) => [`${fault.message} `, evalstand.element("button", { type: "button", onclick }, "Try again")];
+
 evalstand.isSingleFile = "first" in document.body.dataset;
 
 // From the site's root. In a single file, the page is part of the fragment.

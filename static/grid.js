@@ -6,7 +6,10 @@ evalstand.grid = (section, source, signal) => {
   const { element } = evalstand;
   const PAGE = 100;
   const { rows } = source;
-  const panel = document.getElementById("attempt");
+  const CLOSED = { id: "", eval: "", nth: "", case: "" };
+  const NARROWING = ["q", "status", "cause", "sort"];
+  const address = evalstand.address(arrive, signal);
+  const panel = evalstand.panel(document.getElementById("attempt"), { step, close: () => change(CLOSED) });
   const search = section.querySelector("input");
   const heads = [...section.querySelectorAll("th")];
   const filters = [...section.querySelectorAll("[data-filter]")];
@@ -14,18 +17,42 @@ evalstand.grid = (section, source, signal) => {
   const [count, , previous, next] = section.querySelector(".pager").children;
   const firstFilter = filters[0]?.dataset.filter ?? "";
 
-  let view; // q, status, cause, sort, page and case, as in the URL
+  let view; // q, status, cause, sort, page, and the name of the open case
   let matching = [];
   let cursor = null; // the row that j and k move from
-  let drawnCase = null;
-  let loading = 1; // how many loads are under way
-  let fault = "";
+  let drawnCase;
+  let { left } = address; // until that place is restored
+  let loading = 0; // how many loads are under way
+  let fault = null;
   let drawing = 0;
+  let shownPage = 0;
   let drawnAt = -Infinity;
   const asked = new Set();
+  const failed = new Map(); // how to start each load that has failed
 
   const filter = () => view.status || firstFilter;
-  const openRow = () => (/^\d+$/.test(view.case ?? "") ? rows[view.case] : undefined);
+
+  // A link names a case by its id, which holds when rows come and go. `nth` tells apart rows that have the same one.
+  const withId = (id, name) => rows.filter((row) => row.case === id && (name === undefined || row.eval === name));
+  const rowNamed = (name) => (name?.id === undefined ? undefined : withId(name.id, name.eval)[(name.nth ?? 1) - 1]);
+  const openRow = () => rowNamed(view) ?? (/^\d+$/.test(view.case ?? "") ? rows[view.case] : undefined); // `case` is a row's number
+  function namesOf(some) {
+    const alike = new Map(some.map((row) => [row.case, []]));
+    for (const row of rows) alike.get(row.case)?.push(row);
+    return some.map((row) => {
+      const before = alike.get(row.case).filter((each) => each.eval === row.eval).indexOf(row);
+      return { id: row.case, eval: row.eval, nth: before ? before + 1 : "", case: "" };
+    });
+  }
+  function moveCursor(row) {
+    cursor = row;
+    address.cursor = row.ordinal;
+  }
+  function open(row) {
+    moveCursor(row);
+    if (document.activeElement === search) search.blur();
+    change(namesOf([row])[0]);
+  }
 
   // Numbers before texts, c2 before c10, and null for what is unknown. A collator would take seconds at 100,000 rows.
   function sortKey(value) {
@@ -62,19 +89,32 @@ evalstand.grid = (section, source, signal) => {
   async function load(what, start) {
     if (asked.has(what)) return;
     asked.add(what);
-    loading += what !== "rows";
+    loading++;
     let hasMore = false;
     await start(() => {
       hasMore = performance.now() - drawnAt < 400;
       if (!hasMore) refresh();
-    }).catch((error) => (fault = error.message));
+    }).catch((error) => {
+      fault = error;
+      failed.set(what, start);
+    });
     loading--;
     if (hasMore) refresh();
     else draw();
   }
 
+  function tryAgain() {
+    const again = [...failed];
+    fault = null;
+    failed.clear();
+    for (const [what, start] of again) {
+      asked.delete(what);
+      load(what, start);
+    }
+    draw();
+  }
+
   function refresh() {
-    section.querySelector(".toolbar").hidden = false;
     select();
     draw();
     drawnAt = performance.now();
@@ -82,26 +122,47 @@ evalstand.grid = (section, source, signal) => {
 
   async function draw() {
     const turn = ++drawing;
-    const open = openRow();
-    cursor = open ?? cursor;
+    const opened = openRow();
+    if (opened) moveCursor(opened);
+    if (opened && view.case) return open(opened); // so that the address which is copied holds the id
+    cursor ??= rows[address.cursor];
     const pages = Math.max(1, Math.ceil(matching.length / PAGE));
-    const place = open ? matching.indexOf(open) : -1;
+    const place = opened ? matching.indexOf(opened) : -1;
     const page = place >= 0 ? Math.floor(place / PAGE) : Math.min(Math.max(Math.floor(view.page) || 1, 1), pages) - 1;
-    if (!loading) view.page = page ? page + 1 : "";
+    if (!loading || place >= 0) view.page = page ? String(page + 1) : "";
+    shownPage = page;
     const shown = matching.slice(page * PAGE, (page + 1) * PAGE);
-    if (source.prepare) await source.prepare(open ? [...shown, open] : shown).catch((error) => (fault = error.message));
+    if (source.prepare) {
+      count.textContent = "Loading…";
+      await source.prepare(opened ? [...shown, opened] : shown).catch((error) => (fault = error));
+    }
     if (turn !== drawing || signal.aborted) return;
     const hadFocus = section.querySelector("tbody").contains(document.activeElement);
-    if (rows.length) section.querySelector("tbody").replaceChildren(...shown.map((row, at) => drawRow(row, shown[at - 1])));
+    const names = namesOf(shown);
+    if (rows.length) section.querySelector("tbody").replaceChildren(...shown.map((row, at) => drawRow(row, shown[at - 1], names[at])));
     if (hadFocus) focusCursor();
-    const [first, last, all] = [page * PAGE + 1, page * PAGE + shown.length, matching.length].map((n) => n.toLocaleString("en"));
-    count.textContent = fault || (shown.length ? `${first}–${last} of ${all}` : "No case fits") + (loading ? ", loading more…" : "");
+    if (left && !loading) {
+      if (document.activeElement === document.body) focusCursor();
+      scrollTo(0, left.y ?? scrollY);
+      left = null;
+    }
+    drawCount(page, shown.length, !opened && !loading && view.id);
     drawControls(page, pages);
-    drawCase(open);
+    drawCase(opened);
   }
 
-  function drawRow(row, above) {
-    const made = source.drawRow(row, above, heads, element("a", { href: address({ case: row.ordinal }) }, row.case));
+  function drawCount(page, size, lostId) {
+    if (fault) return count.replaceChildren(...evalstand.tryAgain(fault, tryAgain));
+    const [first, last, all] = [page * PAGE + 1, page * PAGE + size, matching.length].map((n) => n.toLocaleString("en"));
+    count.textContent = (size ? `${first}–${last} of ${all}` : "No case fits") + (loading ? ", loading more…" : "");
+    section.querySelector(".lost")?.remove();
+    if (!lostId) return;
+    section.prepend(element("p", { class: "notice lost", role: "alert" }, `The link names the case “${lostId}”, which is not in this table.`));
+    section.scrollIntoView();
+  }
+
+  function drawRow(row, above, name) {
+    const made = source.drawRow(row, above, heads, element("a", { href: address.of(name) }, row.case));
     made.dataset.row = row.ordinal;
     if (row === cursor) made.setAttribute("aria-current", "true");
     return made;
@@ -121,63 +182,45 @@ evalstand.grid = (section, source, signal) => {
 
   async function drawCase(row) {
     if (row === drawnCase) return;
-    const wasOpen = drawnCase;
     drawnCase = row;
-    if (!row) {
-      panel.hidden = true;
-      if (wasOpen && document.activeElement !== search) focusCursor();
-      return;
+    if (row) {
+      section.querySelector("tr[aria-current]")?.scrollIntoView({ block: "nearest" });
+      return panel.show(row, () => source.panel(row, heads));
     }
-    const body = await source.panel(row, heads);
-    if (row !== drawnCase) return;
-    const button = (label, title, onclick) => element("button", { type: "button", title, "aria-label": title, onclick }, label);
-    const header = element(
-      "header",
-      {},
-      row.status && evalstand.status(row.status),
-      element("h2", {}, row.case),
-      button("↑", "Previous case (k)", () => step(-1)),
-      button("↓", "Next case (j)", () => step(1)),
-      button("✕", "Close (Escape)", () => change({ case: "" })),
-    );
-    panel.replaceChildren(header, element("div", {}, body));
-    panel.hidden = false;
-    panel.scrollTop = 0;
-    section.querySelector("tr[aria-current]")?.scrollIntoView({ block: "nearest" });
-    panel.focus();
+    panel.hide();
+    if (document.activeElement !== search) focusCursor();
   }
 
   const focusCursor = () => section.querySelector("tr[aria-current] a")?.focus();
 
-  function address(changes) {
-    return `#${new URLSearchParams(Object.entries({ ...view, ...changes }).filter(([, value]) => value !== ""))}`;
-  }
-
   function change(changes) {
-    const opens = !openRow() && Number.isInteger(changes.case); // so that Back closes the case
-    history[opens ? "pushState" : "replaceState"](null, "", address(changes));
+    left = null;
+    address.change({ page: view.page ?? "", ...changes });
     follow();
   }
 
+  // Says whether other rows are wanted than before.
   function follow() {
     const before = view;
-    view = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+    view = { ...address.view };
     if (search.value !== (view.q ?? "")) search.value = view.q ?? "";
-    if (["q", "status", "cause", "sort"].some((name) => before?.[name] !== view[name])) select();
+    const isChanged = NARROWING.some((name) => before?.[name] !== view[name]);
+    if (isChanged) select();
     if (rows.length) draw();
+    return isChanged;
   }
 
   function step(by) {
     const at = matching.indexOf(cursor);
-    const index = at < 0 ? ((view.page || 1) - 1) * PAGE : at + by;
+    const index = Math.floor(at / PAGE) === shownPage ? at + by : shownPage * PAGE;
     if (!matching[index]) return;
-    cursor = matching[index];
-    if (openRow()) return change({ case: cursor.ordinal });
+    if (openRow()) return open(matching[index]);
+    moveCursor(matching[index]);
     section.querySelector("tbody a")?.focus({ preventScroll: true }); // draw() moves it on to the cursor
     change({ page: index < PAGE ? "" : Math.floor(index / PAGE) + 1 });
   }
 
-  const narrow = (changes) => change({ ...changes, page: "", case: "" });
+  const narrow = (changes) => change({ ...changes, ...CLOSED, page: "" });
   const choose = (key) => narrow({ status: key === firstFilter ? "" : key });
   search.addEventListener("input", () => narrow({ q: search.value }));
   cause.addEventListener("click", () => narrow({ cause: "" }));
@@ -188,7 +231,7 @@ evalstand.grid = (section, source, signal) => {
   }
   for (const button of [previous, next]) {
     button.addEventListener("click", () => {
-      change({ page: Number(view.page || 1) + Number(button.dataset.step), case: "" });
+      change({ ...CLOSED, page: shownPage + 1 + Number(button.dataset.step) });
       section.scrollIntoView();
     });
   }
@@ -196,7 +239,7 @@ evalstand.grid = (section, source, signal) => {
     const row = event.target.closest("tr[data-row]");
     if (!row || event.ctrlKey || event.metaKey || (event.detail && !getSelection().isCollapsed)) return;
     event.preventDefault();
-    change({ case: Number(row.dataset.row) });
+    open(rows[row.dataset.row]);
   });
 
   const keys = {
@@ -204,7 +247,7 @@ evalstand.grid = (section, source, signal) => {
     k: () => step(-1),
     f: () => choose(source.nextFilter(filter(), filters.map((button) => button.dataset.filter))),
     "/": () => search.focus(),
-    Escape: () => (openRow() ? change({ case: "" }) : narrow({ q: "", status: "", cause: "" })),
+    Escape: () => (openRow() ? change(CLOSED) : narrow({ q: "", status: "", cause: "" })),
   };
   function press(event) {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
@@ -215,19 +258,23 @@ evalstand.grid = (section, source, signal) => {
         event.preventDefault(); // or this press would also follow the link
         section.querySelector("tr[data-row] a")?.focus();
       }
-    } else if (Object.hasOwn(keys, event.key)) {
+    } else if (Object.hasOwn(keys, event.key) && !evalstand.isTyping()) {
       event.preventDefault();
       keys[event.key]();
     }
   }
   document.addEventListener("keydown", press, { signal });
 
-  function arrive() {
-    follow();
-    if (["q", "status", "cause", "sort", "page"].some((name) => new URLSearchParams(location.hash.slice(1)).has(name))) section.scrollIntoView();
+  function arrive(isNewEntry) {
+    const wasOpen = view && openRow();
+    const page = view?.page ?? "";
+    const isChanged = follow();
+    if (isNewEntry && [...NARROWING, "page"].some((name) => view[name])) section.scrollIntoView();
+    else if (!isNewEntry && wasOpen && !openRow() && !isChanged) change({ page }); // Back stays where j and k have led
   }
-  addEventListener("hashchange", arrive, { signal });
 
+  section.querySelector(".toolbar").hidden = false;
+  count.textContent = "Loading…";
   load("rows", source.loadRows);
-  arrive();
+  arrive(!left);
 };

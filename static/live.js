@@ -7,6 +7,7 @@
   const { element, status } = evalstand;
   const MOST_ROWS = 200; // of a Run under way, unless the reader asks for earlier ones
   const RETRY_MILLISECONDS = 1000;
+  const TYPING_MILLISECONDS = 2000; // since the last key
   const served = document.currentScript.dataset;
   const number = (value) => value.toLocaleString("en");
 
@@ -36,42 +37,34 @@
 
   // One case, in a panel like that of a Run's page. It stands in for the page's own panel while it is open.
 
-  const panel = element("section", { id: "attempt", "aria-label": "One case", tabindex: -1 });
+  const panel = element("section", { id: "attempt", "aria-label": "One case", tabindex: -1, hidden: "" });
   const ownPanel = document.getElementById("attempt");
   let opened = null; // its row and the titles of its Run's columns
 
   const lineOf = (row) => boxes.querySelector(`tr[data-locator="${row.locator}"]`);
 
-  async function openCase(row, columns) {
-    const wanted = (opened = { row, columns });
+  const step = (by) => lineOf(opened.row)?.[by > 0 ? "nextElementSibling" : "previousElementSibling"]?.click();
+  const drawn = evalstand.panel(panel, { step, close: closeCase });
+
+  function openCase(row, columns) {
+    opened = { row, columns };
     const [run, slot] = [`-/runs/${row.run}`, row.locator.split(".")[1]];
-    const body = await ask(`/${run}/details/${slot}`).then(
-      (details) => evalstand.attempt.all({ ...row, shard: { json: `${run}/results/${slot}` } }, details, columns),
-      (fault) => element("p", { class: "notice" }, `This case cannot be read now. ${fault.message}`),
-    );
-    if (opened !== wanted) return;
-    const button = (label, title, onclick) => element("button", { type: "button", title, "aria-label": title, onclick }, label);
-    const controls = [button("↑", "Previous case (k)", panelKeys.k), button("↓", "Next case (j)", panelKeys.j), button("✕", "Close (Escape)", closeCase)];
-    panel.replaceChildren(element("header", {}, status(row.status), element("h2", {}, row.case), controls), element("div", {}, body));
     if (!panel.isConnected) ownPanel ? ownPanel.replaceWith(panel) : document.body.append(panel);
-    panel.scrollTop = 0;
-    panel.focus();
+    const shard = { json: `${run}/results/${slot}` };
+    return drawn.show(row, async () => evalstand.attempt.all({ ...row, shard }, await ask(`/${run}/details/${slot}`), columns));
   }
 
   function closeCase() {
     if (!panel.isConnected) return;
+    drawn.hide();
     ownPanel ? panel.replaceWith(ownPanel) : panel.remove();
     lineOf(opened.row)?.querySelector("button").focus();
     opened = null;
   }
 
-  const panelKeys = {
-    j: () => lineOf(opened.row)?.nextElementSibling?.click(),
-    k: () => lineOf(opened.row)?.previousElementSibling?.click(),
-    Escape: closeCase,
-  };
+  const panelKeys = { j: () => step(1), k: () => step(-1), Escape: closeCase };
   function press(event) {
-    if (!opened || event.target.matches("input") || event.ctrlKey || event.metaKey || !Object.hasOwn(panelKeys, event.key)) return;
+    if (!opened || evalstand.isTyping() || event.ctrlKey || event.metaKey || !Object.hasOwn(panelKeys, event.key)) return;
     event.stopPropagation(); // the page's own table has the same keys
     panelKeys[event.key]();
   }
@@ -173,12 +166,20 @@
   let arrived = []; // the cases since the last `run` event, which always follows its own
   let asked = 0;
 
+  // A reload in the middle of a word would lose the keys that are pressed during it.
+  let typedAt = -Infinity;
+  addEventListener("input", () => (typedAt = performance.now()));
+  function reloadAtRest() {
+    if (performance.now() - typedAt > TYPING_MILLISECONDS) location.reload();
+    else setTimeout(reloadAtRest, TYPING_MILLISECONDS / 4);
+  }
+
   // Reload if the page has missed a change, and otherwise show the Runs that were stopped.
   async function catchUp() {
     const turn = ++asked;
     const state = await ask("/-/state").catch(() => null);
     if (!state || turn !== asked) return;
-    if (state.version !== served.version) return location.reload();
+    if (state.version !== served.version) return reloadAtRest();
     const runs = state.stopped.filter((run) => !localStorage.getItem(run.id));
     for (const [id, box] of stopped) {
       if (runs.some((run) => run.id === id)) continue;
@@ -248,13 +249,25 @@
 
   // The table's view is in the URL. The rest of the place is kept here, and restored as its elements appear.
   const folds = () => [...document.querySelectorAll("details:not(.live)")].filter((each) => !panel.contains(each));
+  const searches = () => [...document.querySelectorAll("input[type=search]")];
   addEventListener("pagehide", () => {
     const open = folds().flatMap((each, at) => (each.open ? [at] : []));
     const panelY = document.getElementById("attempt")?.scrollTop;
-    sessionStorage.setItem("place", JSON.stringify({ href: location.href, y: scrollY - top.offsetHeight, isTop: !scrollY, open, panelY, opened }));
+    const field = document.activeElement;
+    const typing = searches().includes(field) && { at: searches().indexOf(field), text: field.value, range: [field.selectionStart, field.selectionEnd] };
+    sessionStorage.setItem("place", JSON.stringify({ href: location.href, y: scrollY - top.offsetHeight, isTop: !scrollY, open, panelY, opened, typing }));
   });
   const place = JSON.parse(sessionStorage.getItem("place"));
   if (place?.href !== location.href || performance.getEntriesByType("navigation")[0]?.type !== "reload") return;
+  const field = place.typing && searches()[place.typing.at];
+  if (field) {
+    if (field.value !== place.typing.text) {
+      field.value = place.typing.text;
+      field.dispatchEvent(new Event("input"));
+    }
+    field.focus({ preventScroll: true });
+    field.setSelectionRange(...place.typing.range);
+  }
   function restore() {
     folds().forEach((each, at) => (each.open = place.open.includes(at)));
     scrollTo(0, place.isTop ? 0 : place.y + top.offsetHeight);

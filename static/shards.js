@@ -3,7 +3,15 @@
 
 (() => {
   const loads = new Map();
-  const once = (key, make) => loads.get(key) ?? loads.set(key, make()).get(key);
+
+  // A load that fails is forgotten, so that it can be tried again.
+  function once(key, make) {
+    if (!loads.has(key)) {
+      loads.set(key, make());
+      loads.get(key).catch(() => loads.delete(key));
+    }
+    return loads.get(key);
+  }
 
   evalstand.arrive = (data) => (document.currentScript.arrived = data);
 
@@ -19,7 +27,7 @@
       const script = evalstand.element("script", {
         src: evalstand.link(path),
         onload: () => (resolve(script.arrived), script.remove()),
-        onerror: () => reject(new Error(`${path} is missing. Reload, or copy the whole folder.`)),
+        onerror: () => (reject(new Error(`${path} did not load. If that goes on, reload the page, or copy the report's whole folder.`)), script.remove()),
       });
       document.head.append(script);
     });
@@ -125,7 +133,7 @@
 
   evalstand.shards = {
     rows,
-    details: (row) => details(row).catch((fault) => ({ notes: [fault.message] })),
+    details,
 
     // The cells that `export` writes for each result of a shard, under the names in `head`.
     async csvLines(shard, head) {

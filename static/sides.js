@@ -4,11 +4,11 @@
 evalstand.sides = (section) => {
   const { element, status, shards, attempt, values } = evalstand;
   const rows = [];
-  const data = evalstand.load(section.dataset.script);
   const isSide = (field) => /^\d+$/.test(field);
   const filled = (row) => row.cells.filter(Boolean);
   const textOf = (row, field) => row[field] ?? filled(row)[0]?.row?.[field] ?? "";
-  const built = data.then(({ runs, sides, ...columns }) => {
+  let built;
+  const build = () => evalstand.load(section.dataset.script).then(({ runs, sides, ...columns }) => {
     const cellOf = ([number, ordinal, status, value, note]) => {
       const run = runs[number];
       return { run, ordinal, status, value, note, shard: run.scripts.findLast((shard) => shard.start <= ordinal), row: null };
@@ -29,7 +29,7 @@ evalstand.sides = (section) => {
   return {
     rows,
     prepare,
-    loadRows: (tell) => built.then(tell),
+    loadRows: (tell) => (built = build()).then(tell),
     keeps: (row, filter) => row.filters.includes(filter),
     fits: (row, pattern) => pattern.test(row.case) || row.cells.some((cell) => cell?.row && shards.fits(cell.row, pattern)),
     valueOf: (row, field) => (isSide(field) ? row.cells[field]?.value : textOf(row, field)),
@@ -53,6 +53,7 @@ evalstand.sides = (section) => {
     },
 
     async panel(row, heads) {
+      await prepare([row]);
       const titles = heads.filter((head) => isSide(head.dataset.field)).map((head) => head.textContent);
       const present = filled(row).filter((cell) => cell.row);
       const details = new Map(await Promise.all(present.map(async (cell) => [cell, await shards.details(cell.row)])));

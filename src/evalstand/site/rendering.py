@@ -31,6 +31,8 @@ _SCRIPTS = (
     "values.js",
     "evidence.js",
     "attempt.js",
+    "address.js",
+    "panel.js",
     "grid.js",
     "cases.js",
     "sides.js",
