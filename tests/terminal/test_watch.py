@@ -83,7 +83,7 @@ def test_it_follows_each_kind_of_edit_and_recovers_from_a_syntax_error(terminal,
     for key in ("c", "h"):
         terminal.press(key)
         terminal.shows("Start it with --store")
-    terminal.press("f", "/", "n", "Enter", "y", "Enter")
+    terminal.press("f", "/", *"case:new", "Enter", "y", "Enter")
     terminal.shows("Output", "zn", "Expected")
     assert terminal.tmux("show-buffer") == "new"
     terminal.press("?")

@@ -84,3 +84,12 @@ def command(example: str) -> Callable[[Callable[..., int | None]], click.Command
         return json_option(record_option(change_folder(made)))
 
     return decorate
+
+
+where_option = click.option(
+    "--where",
+    multiple=True,
+    metavar="FILTER",
+    callback=lambda context, parameter, filters: " ".join(filters),
+    help="Only the cases that fit, such as 'tier:critical recall<0.5'.",
+)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, get_args
 import click
 
 from evalstand.base.errors import UsageError, choices
-from evalstand.cli.common import Invocation, command
+from evalstand.cli.common import Invocation, command, where_option
 from evalstand.models import Status
 from evalstand.record.reader import SlotReader
 from evalstand.report import formatting as fmt
@@ -164,6 +164,7 @@ def _eval_names(sample: Sample) -> str:
 @click.option("-o", "--out", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="[default: stdout]")
 @click.option("--bom", is_flag=True, help="Start the CSV with the byte-order mark by which Excel knows UTF-8.")
 @click.option("--status", "statuses", multiple=True, metavar="LIST", help="Only results such as fail,error.")
+@where_option
 @click.option(
     "--as-cases",
     type=click.Path(dir_okay=False, path_type=Path),
@@ -178,6 +179,7 @@ def export(
     out: Path | None,
     bom: bool,
     statuses: tuple[str, ...],
+    where: str,
     as_cases: Path | None,
 ) -> None:
     """Write a row for each Attempt of a RUN, or of the current results.
@@ -191,7 +193,7 @@ def export(
         if form or out or bom:
             raise UsageError("--as-cases names the file to write. Leave --out, --format and --bom out.")
         with SlotReader(invocation.catalog()) as reader:
-            _append_cases(invocation, Export(reader, invocation.project, run, experiments, wanted), as_cases)
+            _append_cases(invocation, Export(reader, invocation.project, run, experiments, wanted, where), as_cases)
         return
     is_one_document = invocation.as_json and out is None
     if is_one_document and (form or bom):
@@ -200,7 +202,7 @@ def export(
     if bom and not is_csv:
         raise UsageError("--bom is for CSV. JSON Lines has no byte-order mark.")
     with SlotReader(invocation.catalog()) as reader:
-        table = Export(reader, invocation.project, run, experiments, wanted)
+        table = Export(reader, invocation.project, run, experiments, wanted, where)
         invocation.warn(table.warnings)
         if is_one_document:
             pieces = table.json()

@@ -1,5 +1,6 @@
 """`evalstand show`: print or browse the current results, a Run, an Attempt or a custom page, from the site's JSON."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -9,7 +10,7 @@ from typing import Any
 import click
 
 from evalstand.base.errors import UsageError, choices
-from evalstand.cli.common import Invocation, command
+from evalstand.cli.common import Invocation, command, where_option
 from evalstand.cli.site_options import SiteFlags, built_site, named_run, sample_options
 from evalstand.record.catalog import Catalog
 from evalstand.record.source_texts import SourceTexts
@@ -17,11 +18,12 @@ from evalstand.report import paths
 from evalstand.report.blocks import Block, Heading
 from evalstand.report.cases import cases_block, rows_of
 from evalstand.report.changes import NOT_KEPT, change_blocks, run_name
+from evalstand.report.filters import CaseFilter
 from evalstand.report.pages.overview import overview_page
 from evalstand.report.pages.run import run_page
-from evalstand.results.attempts import in_order
+from evalstand.results.attempts import as_shard, in_order
 from evalstand.results.changes import changes_since_previous, with_diffs
-from evalstand.results.documents import PageEntry, SampleSummary, SlicesByKey, attempt_in
+from evalstand.results.documents import PageEntry, ResultShard, RunDetails, SampleSummary, SlicesByKey, attempt_in
 from evalstand.results.facts import MOST_SLICES
 from evalstand.results.sample import iso_time
 from evalstand.site.build import Stage
@@ -40,6 +42,7 @@ _ROWS_PER_TABLE = 10_000  # a table is in memory whole, to fit its columns
 @click.option(
     "--site", "folder", type=click.Path(path_type=Path), metavar="DIR", help="Read a built report, with no Record."
 )
+@where_option
 @click.option("--full", is_flag=True, help="Print whole inputs, outputs and traces.")
 @click.option("--plain", is_flag=True, help="Print text, even on a terminal.")
 def show(
@@ -48,6 +51,7 @@ def show(
     page: str | None,
     by: tuple[str, ...],
     folder: Path | None,
+    where: str,
     full: bool,
     plain: bool,
     **flags: Any,
@@ -58,7 +62,10 @@ def show(
     """
     site_flags = SiteFlags(**flags)
     _refuse_conflicts(site_flags, name, page, folder)
-    is_interactive = invocation.is_interactive and not (plain or by or full)
+    case_filter = CaseFilter(where)
+    if case_filter and (name is None or name.startswith("@")):
+        raise UsageError("--where chooses among the cases of a Run. Name one, as in: evalstand show latest --where ...")
+    is_interactive = invocation.is_interactive and not (plain or by or full or case_filter)
     catalog = run_id = ordinal = None
     if folder:
         site = _site_in(folder)
@@ -67,6 +74,8 @@ def show(
     else:
         catalog = invocation.catalog()
         if name == "latest" and not site_flags.experiments and len(run_ids := _latest_batch(catalog)) > 1:
+            if case_filter:
+                raise UsageError("--where is for one Run, and the latest command made several. Add -e EXPERIMENT.")
             name, site_flags = None, replace(site_flags, runs=run_ids)
         if name:
             run_id = named_run(catalog, name, site_flags.experiments)
@@ -81,7 +90,7 @@ def show(
 
     if is_interactive:
         return _browse(invocation, site, catalog, run_id, ordinal, page_entry)
-    printer = _SitePrinter(invocation, site, folder, by, full)
+    printer = _SitePrinter(invocation, site, folder, by, full, case_filter)
     if run_id and ordinal is not None:
         printer.print_attempt(run_id, ordinal)
     elif run_id:
@@ -195,6 +204,7 @@ class _SitePrinter:
     named_folder: Path | None  # `--site`, which a next command will need too
     by: tuple[str, ...]
     full: bool
+    case_filter: CaseFilter
 
     def print_sample(self, *, with_custom_pages: bool) -> None:
         current: SampleSummary = self.site.document(paths.CURRENT)
@@ -223,7 +233,8 @@ class _SitePrinter:
     def print_run(self, run_id: str, catalog: Catalog | None) -> None:
         """Print a Run's page with all its cases. They are read and printed in parts, since there may be millions."""
         invocation = self.invocation
-        summary, shards = self.site.run(run_id)
+        self.case_filter.require_fields(slot for shard in self.site.run(run_id)[1] for slot in in_order(shard))
+        summary, shards = self._filtered_run(run_id)
         self._require_keys(list(summary["slices"].values()))
         if invocation.as_json:
             invocation.stdout.buffer.writelines(whole_run(summary, shards))
@@ -232,20 +243,28 @@ class _SitePrinter:
         rows = (row for shard in shards for row in rows_of(in_order(shard), summary))
         changes = _changes_of(catalog, run_id) if catalog else []
         first_locator = first_failure = ""
+        count = 0
         for start in range(0, summary["expected"] or 1, _ROWS_PER_TABLE):
             block = cases_block(summary, list(islice(rows, _ROWS_PER_TABLE)))
-            if start == 0:
+            count += len(block.rows)
+            if start == 0 and not self.case_filter:
                 invocation.say(page_lines(run_page(summary, block, self.by, changes=changes), invocation.screen))
-            else:
+            elif block.rows:
                 invocation.say(blocks_lines([block], invocation.screen))
             for row in block.rows:
                 first_locator = first_locator or row.locator
                 if row.is_failure:
                     first_failure = first_failure or row.locator
+        if self.case_filter:
+            invocation.say(["", f"The filter keeps {count:,} of the {summary['expected']:,} in {run_id}."])
         if self.full:
             self._print_every_attempt(run_id)
         elif first_locator:
             self._suggest("One case", first_failure or first_locator)
+
+    def _filtered_run(self, run_id: str) -> tuple[RunDetails, Iterator[ResultShard]]:
+        summary, shards = self.site.run(run_id)
+        return summary, (as_shard(filter(self.case_filter.keeps, in_order(shard))) for shard in shards)
 
     def print_attempt(self, run_id: str, ordinal: int) -> None:
         result = attempt_in(self.site.slot(run_id, ordinal))
@@ -257,7 +276,7 @@ class _SitePrinter:
 
     def _print_every_attempt(self, run_id: str) -> None:
         screen = self.invocation.screen
-        summary, shards = self.site.run(run_id)
+        summary, shards = self._filtered_run(run_id)
         for shard in shards:
             for result in shard["results"]:
                 rule = "-" * min(screen.columns, 80)

@@ -18,6 +18,7 @@ from evalstand.results.documents import (
     ColumnData,
     RunOutline,
     RunSummary,
+    ScoreData,
     SlotResult,
     attempt_in,
 )
@@ -102,10 +103,21 @@ def row_of(slot: SlotResult, run: ShownRun, titles: Sequence[str]) -> CaseRow:
     is_reused = result["reuse"] in ("some", "all")
     row.latency = "reused" if is_reused and row.latency_value is None else fmt.latency(row.latency_value, is_reused)
     row.cost, row.cost_value = fmt.cost(result["cost_usd"], result["unpriced_call_count"]), result["cost_usd"]
-    row.cells = [_column_text(result["columns"].get(title)) for title in titles]
+    row.cells = [column_text(result["columns"].get(title)) for title in titles]
     if result["error"] or result["broken_scorers"]:
         row.causes = " ".join(error.key for error in errors_of(result))
     return row
+
+
+def verdict_of(score: ScoreData) -> str:
+    """Return the status of one score."""
+    if score["error"]:
+        return "unmeasured"
+    if "skipped" in score:
+        return "skipped"
+    if score["passed"] is None:
+        return "scored"
+    return "pass" if score["passed"] else "fail"
 
 
 def marks_of(result: AttemptResult) -> list[str]:
@@ -173,7 +185,7 @@ def _clipped(text: str) -> str:
     return fmt.visible(text if len(text) <= ROW_TEXT else f"{text[:ROW_TEXT]}…")
 
 
-def _column_text(cell: ColumnData | None) -> str:
+def column_text(cell: ColumnData | None) -> str:
     """Format what a function of `columns=` gave. If it raised, the case's details say what."""
     if cell is None:
         return ""

@@ -2,9 +2,11 @@
 
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from evalstand.base.errors import UsageError
 from evalstand.base.project import Project
 from evalstand.record.reader import Slot, SlotReader
 from evalstand.report import formatting as fmt
@@ -14,7 +16,7 @@ from evalstand.results.documents import AttemptResult, RunOutline, TotalCost
 from evalstand.results.facts import FactsBuilder
 from evalstand.results.figures import STATUS_NAMES, cost_figures
 from evalstand.results.gates import GateOptions
-from evalstand.results.labels import LabelSet
+from evalstand.results.labels import LabelSet, label_key
 from evalstand.results.live import LiveRun
 
 
@@ -53,6 +55,9 @@ class Cycle:
         self._waiting: list[deque[Slot]] = [deque() for _ in self.runs]  # finished, but not shown yet
         self._slots: dict[int, Slot] = {}  # by their order
         self._spending = FactsBuilder(with_labels=False, with_slices=False)
+        self._labels = LabelSet()
+        with suppress(UsageError):  # `conclude` reports a mistake in their files
+            self._labels = LabelSet.of_project(Project.find())
 
     @property
     def done(self) -> int:
@@ -82,13 +87,20 @@ class Cycle:
         self.outcomes[key] = outcome
         self.counts[result["status"]] += 1
         self.flipped += earlier != outcome
-        return FinishedCase(result, run.about, order, was="" if earlier == outcome else earlier)
+        return FinishedCase(self._labelled(slot, result), run.about, order, was="" if earlier == outcome else earlier)
 
     def run_of(self, order: int) -> LiveRun:
         return self.runs[order % len(self.runs)]
 
     def result(self, order: int) -> AttemptResult:
-        return self.run_of(order).results([self._slots[order]])[0]
+        slot = self._slots[order]
+        return self._labelled(slot, self.run_of(order).results([slot])[0])
+
+    def _labelled(self, slot: Slot, result: AttemptResult) -> AttemptResult:
+        """Return a result with people's labels of its output, if there are any."""
+        by_key = self._labels.of_eval(slot.eval)
+        labels = by_key.get(label_key(slot.case_hash, result)) if by_key and result["error"] is None else None
+        return {**result, "labels": [label.data() for label in labels]} if labels else result
 
     def costs(self) -> TotalCost:
         """Return what has been spent. Calls outside any Attempt are known only once the Runs are sealed."""

@@ -13,6 +13,7 @@ from evalstand.base.project import Project
 from evalstand.record.catalog import Catalog
 from evalstand.record.reader import SlotReader
 from evalstand.report import formatting as fmt
+from evalstand.report.filters import CaseFilter
 from evalstand.report.rows import LABEL_FIELDS, RunIdentity, csv_cell, field_names, flat_row
 from evalstand.results.attempts import result_of
 from evalstand.results.choosing import chosen_evals
@@ -47,9 +48,10 @@ class Export:
         run: str | None,
         experiments: Sequence[str],
         statuses: Collection[str] = (),
+        where: str = "",
     ) -> None:
-        """With `statuses`, only the results that have one of them are given."""
-        self._statuses = statuses
+        """With `statuses`, only the results that have one of them are given. `where` is a filter."""
+        self._statuses, self._filter = statuses, CaseFilter(where)
         self._reader = FactReader(slots, labels=LabelSet.of_project(project))
         self._evals, self.warnings = chosen_evals(self._reader, project, run, experiments)
         for stale in (each for each in self._evals if each.stale_because):
@@ -67,6 +69,7 @@ class Export:
         self.names = field_names(scorers, dict.fromkeys(title for each in self._evals for title in self._titles(each)))
         if self._labels:
             self.names += LABEL_FIELDS
+        self._filter.require_fields(each.result for each in self._read(statuses=()))
 
     def _labels_of(self, sample: EvalSample) -> dict[tuple[str, int], list[Label]]:
         """Return the labels of an Eval's results, by the Run's id and the ordinal."""
@@ -83,17 +86,22 @@ class Export:
                     yield from header.columns
 
     def results(self) -> Iterator[ExportedResult]:
-        """Yield the result of each slot that has an Attempt of a wanted status."""
+        """Yield the result of each slot that has an Attempt of a wanted status, and that the filter keeps."""
+        for each in self._read(self._statuses):
+            if self._filter.keeps(each.result):
+                self.count += 1
+                yield each
+
+    def _read(self, statuses: Collection[str]) -> Iterator[ExportedResult]:
         reader = self._reader
         for sample in self._evals:
             for slot in reader.slots_of(sample.basis.eval.name, sample.facts):
-                if slot.attempt and (not self._statuses or slot.attempt.status in self._statuses):
+                if slot.attempt and (not statuses or slot.attempt.status in statuses):
                     result = result_of(slot, reader.slots.attachments(slot.attempt, _IN_A_ROW))
                     run = reader.catalog.sealed[slot.run_id].header
                     about = RunIdentity(id=run.id, name=run.name, model=run.model)
                     if labels := self._labels.get((slot.run_id, slot.ordinal)):
                         result["labels"] = [label.data() for label in labels]
-                    self.count += 1
                     yield ExportedResult(result, about, is_stale=bool(sample.stale_because))
 
     def rows(self) -> Iterator[dict[str, Any]]:

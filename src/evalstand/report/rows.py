@@ -9,8 +9,8 @@ from operator import itemgetter
 from typing import Any, TypedDict
 
 from evalstand.report.formatting import value_text
-from evalstand.results.documents import AttemptResult
-from evalstand.results.labels import consensus
+from evalstand.results.documents import AttemptResult, LabelData
+from evalstand.results.labels import tags_of, whole_label
 
 _RUN_FIELDS = ("experiment", "model", "run_id", "stale")
 _RESULT_FIELDS = (
@@ -72,14 +72,20 @@ def flat_values(result: AttemptResult, run: RunIdentity, names: list[str], *, is
     for title, cell in result["columns"].items():
         varying[f"column.{title}"] = cell.get("value")
     if labels := result.get("labels"):
-        whole = [label for label in labels if label["scorer"] is None]
-        varying["label"] = consensus(label["label"] for label in whole) if whole else None
-        varying["label_by"] = ", ".join(dict.fromkeys(label["by"] for label in labels))
-        varying["label_note"] = "\n".join(label["note"] for label in labels if label["note"])
-        varying["label_tags"] = ", ".join(dict.fromkeys(tag for label in labels for tag in label["tags"]))
-        varying["labels"] = labels
+        varying |= label_values(labels)
     fixed = [run["name"], run["model"], run["id"], is_stale, *_result_values(result)]
     return [*fixed, *map(varying.get, names[len(fixed) :])]
+
+
+def label_values(labels: list[LabelData]) -> dict[str, Any]:
+    """Return the value of each of `LABEL_FIELDS`."""
+    return {
+        "label": whole_label(labels),
+        "label_by": ", ".join(dict.fromkeys(label["by"] for label in labels)),
+        "label_note": "\n".join(label["note"] for label in labels if label["note"]),
+        "label_tags": ", ".join(tags_of(labels)),
+        "labels": labels,
+    }
 
 
 def flat_row(result: AttemptResult, run: RunIdentity, names: list[str], *, is_stale: bool = False) -> dict[str, Any]:

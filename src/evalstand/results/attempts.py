@@ -215,12 +215,24 @@ def errors_of(result: AttemptResult) -> list[ResultError]:
     if not result["error"] and not result["broken_scorers"]:
         return []
     messages = [("", result["error"]), *((score["scorer_name"], score["error"]) for score in result["scores"])]
-    errors = []
-    for scorer, message in messages:
-        if message is not None:
-            first_line = message[:300].partition("\n")[0]
-            errors.append(ResultError(scorer, first_line, _cause_of(first_line)))
-    return errors
+    return [_error_of(scorer, message) for scorer, message in messages if message is not None]
+
+
+def reason_of(score: ScoreData) -> str:
+    """Return why a scorer gave its score, or "" if it did not say."""
+    reason = score["metadata"].get("reason")
+    return reason if type(reason) is str else ""
+
+
+def reasons_of(result: AttemptResult) -> list[ResultError]:
+    """Return why each scorer that failed a result did so. Reasons are grouped by their cause, as errors are."""
+    failed = [score for score in result["scores"] if score["passed"] is False]
+    return [_error_of(score["scorer_name"], reason_of(score).strip()) for score in failed]
+
+
+def _error_of(scorer: str, message: str) -> ResultError:
+    first_line = message[:300].partition("\n")[0]
+    return ResultError(scorer, first_line, _cause_of(first_line))
 
 
 def _cause_of(message: str) -> str:
@@ -255,9 +267,9 @@ class ErrorCauses:
     def add(self, results: Iterable[AttemptResult]) -> None:
         for result in results:
             for error in errors_of(result):
-                self._add_error(result, error)
+                self.add_error(result, error)
 
-    def _add_error(self, result: AttemptResult, error: ResultError) -> None:
+    def add_error(self, result: AttemptResult, error: ResultError) -> None:
         """Count an error. A cause keeps its first message's particulars until another error has others."""
         key = error.key
         if known := self._causes.get(key):

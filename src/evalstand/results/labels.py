@@ -98,6 +98,16 @@ def consensus(verdicts: Iterable[LabelVerdict]) -> LabelState:
     return "pass" if votes["pass"] > votes["fail"] else "fail"
 
 
+def whole_label(labels: Iterable[LabelData]) -> LabelState | None:
+    """Return what most people said of a whole output, or None if nobody has labelled that."""
+    verdicts = [label["label"] for label in labels if label["scorer"] is None]
+    return consensus(verdicts) if verdicts else None
+
+
+def tags_of(labels: Iterable[LabelData]) -> list[str]:
+    return list(dict.fromkeys(tag for label in labels for tag in label["tags"]))
+
+
 class LabelSet:
     """Some labels, of which each place has at most one."""
 

@@ -1,20 +1,24 @@
 """The interactive table of cases, which can be filtered while its rows still arrive, and one case opened from it."""
 
+import re
 from bisect import bisect_left, insort
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from sys import intern
 from typing import NamedTuple
 
+from evalstand.base.errors import UsageError
 from evalstand.report import formatting as fmt
 from evalstand.report.cases import CARRIED, ShownRun, marks_of, row_of
+from evalstand.report.filters import CaseFilter
 from evalstand.results.documents import SlotResult, attempt_in
 from evalstand.terminal.attempts import attempt_lines
 from evalstand.terminal.interactive.shell import MARGIN, ListCursor, Shell, TextView, View, marked
-from evalstand.terminal.text import Screen, cut, line, padded, status_text, width
+from evalstand.terminal.text import Screen, cut, line, padded, status_text, width, wrapped
 
 _KEPT = 120  # characters of a text that a row holds
+_CASES_PER_STEP = 500  # that are filtered between two chances for a key
 _GAP = "  "
 _FIGURES = ("Score", "Latency", "Cost")  # the columns after the status
 _NARROWEST_NAME, _WIDEST_NAME = 6, 40  # for a case, an Eval, or one of the Eval's own columns
@@ -34,7 +38,6 @@ class CaseEntry(NamedTuple):
     status: str
     is_failure: bool = False
     cells: str = ""  # with a tab between columns: one string takes half the memory
-    search_text: str = ""
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,8 @@ class CasesView(View):
         self._foot = foot
         self._more_hints = more_hints
         self._search = ""
+        self._filter = CaseFilter("")  # what that says
+        self._problem = ""  # with the filter
         self._only_failures = False
         self._cursor = ListCursor()
         self._cursor_order = 0  # of the row that the cursor was put on, so that it stays there as rows arrive
@@ -80,6 +85,7 @@ class CasesView(View):
         self._widths = list(map(width, self._titles))  # that each column would like
         self._entries: list[CaseEntry] = []
         self._shown: list[CaseEntry] = []  # those that pass the filter
+        self._is_filtering = False
 
     def add(self, slot: SlotResult, run: ShownRun, order: int, remark: str = "", title: str = "") -> None:
         """Insert a slot's row at its place in the order. `remark` goes beside its status, and `title` for its Eval."""
@@ -98,10 +104,9 @@ class CasesView(View):
             status=intern(row.status),
             is_failure=row.is_failure,
             cells="\t".join(cells),
-            search_text=row.case.casefold(),
         )
         insort(self._entries, entry, key=_order)
-        if self._filtered([entry]):
+        if (entry.is_failure or not self._only_failures) and self._filter.keeps(slot):
             insort(self._shown, entry, key=_order)
 
     def current(self) -> CaseEntry | None:
@@ -125,7 +130,7 @@ class CasesView(View):
     def press(self, key: str, shell: Shell) -> bool:
         """Change the filter, open a case, move, or act on the current case."""
         if self._edit_filter(key):
-            self._shown = self._filtered(self._entries)
+            self._apply_filter(shell)
             return True
         entry = self.current()
         if key == "enter" and entry:
@@ -160,9 +165,40 @@ class CasesView(View):
             return False
         return True
 
-    def _filtered(self, entries: Iterable[CaseEntry]) -> list[CaseEntry]:
-        search, only_failures = self._search.casefold(), self._only_failures
-        return [entry for entry in entries if (entry.is_failure or not only_failures) and search in entry.search_text]
+    def _apply_filter(self, shell: Shell) -> None:
+        """Choose the rows again. A long table is filtered in the background, since each case must be read for it."""
+        self._shown, self._problem, self._is_filtering = [], "", False
+        try:
+            self._filter = CaseFilter(self._search)
+        except UsageError as error:
+            self._problem = str(error)
+            return
+        entries = [entry for entry in self._entries if entry.is_failure or not self._only_failures]
+        if not self._filter:
+            self._shown = entries
+            return
+        steps = self._filter_steps(entries)
+        try:
+            next(steps, None)  # which is all of a short table
+        except (OSError, ValueError) as error:
+            self._problem, self._is_filtering = f"The cases cannot be read now: {error}", False
+        shell.step_through(steps)
+
+    def _filter_steps(self, entries: list[CaseEntry]) -> Iterator[None]:
+        shown, self._is_filtering = self._shown, True
+        for number, entry in enumerate(entries, 1):
+            if self._filter.keeps(self.read(entry).slot):
+                insort(shown, entry, key=_order)
+            if number % _CASES_PER_STEP == 0:
+                yield
+                if shown is not self._shown:  # there is another filter, or another table
+                    return
+        self._is_filtering = False
+        if not shown and not self.is_typing:
+            try:
+                self._filter.require_fields(self.read(entry).slot for entry in self._entries)
+            except UsageError as error:
+                self._problem = str(error)
 
     # Drawing
 
@@ -182,8 +218,8 @@ class CasesView(View):
             entry = self._shown[index]
             text = self._line(entry.cells.split("\t"), widths, screen, status=entry.status)
             lines.append(marked(text, screen, is_current=entry is current))
-        if self._entries and not self._shown:
-            lines.append(f"{MARGIN}No case fits.")
+        if self._entries and not self._shown and not self._is_filtering:
+            lines += wrapped(self._problem or "No case fits.", screen, MARGIN)[:room]
         return [*head, *lines, *[""] * (room + 1 - len(lines)), *foot]
 
     def _filter_lines(self, screen: Screen) -> list[str]:
@@ -195,7 +231,7 @@ class CasesView(View):
             parts.append(f"/{line(self._search)}{'_' if self.is_typing else ''}")
         if parts:
             parts.append(f"{len(self._shown):,} of {len(self._entries):,} shown")
-        if self.is_loading:
+        if self.is_loading or self._is_filtering:
             parts.append("loading…")
         return [screen.styled(cut(" · ".join(parts), screen.columns), "bold")] if parts else []
 
@@ -224,8 +260,15 @@ class CasesView(View):
             padded(text, room, to_the_right=index in self._figure_columns)
             for index, (text, room) in enumerate(zip(cells, widths, strict=False))  # the last may have no room
         ]
+        if status and (sought := self._filter.sought()):
+            parts = [part if at == self._status_column else _lit(part, sought, screen) for at, part in enumerate(parts)]
         parts[self._status_column] = screen.styled(parts[self._status_column], status)
         return _GAP.join(parts)
+
+
+def _lit(text: str, sought: list[str], screen: Screen) -> str:
+    """Highlight the matches of a filter in a cell."""
+    return re.sub("|".join(map(re.escape, sought)), lambda found: screen.styled(found[0], "warning"), text, flags=re.I)
 
 
 def _marks_text(slot: SlotResult) -> str:

@@ -42,7 +42,7 @@ Moving
   escape         clear the filter, or else go back
 Cases
   f              keep only fail, error, unmeasured and scorer errors
-  /              filter by case id; it combines with f
+  /              filter, as in: tier:critical recall<0.5 "a phrase"
   y              copy the case id
   s              the figures of the Run or the Experiments
 Runs
