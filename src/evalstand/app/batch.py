@@ -7,11 +7,12 @@ between those four is in the `Caller` that each passes.
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from evalstand.app.console import EXIT_INTERRUPTED
 from evalstand.app.options import RunOptions
+from evalstand.base.classes import quick_dataclass
 from evalstand.base.errors import UsageError
 from evalstand.base.progress import BatchListener, OpenedRun, Progress
 from evalstand.base.project import Project
@@ -30,7 +31,7 @@ from evalstand.runner.request import BatchRequest
 from evalstand.runner.workspace import Workspace
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class BatchResult:
     """How a Batch went."""
 

@@ -7,11 +7,12 @@ plugin read their values. To add an option, add a field, and use it in `batch.py
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args, get_origin
 
 from evalstand.base import options as checks
+from evalstand.base.classes import quick_dataclass
 from evalstand.base.errors import UsageError
 from evalstand.base.options import Thresholds
 from evalstand.base.project import Project
@@ -25,7 +26,7 @@ _Function = Callable[..., int]
 _LONGEST_SEED = 18  # digits, so that the Record can hold it
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class Flag:
     """How an option is written on a command line, and how its value is read and checked."""
 
@@ -134,7 +135,7 @@ def _check_report_file(file: Path, label: str) -> None:
     require_writable(file)
 
 
-@dataclass(frozen=True, kw_only=True)
+@quick_dataclass(frozen=True, kw_only=True)
 class RunOptions:
     """Everything that a caller may ask of a Batch. Making one checks it, and raises UsageError for a mistake.
 

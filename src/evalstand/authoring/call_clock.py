@@ -7,11 +7,12 @@ reply comes at once, so the time that it first took is put back, as a second fig
 
 import math
 import threading
-from dataclasses import dataclass
 from typing import NamedTuple
 
+from evalstand.base.classes import quick_dataclass
 
-@dataclass
+
+@quick_dataclass()
 class Wait:
     """A time during which calls waited for evalstand: for one of its limits, or while it imported a library."""
 

@@ -6,11 +6,12 @@ The runner and `evalstand.llm` share one such object, so that the runner need no
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
 from evalstand.authoring.call_clock import Wait
+from evalstand.base.classes import quick_dataclass
 from evalstand.base.options import Prices
 from evalstand.base.project import Limits, Project
 
@@ -49,7 +50,7 @@ class CallsInProgress(Protocol):
         """Wait for the calls in flight, then close the cache and the cassette."""
 
 
-@dataclass
+@quick_dataclass()
 class CallPolicy:
     """How model calls are made during one Batch."""
 

@@ -7,11 +7,12 @@ is declared, so that calling it for each Attempt costs almost nothing.
 import inspect
 import reprlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from inspect import Parameter
 from typing import Any, TypeAlias, TypeVar
 
+from evalstand.base.classes import quick_dataclass
 from evalstand.base.errors import UsageError
 from evalstand.models import Score
 
@@ -23,7 +24,7 @@ _OFFERED = ("output", "expected", "case")
 _OUTPUT, _EXPECTED, _CASE, _CTX = range(4)
 
 
-@dataclass(frozen=True, slots=True)
+@quick_dataclass(frozen=True, slots=True)
 class BoundScorer:
     """A scorer whose signature has been read. Arguments are indexes into (output, expected, case, ctx, *defaults)."""
 

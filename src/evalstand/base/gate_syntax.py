@@ -2,10 +2,10 @@
 
 import operator
 import re
-from dataclasses import dataclass
 from math import isfinite
 from typing import NamedTuple
 
+from evalstand.base.classes import quick_dataclass
 from evalstand.base.errors import UsageError
 
 # The figures that every Eval has, beside its scorers and metrics.
@@ -32,7 +32,7 @@ class GateSlice(NamedTuple):
         return f"{self.key}={self.value}"
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class Gate:
     """A limit on one figure of an Eval."""
 

@@ -3,16 +3,17 @@
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from evalstand.base.classes import quick_dataclass
 from evalstand.base.sources import Source
 
 _SLOW_SECONDS = 5
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class OpenedRun:
     """A Run whose folder has just been made in the Record."""
 
@@ -28,7 +29,7 @@ class SlowCase(NamedTuple):
     seconds: float
 
 
-@dataclass
+@quick_dataclass()
 class Progress:
     """How far a Run has come. The runner updates it, and a display reads it from another thread."""
 

@@ -6,11 +6,11 @@ the current folder. Stored paths start from it, so that a Record means the same 
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias, TypedDict, cast
 
 from evalstand.base import files, options
+from evalstand.base.classes import quick_dataclass
 from evalstand.base.errors import UsageError, choices
 
 _ROOT_MARKS = (".evalstand", "pyproject.toml", ".git")
@@ -104,7 +104,7 @@ _SETTINGS: dict[str, Callable[[Any, str], object]] = {
 }
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class Project:
     """The folder that holds a user's evals, and the Record that a command works on."""
 

@@ -3,9 +3,11 @@
 Each turns its flags into `RunOptions` and calls `app`. The flags themselves are declared in `app/options.py`.
 """
 
+import gc
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -52,7 +54,8 @@ def run(invocation: Invocation, targets: tuple[str, ...], **flags: object) -> in
 
     Exits with 0 when the gates are met, 1 when one fails, 2 when it could not measure, and 130 when interrupted.
     """
-    from evalstand.app import batch, summary
+    with _never_collected():
+        from evalstand.app import batch, summary
 
     options = RunOptions.from_flags(invocation.project, targets, flags)
     caller = _printing_caller(invocation, options)
@@ -128,6 +131,20 @@ def watch(invocation: Invocation, targets: tuple[str, ...], once: bool, keep: bo
     from evalstand.app import watching
 
     return watching.watch(options, invocation, once=once, open_browser=lambda shell: _browser(invocation, shell))
+
+
+@contextmanager
+def _never_collected() -> Iterator[None]:
+    """Keep the garbage collector from searching what exists by the end of the block, now or when Python exits.
+
+    It is for our own modules, which live as long as the process. The user's objects come later, and are collected.
+    """
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _printing_caller(invocation: Invocation, options: RunOptions) -> "PrintingCaller":

@@ -4,10 +4,11 @@ The Record has no index, so a Catalog is made by reading each Run's header and s
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from evalstand.base.classes import quick_dataclass
 from evalstand.base.errors import UsageError
 from evalstand.record import schema
 from evalstand.record.names import RELATIVE_NAMES, RunListing, experiments_meant, resolve_run
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from evalstand.record.locks import RunLock
 
 
-@dataclass
+@quick_dataclass()
 class Catalog:
     """Every Run of a Record, by its state. A sealed Run is published unless its Batch was cancelled."""
 

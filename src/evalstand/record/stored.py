@@ -6,10 +6,11 @@ Only a header or a seal that cannot be read raises. Other damage is reported, an
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
+from evalstand.base.classes import quick_dataclass
 from evalstand.base.sources import Source
 from evalstand.record import schema, validate
 from evalstand.record.core import Core
@@ -43,7 +44,7 @@ class UnreadableRun(Exception):
     """A Run cannot be opened. The message names the file and what is wrong with it."""
 
 
-@dataclass
+@quick_dataclass()
 class RunSources:
     """The sources that a Run's results depend on."""
 
@@ -63,7 +64,7 @@ class RunSources:
         used.setdefault(source, set()).add(fingerprint)
 
 
-@dataclass(frozen=True, eq=False)
+@quick_dataclass(frozen=True, eq=False)
 class StoredRun:
     """A Run on disk, with its header and its seal read. The rest is read on request, and is not kept here."""
 

@@ -12,6 +12,7 @@ from math import isfinite
 from numbers import Real
 from typing import Any, TypeAlias, TypedDict
 
+from evalstand.base.classes import quick_dataclass
 from evalstand.base.errors import UsageError
 from evalstand.report import formatting as fmt
 from evalstand.results.documents import StatusCounts
@@ -44,7 +45,7 @@ class Markdown:
     links: Mapping[str, str] = field(default_factory=dict)  # the page that each relative link leads to
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class Notice:
     """A box that lists what is missing, stale or damaged."""
 
@@ -68,14 +69,14 @@ class Figures:
     figures: Sequence[Figure]
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class Counts:
     """How many slots have each status."""
 
     counts: StatusCounts
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class PatchLine:
     """A line of a unified diff, with the stretch of it that differs from the line that it is paired with."""
 
@@ -84,7 +85,7 @@ class PatchLine:
     stop: int = 0
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class Patch:
     """The diff of a file or a param."""
 
@@ -95,7 +96,7 @@ class Patch:
 # Tables
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class Estimate:
     """A value and its interval, each as a position from 0 to 1 on its column's axis."""
 
@@ -118,7 +119,7 @@ class Cell:
     verdict: str = ""  # "better", "worse" or "inconclusive", for its shape and colour
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class Column:
     """The head of a Table's column, whose `kind` decides how its cells are drawn.
 
@@ -174,7 +175,7 @@ def _as_cell(value: Any) -> Cell:
     return Cell(str(value))
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class Links:
     """A line of links to other pages. The terminal leaves it out."""
 
@@ -226,7 +227,7 @@ class Chart:
         vars(self).update(series=list(self.series))
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class Pictures:
     """Charts side by side. They draw what a table already says, so the terminal leaves them out."""
 
@@ -236,7 +237,7 @@ class Pictures:
 # A Run's cases
 
 
-@dataclass(slots=True)  # not frozen, which would make each of a million rows several times slower to make
+@quick_dataclass(slots=True)  # not frozen, which would make each of a million rows several times slower to make
 class CaseRow:
     """One slot in a case table. Texts are ready to show, and numbers are there to sort by.
 
@@ -282,7 +283,7 @@ class CsvDownload(TypedDict):
     head: list[str]
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class Cases:
     """A Run's case table: its first rows, and in a browser the scripts that hold them all."""
 
@@ -301,7 +302,7 @@ class Cases:
 # Cases side by side
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class SideCell:
     """What one Experiment or Run made of a case."""
 
@@ -310,7 +311,7 @@ class SideCell:
     output: str
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class SideRow:
     """One case, with a cell for each Experiment or Run."""
 
@@ -321,7 +322,7 @@ class SideRow:
     cells: Sequence[SideCell]
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class Filter:
     """A button that keeps some of the rows, with how many it keeps."""
 
@@ -330,7 +331,7 @@ class Filter:
     count: int
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class Sides:
     """Cases with a column for each Experiment or Run: the first rows, and the script that points to them all."""
 

@@ -8,10 +8,10 @@ A build makes details for every case, so these records are not frozen, which wou
 
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
 
+from evalstand.base.classes import quick_dataclass
 from evalstand.base.media import InlineMedia, MediaFinder
 from evalstand.record.schema import Locator
 from evalstand.report import formatting as fmt
@@ -33,7 +33,7 @@ _CHECK_KEYS = frozenset({"check", "file", "line", "source"})  # the metadata tha
 _IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # an SVG is a document, so it is only a download
 
 
-@dataclass(slots=True)
+@quick_dataclass(slots=True)
 class LabelledText:
     """A message under its role, a patch under its file, or a command's output under the stream's name."""
 
@@ -41,7 +41,7 @@ class LabelledText:
     text: str
 
 
-@dataclass(slots=True)
+@quick_dataclass(slots=True)
 class CheckSource:
     """The line of an eval file that made a check."""
 
@@ -49,7 +49,7 @@ class CheckSource:
     code: str
 
 
-@dataclass(slots=True)
+@quick_dataclass(slots=True)
 class ScoreDetails:
     """What one scorer or one check made of the output."""
 
@@ -68,7 +68,7 @@ class ScoreDetails:
 TracedValue: TypeAlias = str | list[LabelledText]  # a list where the value is the messages of a conversation
 
 
-@dataclass(slots=True)
+@quick_dataclass(slots=True)
 class TraceRow:
     """One step of a trace. `start` and `length` are shares from 0 to 1 of the whole trace's time."""
 
@@ -83,7 +83,7 @@ class TraceRow:
     error: str
 
 
-@dataclass(slots=True)
+@quick_dataclass(slots=True)
 class CommandDetails:
     """A command that ran in the sandbox."""
 
@@ -103,7 +103,7 @@ class FileDetails(TypedDict):
     audio: NotRequired[str]  # its media type, if a page may play it
 
 
-@dataclass(slots=True)
+@quick_dataclass(slots=True)
 class CaseDetails:
     """All that a case's row leaves out. A part that the case lacks is empty."""
 

@@ -1,11 +1,11 @@
 """Judging a Batch that has just been sealed: its summaries, its comparisons with baselines, and its verdict."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import islice, repeat, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
+from evalstand.base.classes import quick_dataclass
 from evalstand.record.catalog import Catalog
 from evalstand.record.reader import Slot, SlotReader
 from evalstand.record.stored import StoredRun
@@ -28,7 +28,7 @@ class FailedResult(NamedTuple):
     run: RunSummary
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class JudgedBatch:
     """What the Record says of a Batch."""
 

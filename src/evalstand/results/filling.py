@@ -5,10 +5,10 @@ same content. A Run that selected the slot and never reached it fills nothing, a
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Generic, Protocol, TypeVar
 
+from evalstand.base.classes import quick_dataclass
 from evalstand.models import is_generated_id
 from evalstand.record.values import HASH_SIZE, hash_at
 
@@ -80,7 +80,7 @@ class CaseMatcher:
         return found
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class WantedSlots:
     """The slots of one Eval that need filling. They are numbered over its cases, with repeats adjacent."""
 
@@ -100,7 +100,7 @@ class WantedSlots:
         return is_open
 
 
-@dataclass(slots=True)
+@quick_dataclass(slots=True)
 class Filling(Generic[_Recorded]):
     """A recorded slot that stands for a wanted one."""
 

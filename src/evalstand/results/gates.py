@@ -5,9 +5,9 @@ rate, a scorer or a metric.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from enum import Enum, auto
 
+from evalstand.base.classes import quick_dataclass
 from evalstand.base.gate_syntax import QUALITY_FIGURES, Gate, parse_gate
 from evalstand.results.documents import EvalComparison, EvalSummary, GateCheck, RunSummary
 from evalstand.results.gate_checks import error_allowance, gate_names, own_error_allowance
@@ -15,7 +15,7 @@ from evalstand.results.gate_checks import error_allowance, gate_names, own_error
 PASSED, FAILED, UNMEASURED = 0, 1, 2  # a command exits with the highest of its findings'
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class GateOptions:
     """What the user asked of a Batch's gates. Thresholds and `--gate` are in each Run's header."""
 
@@ -56,7 +56,7 @@ _GATES = {
 }
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class Finding:
     """One reason for a verdict."""
 
@@ -72,7 +72,7 @@ class Finding:
         return self.reason in _GATES
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class Verdict:
     """Whether a Batch passed, and why."""
 

@@ -4,10 +4,11 @@ A `Gap` is why a value is missing, a `Use` is what the figure is for, and `count
 """
 
 from array import array
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum, IntEnum, auto
 from itertools import compress
 
+from evalstand.base.classes import quick_dataclass
 from evalstand.results.statistics import Mean
 
 
@@ -61,7 +62,7 @@ def has_verdict(status: str, *, has_broken_scorer: bool) -> bool:
     return status in ("pass", "fail") and not has_broken_scorer
 
 
-@dataclass(frozen=True, eq=False)
+@quick_dataclass(frozen=True, eq=False)
 class Readings:
     """One figure in each row of a table of facts: its value, or why it has none."""
 

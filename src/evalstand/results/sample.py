@@ -6,13 +6,14 @@ baselines, exports and custom reports all start from it.
 
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
+from evalstand.base.classes import quick_dataclass
 from evalstand.base.errors import UsageError, choices
 from evalstand.base.project import Project
 from evalstand.record.names import UnknownRun
@@ -47,7 +48,7 @@ class ShownAttempt(NamedTuple):
     locator: Locator
 
 
-@dataclass(frozen=True, eq=False)
+@quick_dataclass(frozen=True, eq=False)
 class EvalSample:
     """The results of one Eval."""
 
@@ -105,7 +106,7 @@ class EvalSample:
         return locator and ShownAttempt(facts.status[row], facts.run_id[row], facts.ordinal[row], locator)
 
 
-@dataclass(frozen=True, eq=False)
+@quick_dataclass(frozen=True, eq=False)
 class Sample:
     """The results of one Experiment, Eval by Eval."""
 

@@ -5,13 +5,13 @@ They are written here because scipy would be most of the install and of the star
 
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import compress, islice
 from math import exp, fsum, lgamma, log, log1p, pi, sqrt
 from operator import eq
 from typing import Literal, NamedTuple
 
+from evalstand.base.classes import quick_dataclass
 from evalstand.results.documents import Interval, PairedVerdict
 
 Z_95 = 1.959963984540054
@@ -197,7 +197,7 @@ def wilson(rate: float, count: float, critical: float) -> tuple[float, float]:
 # Paired tests
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class PairedTest:
     """Whether two systems differ, judged from one difference per case."""
 

@@ -10,12 +10,13 @@ users meet them. In short, a source counts for an Eval of a Run if:
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from evalstand.authoring.declarations import Experiment
 from evalstand.authoring.identity import functions_in, is_imported
+from evalstand.base.classes import quick_dataclass
 from evalstand.base.project import Project
 from evalstand.base.sources import Source, read_small_text
 from evalstand.models import Case
@@ -135,7 +136,7 @@ class RunAttribution:
         return uses + [SourceUse(use.source, use.fingerprint, evals, use.role) for use, evals in indexes.items()]
 
 
-@dataclass
+@quick_dataclass()
 class _Reach:
     """The modules that one Eval of one Run can reach."""
 

@@ -1,14 +1,13 @@
 """A limit in dollars, which several Runs may share, also while they execute at the same time."""
 
-from dataclasses import dataclass
-
+from evalstand.base.classes import quick_dataclass
 from evalstand.record.payloads import UsagePayload
 
 _ROUNDING_DOLLARS = 1e-12  # so that a sum of floats that should equal the budget counts as reaching it
 _IN_FLIGHT_PER_PRICE = 8  # one cheap case must not let hundreds of dear ones start
 
 
-@dataclass(eq=False)
+@quick_dataclass(eq=False)
 class PriceEstimate:
     """What the Attempts of one Eval in one Run have cost so far, and how many of them are in flight."""
 

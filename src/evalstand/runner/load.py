@@ -6,7 +6,7 @@ import os
 import reprlib
 import sys
 from collections.abc import AsyncIterable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from evalstand.authoring.declarations import Eval, Experiment, collecting
+from evalstand.base.classes import quick_dataclass
 from evalstand.base.errors import UsageError, choices
 from evalstand.base.files import is_skipped_folder, shown
 from evalstand.base.project import Project
@@ -24,7 +25,7 @@ from evalstand.runner.user_code import loading_error, place_of
 _CASE_FIELDS = ("id", "input", "expected", "metadata", "files")
 
 
-@dataclass
+@quick_dataclass()
 class FoundFiles:
     """The files that a command's paths lead to, and what else those paths say about the selection."""
 
@@ -181,7 +182,7 @@ def _folder_of(module: ModuleType) -> Path | None:
     return path.parent.parent if path.name == "__init__.py" else path.parent
 
 
-@dataclass
+@quick_dataclass()
 class Declarations:
     """The Evals and Experiments of a project, by name."""
 

@@ -1,15 +1,15 @@
 """What the runner needs from whoever decides when enough cases have run. `app/deciding.py` has the one that does."""
 
-from dataclasses import dataclass
 from typing import Protocol
 
+from evalstand.base.classes import quick_dataclass
 from evalstand.base.progress import Progress
 from evalstand.record.schema import Decision, Header
 from evalstand.runner.plan import Reused
 from evalstand.runner.queue import SlotQueue
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class RefereedRun:
     """A Run that is open in the Record, where its Attempts can be read as they finish."""
 

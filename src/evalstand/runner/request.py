@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from hashlib import blake2b
 from pathlib import Path
 from typing import Literal, NamedTuple, NoReturn, TypeAlias
 
+from evalstand.base.classes import quick_dataclass
 from evalstand.base.errors import UsageError
 from evalstand.base.options import Thresholds
 
@@ -42,7 +43,7 @@ class Shard(NamedTuple):
         return f"{self.number}/{self.of}"
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class BatchRequest:
     """The options of one Batch. None leaves a value to the Experiment, the Eval or the project's settings."""
 

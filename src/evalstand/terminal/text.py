@@ -8,9 +8,10 @@ import os
 import re
 import textwrap
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TextIO
 
+from evalstand.base.classes import quick_dataclass
 from evalstand.report.formatting import visible
 
 # Each status has a shape as well as a colour.
@@ -45,7 +46,7 @@ _ONE_CELL = {*map(chr, range(32, 127)), *SHAPES.values(), *"–…━─"}  # AS
 _PIPE_WIDTH = 200
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class Screen:
     """How wide the output may be, and which styles it may use."""
 
