@@ -17,15 +17,15 @@
       { class: "score" },
       element("div", {}, status(verdict), element("strong", {}, name), element("span", {}, figure)),
       place && element("pre", { class: "source" }, element("small", {}, place), source),
-      reason && element("p", {}, reason),
-      metadata && element("details", {}, element("summary", {}, "Metadata"), element("pre", {}, metadata)),
+      reason && values.block(reason, "reason"),
+      metadata && element("details", {}, element("summary", {}, "Metadata"), values.readable(metadata)),
     );
   }
 
-  function node(each) {
+  function node(each, deepest) {
     const name = element("span", { class: "name" }, each.name, each.facts && element("small", {}, each.facts));
     const bar = element("span", {});
-    name.style.setProperty("--depth", each.depth);
+    name.style.paddingLeft = `min(${each.depth * 16}px, ${(each.depth / deepest) * 45}%)`; // the name keeps over half the room
     bar.style.marginLeft = `${each.start * 100}%`;
     bar.style.width = `${each.length * 100}%`;
     const parts = ["input", "output", "error"].filter((name) => each[name]);
@@ -36,6 +36,11 @@
       parts.map((name) => (Array.isArray(each[name]) ? each[name] : [[name, each[name]]]).map(message)),
       !parts.length && element("small", {}, "No input or output was traced."),
     );
+  }
+
+  function trace(steps) {
+    const deepest = steps.reduce((most, each) => Math.max(most, each.depth), 1);
+    return steps.map((each) => node(each, deepest));
   }
 
   function facts(row, details, columns) {
@@ -80,12 +85,12 @@
         values.difference("From expected to output", expected, given),
         scores(details),
         evidence.work(details),
-        details.trace && [part("Trace"), details.trace.map(node)],
+        details.trace && [part("Trace"), trace(details.trace)],
         text("Log", details.log),
         text("Metadata", details.metadata),
         details.scores_only
           ? element("p", { class: "note" }, "This report holds scores only.")
-          : !evalstand.isSingleFile && row.shard.json && element("p", { class: "note" }, "Everything is whole in ", json, "."),
+          : !evalstand.isSingleFile && row.shard.json && element("p", { class: "note" }, "This result is also in ", json, "."),
       ];
     },
   };

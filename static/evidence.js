@@ -12,8 +12,8 @@
   }
 
   function change([title, patch]) {
-    const lines = patch.split(/(?<=\n)/).map((line) => element(KINDS[line[0]] ?? "span", {}, line));
-    return [element("h4", {}, title), patch && element("pre", { class: "difference patch" }, lines)];
+    const lines = (some) => some.split(/(?<=\n)/).map((line) => element(KINDS[line[0]] ?? "span", {}, line));
+    return [element("h4", {}, title), patch && values.block(patch, "difference patch", lines)];
   }
 
   // Never under its own media type, so that the browser saves it and does not run it.

@@ -30,7 +30,7 @@
     turning = new AbortController();
     const page = template.content.cloneNode(true);
     document.title = page.removeChild(page.firstChild).textContent;
-    for (const link of page.querySelectorAll("a[href]:not([href^='http://'], [href^='https://'])")) {
+    for (const link of page.querySelectorAll("a[href]:not([href^='http://'], [href^='https://'], [href^='mailto:' i])")) {
       const target = new URL(link.getAttribute("href"), `file:///${template.dataset.path}`);
       link.setAttribute("href", evalstand.link(target.pathname.slice(1), target.hash.slice(1)));
     }

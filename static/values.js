@@ -1,38 +1,105 @@
-// One text in the forms that suit it: Markdown, JSON, raw, or its difference from another.
+// One text in the forms that suit it: raw, a chat, JSON, Markdown, or its difference from another. A long one is folded.
 "use strict";
 
 (() => {
   const { element } = evalstand;
-  const JSON_TOKEN = /"(?:[^"\\]|\\.)*"|[^\s"{}[\],:]+|\{\s*\}|\[\s*\]|[{}[\],:]/g;
+  const JSON_TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|[^\s"{}[\],:]+|\{\s*\}|\[\s*\]|[{}[\],:]/g;
   const WORD = /[\p{L}\p{N}_]+|\s+|[^]/gu;
   const MOST_WORDS = 2000; // on each side, between their common start and end
+  const MOST_COMPARED = 200_000; // characters
+  const FENCED = /^(```\w*\n)([^]*)(\n```)$/;
+  const HIDDEN = /[\0-\b\v-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]/gu; // as `visible` in report/formatting.py
+  const FOLDED_START = /^(?:[^\n]{0,100}\n?){1,30}/u; // about thirty lines on a screen
+  const PIECE = 1_000_000; // characters that one press unfolds
   let preferred = null;
 
   const part = (title, ...controls) => element("div", { class: "part" }, element("h3", {}, title), controls);
 
-  // Laid out token by token, because parsing would round a large number and drop a repeated key.
-  function asJson(text) {
-    const source = text.trim().replace(/^```(?:json)?\n([^]*)\n```$/, "$1");
+  const visible = (text) =>
+    text.replaceAll("\r\n", "\n").replace(HIDDEN, (hidden) => `\\u${hidden.charCodeAt(0).toString(16).padStart(4, "0")}`);
+
+  // Only the start of a long text is drawn until the reader asks, and the rest then scrolls in a box of its own.
+  // `paint` turns some of the text into nodes.
+  function block(text, kind = false, paint = (some) => some) {
+    const start = text.slice(0, 7000).match(FOLDED_START)[0];
+    if (text.length < start.length * 1.3 + 1) return element("pre", { class: kind }, paint(text));
+    const pre = element("pre", { class: kind, tabindex: 0 });
+    const toggle = element("button", { type: "button", onclick: () => draw(shown < text.length ? shown + PIECE : start.length) });
+    const save = element("button", { type: "button", onclick: () => evalstand.save("text.txt", [text]) }, "Save");
+    const folded = element("div", { class: "folded" }, pre, element("div", { class: "unfold" }, toggle, save));
+    let [shown, sought] = [0, null];
+    function draw(length) {
+      shown = length;
+      const rest = text.length - shown;
+      const match = rest > 0 && sought ? text.slice(shown).search(sought.pattern) : -1;
+      const around = match >= 0 && `\n…\n${text.slice(shown + Math.max(match - 150, 0), shown + match + 250)}`;
+      pre.replaceChildren();
+      for (const piece of [paint(text.slice(0, shown)), around, rest > 0 && "…"].flat()) if (piece) pre.append(piece);
+      sought?.mark(pre);
+      pre.classList.toggle("tall", shown > start.length);
+      toggle.textContent = rest > 0 ? `Show ${rest > PIECE ? "more of the" : "all"} ${text.length.toLocaleString("en")} characters` : "Fold";
+    }
+    // A search shows its first match that the fold would hide.
+    folded.seek = (pattern, mark) => {
+      sought = { pattern, mark };
+      draw(shown);
+    };
+    draw(start.length);
+    return folded;
+  }
+
+  function parsed(text) {
     try {
-      if (!/^[[{]/.test(source) || !JSON.parse(source)) return null;
+      return /^\s*[[{]/.test(text) ? JSON.parse(text) : null;
     } catch {
       return null;
     }
-    const tokens = source.match(JSON_TOKEN);
-    let depth = 0;
+  }
+
+  // Token by token, because parsing would round a large number and drop a repeated key. A string shows the characters
+  // that its escapes stand for, and so does JSON that is inside one.
+  function laidOut(json, depth = 0) {
     const newLine = (by = 0) => `\n${"  ".repeat(Math.min((depth += by), 40))}`;
-    const pieces = tokens.map((token, at) => {
+    const pieces = json.match(JSON_TOKEN).map((token) => {
       if (token === "{" || token === "[") return token + newLine(1);
       if (token === "}" || token === "]") return newLine(-1) + token;
       if (token === "," || token === ":") return token + (token === "," ? newLine() : " ");
-      return element("span", { class: tokens[at + 1] === ":" && "key" }, token);
+      if (!token.includes("\\")) return token;
+      const meant = JSON.parse(token);
+      return `"${parsed(meant) ? laidOut(meant, depth) : visible(meant).replaceAll("\n", `${newLine()}  `)}"`;
     });
-    return element("pre", {}, pieces);
+    return pieces.join("");
+  }
+
+  const withKeys = (json) => json.split(/(^ *"[^"\n]*"(?=: ))/m).map((piece, at) => (at % 2 ? element("span", { class: "key" }, piece) : piece));
+
+  // A code fence around it stays, since that is often why a case fails.
+  function asJson(text) {
+    const [, before = "", json = text, after = ""] = text.trim().match(FENCED) ?? [];
+    return parsed(json) && block(before + laidOut(json) + after, false, withKeys);
+  }
+
+  const readable = (text, kind) => asJson(text) ?? block(text, kind);
+  const message = ([role, content]) =>
+    element("div", { class: "message", "data-role": role }, element("small", {}, role), readable(content));
+
+  // A list of messages, or an object that has one under "messages". Whatever else they hold is shown as JSON.
+  function asChat(text) {
+    const data = text.includes('"role"') && parsed(text);
+    const { messages, ...others } = Array.isArray(data) ? { messages: data } : data || {};
+    if (!Array.isArray(messages) || !messages.length || !messages.every((each) => typeof each?.role === "string")) return null;
+    const shown = (value) => (typeof value === "string" ? value : laidOut(JSON.stringify(value)));
+    const said = ({ role, content, ...rest }) => {
+      const parts = [content ?? []].flat().map((each) => shown(each?.type === "text" ? (each.text ?? each) : each));
+      return [role, [...parts, ...Object.entries(rest).map(([name, value]) => `${name}: ${shown(value)}`)].join("\n")];
+    };
+    const all = [...Object.entries(others).map(([name, value]) => [name, shown(value)]), ...messages.map(said)];
+    return element("div", { class: "chat" }, all.map((pair) => message(pair.map(visible))));
   }
 
   // By the longest common subsequence of words. Null unless they differ, and at least half of the longer is shared.
   function difference(before, after) {
-    if (!before || !after || before === after) return null;
+    if (!before || !after || before === after || before.length + after.length > MOST_COMPARED) return null;
     const [a, b] = [before.match(WORD), after.match(WORD)];
     let [start, end] = [0, 0];
     while (start < a.length && a[start] === b[start]) start++;
@@ -54,25 +121,29 @@
     const solid = (text) => text.replace(/\s/g, "").length;
     const shared = solid(stretches.map(([tag, text]) => (tag === "span" ? text : "")).join(""));
     if (shared * 2 < Math.max(solid(before), solid(after))) return null;
-    return element("pre", { class: "difference" }, stretches.map(([tag, text]) => element(tag, {}, text)));
+    return element("pre", { class: "difference tall", tabindex: 0 }, stretches.map(([tag, text]) => element(tag, {}, text)));
   }
 
   evalstand.values = {
     part,
-    message: ([role, content]) => element("div", { class: "message", "data-role": role }, element("small", {}, role), element("pre", {}, content)),
-    text: (title, content, kind = false) => (content ? [part(title), element("pre", { class: kind }, content)] : []),
+    message,
+    block,
+    readable,
+    text: (title, content, kind = false) => (content ? [part(title), readable(content, kind)] : []),
 
     difference(title, before, after) {
       const shown = difference(before, after);
       return shown ? [part(title), shown] : [];
     },
 
-    // `html` is the builder's own rendering of Markdown, and the only markup that is ever inserted.
+    // `html` is the builder's own rendering of Markdown, and the only markup that is ever inserted. It is never the
+    // first form, since it would turn 3*4*5 into 345.
     value(title, raw, html) {
-      const views = { JSON: raw && asJson(raw), Markdown: html && element("div", { class: "markdown" }) };
-      if (!views.JSON && !html) return this.text(title, raw);
+      if (!raw) return [];
+      const views = { Chat: asChat(raw), JSON: asJson(raw), Raw: block(raw), Markdown: html && element("div", { class: "markdown tall", tabindex: 0 }) };
       if (html) views.Markdown.innerHTML = html;
-      const offered = Object.entries({ ...views, Raw: element("pre", {}, raw) }).filter(([, view]) => view);
+      const offered = Object.entries(views).filter(([, view]) => view);
+      if (offered.length === 1) return [part(title), views.Raw];
       const buttons = offered.map(([name]) => element("button", { type: "button", onclick: () => choose((preferred = name)) }, name));
       function choose(wanted) {
         const chosen = Math.max(offered.findIndex(([name]) => name === wanted), 0);

@@ -127,9 +127,9 @@ def test_outputs_show_as_markdown_json_raw_or_a_difference(visit, run):
     panel = open_case(page, "CON")
     expect(panel.locator("pre:has(.key)")).to_have_text('{ "SECRET-key": 9007199254740993, "n": [ 1.10, {} ] }')
     panel = open_case(visit(f"runs/{run}/index.html"), "HumanEval/0")
-    expect(panel.locator(".markdown strong")).to_have_text("strong")
-    panel.locator("button:has-text('Raw')").click()
     expect(panel.locator("pre:has-text('**strong**')")).to_be_visible()
+    panel.locator("button:has-text('Markdown')").click()
+    expect(panel.locator(".markdown strong")).to_be_visible()
     panel = open_case(visit(f"runs/{run}/index.html"), "near")
     assert (panel.locator("del").inner_text(), panel.locator("ins").inner_text()) == ("fox", "cat")
 

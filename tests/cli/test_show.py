@@ -49,7 +49,7 @@ def test_a_huge_output_is_kept_whole_and_shortened_with_a_mark(project):
     assert "[4,996,000 more characters]" in project.cli("show", result["locator"]).out
     project.cli("build", code=0)
     [details] = project.site.glob("runs/*/details-*.js")
-    assert "[4,900,000 more characters]" in details.read_text("utf-8")
+    assert "x" * 4_999_000 in details.read_text("utf-8")
 
 
 def test_previous_is_the_same_run_in_the_record_and_in_a_built_report(project):

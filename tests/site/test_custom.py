@@ -136,6 +136,25 @@ def test_a_notes_headings_can_be_linked_to_and_its_comments_stay_private(project
     assert "private" not in html and "<code>&lt;!-- shown --&gt;</code>" in html
 
 
+def test_titles_descriptions_and_every_kind_of_link_in_a_note_work(project):
+    project.write_eval("""
+        description = "# Routes *tickets*, as [the guide](https://example.org/a) says"
+        evaluate(name="qa", description=description, cases=numbered(1), task=lambda n: n, scorers=[exact])
+    """)
+    project.run()
+    project.write("pyproject.toml", '[tool.evalstand]\nnotes = "a.md"\n')
+    links = "[ref][1] [mail](mailto:a@example.org) [again](#try-1) [top](#the-new-plan) [same](#the-new-plan-1)"
+    headings = "## Try\n## [Try][1]\n## The new plan"
+    project.write("a.md", f"# The **new** [`plan`][1]\n{links}\n\n{headings}\n\n[1]: https://example.org/r")
+    project.cli("build", code=0)
+    html = page(project, "notes")
+    assert "<h1>The new plan</h1>" in html and "<title>The new plan ·" in html
+    for target in ("https://example.org/r", "mailto:a@example.org", "#h-try-1", "#", "#h-the-new-plan-1"):
+        assert f'<a href="{target}"' in html
+    assert 'id="h-try-1"' in html and 'id="h-the-new-plan-1"' in html
+    assert ">Routes tickets, as the guide says<" in page(project, "runs/*")
+
+
 def test_a_template_that_gives_nothing_is_refused(project):
     project.write("look/page.html", "")
     assert "gives an empty page" in project.cli("build", "--templates", "look", code=2).err

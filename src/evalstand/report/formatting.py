@@ -7,7 +7,11 @@ is shown as `-`, never as 0.
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from inspect import cleandoc
+from typing import TYPE_CHECKING, TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from markdown_it.token import Token
 
 if TYPE_CHECKING:
     from evalstand.results.documents import StatusCounts
@@ -15,6 +19,8 @@ if TYPE_CHECKING:
 UNKNOWN = "-"
 
 # Control codes, marks that reverse the direction of text, and halves of surrogate pairs.
+_MARKDOWN_SIGN = re.compile(r"[][*_`#<>&~\\]|^(?:[-+=]|\d+[.)] )", re.MULTILINE)
+_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/nrt])+')
 _HIDDEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _ASCII_HIDDEN = bytes([*range(9), *range(11, 32), 127])
 
@@ -218,9 +224,27 @@ def case_label(case_id: str | None, repeat_index: int, repeats: int) -> str:
 
 
 def gist(description: str | None) -> str:
-    """Return a description's first paragraph on one line, without Markdown's marks for bold and code."""
-    first = (description or "").strip().partition("\n\n")[0]
-    return re.sub(r"(\*\*|`)(\S.*?)\1", r"\2", " ".join(first.split()))
+    """Return the first paragraph or heading of some Markdown as plain text, on one line."""
+    text = cleandoc(description or "")
+    if not _MARKDOWN_SIGN.search(text):
+        return " ".join(text.partition("\n\n")[0].split())
+    from markdown_it import MarkdownIt
+
+    tokens = MarkdownIt("js-default").parse(text)
+    first = next((token for token in tokens if token.content), None)
+    return " ".join(inline_text(first).split()) if first else ""
+
+
+def inline_text(token: "Token") -> str:
+    """Return what a reader sees of a parsed piece of Markdown."""
+    if token.children:
+        return "".join(map(inline_text, token.children))
+    return " " if token.type.endswith("break") else token.content
+
+
+def unescaped(text: str) -> str:
+    """Put the characters that JSON's escapes stand for in their place, so that a text can be read and searched."""
+    return _ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), text) if "\\" in text else text
 
 
 def value_text(value: Any, *, indent: int | None = 2) -> str:

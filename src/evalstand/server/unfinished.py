@@ -23,7 +23,6 @@ from evalstand.server.guards import Guarded, Refusal, Routes
 from evalstand.server.live import CaseEvent, RunEvent, case_event, run_event
 
 _CASES_PER_ANSWER = 100
-_MOST_CHARACTERS = 100_000  # of one text in the panel; the JSON has it whole
 _RUN = "(run-[0-9a-f]{12})"
 
 
@@ -130,9 +129,9 @@ class _DetailsRoute(_UnfinishedRunRoute):
 
     async def get(self, run_id: str, number: str) -> None:
         result = await self.result(run_id, number)
-        details = details_json(case_details(result, _MOST_CHARACTERS))
+        details = details_json(case_details(result, None))
         for field in TEXT_FIELDS:
-            details[field] = fmt.visible(fmt.shortened(text_of(result, field), _MOST_CHARACTERS))
+            details[field] = fmt.visible(text_of(result, field))
         self.send(details)
 
 

@@ -21,7 +21,7 @@ from evalstand.base.project import Project
 from evalstand.report import paths
 from evalstand.report.blocks import Cell, Links, Markdown, Page, Text, from_data, to_data
 from evalstand.report.custom import CustomSample, PageFamily, checked_blocks
-from evalstand.report.formatting import UNKNOWN
+from evalstand.report.formatting import UNKNOWN, gist
 
 _FRONT_MATTER = re.compile(r"---\n\w[\w-]*:.*?\n---\n", re.DOTALL)
 _COMMENT_OR_CODE = re.compile(r"(`+).+?\1|<!--.*?-->", re.DOTALL)
@@ -74,12 +74,14 @@ def _note_page(project: Project, file: str, places: Mapping[str, str]) -> Page:
     text = _COMMENT_OR_CODE.sub(lambda found: found[0] if found[1] else "", text)  # a comment inside code stays
     title = posixpath.splitext(posixpath.basename(file))[0]
     if heading := _TITLE.match(text):
-        title = heading[1] or heading[2]
+        title = gist(text) or title
         text = text[heading.end() :]
     folder = posixpath.dirname(file) or "."
     links = {posixpath.relpath(other, folder): place for other, place in places.items()}
     unquoted = text.replace("%20", " ")
     used_links = {name: place for name, place in links.items() if name in unquoted}
+    if heading:
+        used_links[f"#{title}"] = places[file]
     return Page(title, [Markdown(text, used_links)], path=places[file])
 
 

@@ -17,7 +17,7 @@ from evalstand.base.errors import UsageError
 from evalstand.base.files import read_text, shown
 from evalstand.base.sources import Source, digest, file_digest, fingerprint
 from evalstand.report.blocks import Block, Page
-from evalstand.report.formatting import visible
+from evalstand.report.formatting import inline_text, visible
 
 if TYPE_CHECKING:
     from jinja2 import BytecodeCache, Environment
@@ -207,7 +207,12 @@ def _render_document(text: str, links: Mapping[str, str]) -> str:
     """Render a note or a description. A relative link stays one only if `links` says where it leads."""
     if len(text) > 10 * _MOST_CHARACTERS or text.count("|") > 10 * _MOST_PIPES:
         return f"<pre>{escape(text)}</pre>"
-    return str(_parser(has_relative_links=True).render(text, {"links": links}))
+    return str(_parser(has_relative_links=True).render(text, {"links": links, "ids": _titles(links)}))
+
+
+def _titles(links: Mapping[str, str]) -> set[str]:
+    """Return the id of a note's title, which is among its `links`, though it is no longer in its text."""
+    return {_heading_id(name[1:]) for name in links if name.startswith("#")}
 
 
 def _looks_like_markdown(text: str) -> bool:
@@ -221,16 +226,24 @@ def _is_web(url: str) -> bool:
     return url.lower().startswith(("http://", "https://"))
 
 
+def _is_mail(url: str) -> bool:
+    return url.lower().startswith("mailto:")
+
+
 @cache
 def _parser(*, has_relative_links: bool) -> "MarkdownIt":
     """Make a parser for untrusted text: it passes no HTML and no image, and links only to the web or to notes."""
     from markdown_it import MarkdownIt
 
-    parser = MarkdownIt("js-default", {"maxNesting": 20, "breaks": not has_relative_links}).disable("reference")
-    parser.validateLink = lambda url: _is_web(url) or (has_relative_links and ":" not in url)  # type: ignore[method-assign]
+    parser = MarkdownIt("js-default", {"maxNesting": 20, "breaks": not has_relative_links})
+    parser.validateLink = lambda url: _is_web(url) or (has_relative_links and (":" not in url or _is_mail(url)))  # type: ignore[method-assign]
     parser.add_render_rule("link_open", _link)
     if has_relative_links:
         parser.add_render_rule("heading_open", _heading)
+    else:
+        parser.disable("reference")  # it would hide a model's list of sources
+    for block in ("bullet_list_open", "ordered_list_open", "blockquote_open", "table_open"):
+        parser.add_render_rule(block, _in_its_own_direction)
     parser.add_render_rule("image", _image_as_text)
     for cell in ("th_open", "td_open"):
         parser.add_render_rule(cell, _aligned_by_class)
@@ -242,22 +255,37 @@ def _link(renderer: Any, tokens: Any, index: int, options: Any, env: Any) -> Any
     token = tokens[index]
     if _is_web(token.attrs["href"]):
         token.attrSet("rel", "noopener noreferrer nofollow")
-    else:
+    elif not _is_mail(token.attrs["href"]):
         name, _, heading = unquote(token.attrs.pop("href")).partition("#")
         page = env["links"].get(name.removeprefix("./"), "")
         if page or not name:
-            token.attrSet("href", f"{page}#{_heading_id(heading)}" if heading else page)
+            is_top = not heading or (not name and _heading_id(heading) in _titles(env["links"]))
+            token.attrSet("href", (page or "#") if is_top else f"{page}#{_heading_id(heading)}")
     return renderer.renderToken(tokens, index, options, env)
 
 
 def _heading(renderer: Any, tokens: Any, index: int, options: Any, env: Any) -> Any:
-    tokens[index].attrSet("id", _heading_id(tokens[index + 1].content))
+    """Give a heading its id. One that is repeated gets `-1`, `-2` and so on, as on GitHub."""
+    name = unique = _heading_id(inline_text(tokens[index + 1]))
+    repeats = 0
+    while unique in env["ids"]:
+        repeats += 1
+        unique = f"{name}-{repeats}"
+    env["ids"].add(unique)
+    tokens[index].attrSet("id", unique)
     return renderer.renderToken(tokens, index, options, env)
 
 
 def _heading_id(title: str) -> str:
     """Return a heading's id as GitHub makes it, after a prefix that none of the page's own ids has."""
     return "h-" + re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
+
+
+def _in_its_own_direction(renderer: Any, tokens: Any, index: int, options: Any, env: Any) -> Any:
+    """Have a list, a quotation or a table run from the right if its text does. An inner one follows the outer."""
+    if tokens[index].level == 0:
+        tokens[index].attrSet("dir", "auto")
+    return renderer.renderToken(tokens, index, options, env)
 
 
 def _image_as_text(renderer: Any, tokens: Any, index: int, options: Any, env: Any) -> str:

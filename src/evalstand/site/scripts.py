@@ -23,7 +23,6 @@ from evalstand.site.rendering import render_markdown
 from evalstand.site.texts import TextReader, TextTable
 
 SCRIPT_START, SCRIPT_END = b"evalstand.arrive(", b");\n"
-_MOST_CHARACTERS = 100_000  # of one text on a page; the JSON has it whole
 _HTML_FIELDS: dict[TextField, Literal["input_html", "expected_html", "output_html"]] = {
     "input": "input_html",
     "expected": "expected_html",
@@ -129,7 +128,7 @@ class ShardPacker:
 
     def _details(self, result: AttemptResult, row: CaseRow, pages: Container[str]) -> DetailsJson:
         """Return what the page shows of an opened case, beyond what its row holds."""
-        details = details_json(case_details(result, _MOST_CHARACTERS))
+        details = details_json(case_details(result, None))
         if "scores_only" in result:
             details["scores_only"] = True
         if result["member"] == "reference" and origin_of(result) in pages:
@@ -137,7 +136,7 @@ class ShardPacker:
         for field in TEXT_FIELDS:
             shown = getattr(row, field)
             if shown.endswith("…") or (field == "output" and result["error"] is not None):
-                whole = fmt.visible(fmt.shortened(text_of(result, field), _MOST_CHARACTERS))
+                whole = fmt.visible(text_of(result, field))
                 self._texts.continue_text(shown, whole)
                 details[field] = shown = whole
             if ("[" in shown or shown.endswith("…")) and (media := media_in(result[field])):  # each leaves a label
