@@ -52,12 +52,13 @@
     const isAny = sign === ":" && typed === "*";
     const isPart = !field || (sign === ":" && TEXTS.includes(field.toLowerCase()));
     const isNegated = Boolean(minus) !== (sign === "!=");
+    const isIn = (text) => (lowered.includes(" ") ? onOneLine(text) : text).toLowerCase().includes(lowered);
     function fits(value) {
       if (isAny) return value !== "";
       if (order) return numberIn(value) !== null && order(numberIn(value), number);
       if (typeof value !== "string") return value === number;
       if (isExact) return onOneLine(value) === exact;
-      if (isPart) return (lowered.includes(" ") ? onOneLine(value) : value).toLowerCase().includes(lowered);
+      if (isPart) return isIn(value) || (value.includes("\\") && isIn(evalstand.values.unescaped(value)));
       return onOneLine(value).toLowerCase() === lowered || (number !== null && numberIn(value) === number);
     }
     const read = field ? reader(field) : searched;
@@ -78,6 +79,7 @@
 
   // Wraps each match in some element's texts in <mark>.
   function highlight(root, pattern) {
+    for (const folded of root.querySelectorAll(".folded")) folded.seek(pattern, (part) => highlight(part, pattern));
     const walker = document.createTreeWalker(root, NodeFilter.SHOW_TEXT);
     const texts = [];
     while (walker.nextNode()) texts.push(walker.currentNode);

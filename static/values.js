@@ -10,6 +10,8 @@
   const FENCED = /^(```\w*\n)([^]*)(\n```)$/;
   const HIDDEN = /[\0-\b\v-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]/gu; // as `visible` in report/formatting.py
   const FOLDED_START = /^(?:[^\n]{0,100}\n?){1,30}/u; // about thirty lines on a screen
+  const ESCAPES = /(?:\\u[0-9a-fA-F]{4}|\\["\\/nrt])+/g;
+  const SAID = /"(role|content|text)": "((?:[^"\\]|\\.)*)/g;
   const PIECE = 1_000_000; // characters that one press unfolds
   let preferred = null;
 
@@ -124,8 +126,20 @@
     return element("pre", { class: "difference tall", tabindex: 0 }, stretches.map(([tag, text]) => element(tag, {}, text)));
   }
 
+  // As `unescaped` in report/formatting.py.
+  const unescaped = (text) => (text.includes("\\") ? text.replace(ESCAPES, (escapes) => JSON.parse(`"${escapes}"`)) : text);
+
+  // The start of a text, for a table's cell. It may stop anywhere, so it cannot be parsed.
+  function brief(text = "") {
+    if (!/^\s*(```\w*\s*)?[[{]/.test(text)) return text;
+    const said = /^\[\s*\{\s*"role": /.test(text) ? [...text.matchAll(SAID)] : [];
+    return visible(unescaped(said.map(([, key, value]) => (key === "role" ? `${value}:` : value)).join(" ") || text));
+  }
+
   evalstand.values = {
     part,
+    unescaped,
+    brief,
     message,
     block,
     readable,

@@ -150,7 +150,8 @@ class _Term:
         if self.sign == "=":
             return _on_one_line(value) == self.value
         if not self.field or self.field.lower() in _TEXTS:
-            return self.value in (_on_one_line(value) if " " in self.value else value).lower()
+            forms = (value, fmt.unescaped(value)) if "\\" in value else (value,)
+            return any(self.value in (_on_one_line(form) if " " in self.value else form).lower() for form in forms)
         return _on_one_line(value).lower() == self.value or (
             self.number is not None and _number_in(value) == self.number
         )
