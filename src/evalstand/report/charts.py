@@ -6,16 +6,23 @@ them as SVG, at whatever size the page has room for.
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from math import ceil, floor, log10
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from math import ceil, floor, hypot, log10
+from typing import NamedTuple
 
 from evalstand.report import formatting as fmt
-from evalstand.report.blocks import Chart, Point, Series
+from evalstand.report.blocks import Cell, Chart, Point, Series
 
 _MOST_BAR_NAMES = 12  # on the x axis
 _AXIS_CHARACTERS = 56  # that fit along the x axis on a phone
-_LABEL_HEIGHT = 0.1
-_LABEL_WIDTH = 0.3
+_MOST_LABELLED = 60  # points. More are told apart by their tooltips
+# Sizes in the smallest plot, which is a phone's.
+_LINE_HEIGHT = 0.065
+_CHARACTER_WIDTH = 0.03
+_DOT_WIDTH, _DOT_HEIGHT = 0.04, 0.045
+# Where a dot's number may stand, in steps from the dot, the nearest first.
+_STEPS = sorted(((x, y) for x in range(-16, 17) for y in range(-16, 17)), key=lambda step: (hypot(*step), -step[0]))
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,11 @@ class PlacedPoint:
     bounds: tuple[float, float] | None  # the y of each end of its interval
     label_y: float
     title: str  # its tooltip
+    label: str = ""  # its name, or its number in the legend
+    label_x: float = 0
+    label_side: int = (
+        0  # a name is to the right (1) or the left (-1) of its dot. A number (0) is joined to it by a line
+    )
 
 
 @dataclass(frozen=True)
@@ -47,6 +59,7 @@ class ChartLayout:
     marks: Sequence[Sequence[PlacedPoint]]  # by series
     bar_width: float
     zero: float  # the y that bars rise from
+    legend: Sequence[Cell] = ()  # names that have no room in the plot. Each one's note is the number that stands for it
 
 
 @dataclass(frozen=True)
@@ -56,6 +69,7 @@ class _XAxis:
     positions: list[list[float]]  # of each point, by series
     ticks: list[Tick]
     band: float  # the width that each name has, or 0 on an axis of numbers
+    legend: list[Cell] = field(default_factory=list)
 
 
 class _Scale:
@@ -121,14 +135,25 @@ def layout(chart: Chart) -> ChartLayout:
     marks = []
     for index, (series, xs) in enumerate(zip(chart.series, x_axis.positions, strict=True)):
         shift = (index - (len(chart.series) - 1) / 2) * bar_width if chart.kind == "bars" else 0
-        placed = _place_series(chart, series, [x + shift for x in xs], y_scale)
-        marks.append(_with_labels_apart(placed) if chart.kind == "scatter" else placed)
+        marks.append(_place_series(chart, series, [x + shift for x in xs], y_scale))
+    legend = x_axis.legend
+    if chart.kind == "scatter" and sum(map(len, marks)) <= _MOST_LABELLED:
+        every = [mark for placed in marks for mark in placed]
+        labelled = _with_names(every)
+        if labelled is None:
+            # A point with no mark keeps its number, so that a name has the same one in each chart of a page.
+            numbers = [str(at) for at, point in enumerate(points, len(legend) + 1) if point.y is not None]
+            labelled = _with_numbers(every, numbers)
+            legend = legend + [Cell(mark.point.label, mark.label, mark.point.link) for mark in labelled if mark.label]
+        in_order = iter(labelled)
+        marks = [list(islice(in_order, len(placed))) for placed in marks]
     return ChartLayout(
         x_ticks=x_axis.ticks,
         y_ticks=[Tick(1 - tick.at, tick.text) for tick in y_scale.ticks()],
         marks=marks,
         bar_width=bar_width,
         zero=1 - y_scale.position(0),
+        legend=legend,
     )
 
 
@@ -153,13 +178,55 @@ def _tooltip(chart: Chart, series: Series, point: Point) -> str:
     return f"{text} at {x_text(chart, point)}" if chart.kind == "scatter" else text
 
 
-def _with_labels_apart(marks: list[PlacedPoint]) -> list[PlacedPoint]:
-    """Push each label down until it clears the labels above it."""
-    placed: list[PlacedPoint] = []
-    for mark in sorted(marks, key=lambda mark: mark.y):
-        clear = [other.label_y + _LABEL_HEIGHT for other in placed if abs(other.x - mark.x) < _LABEL_WIDTH]
-        placed.append(replace(mark, label_y=max([mark.y, *clear])))
-    return placed
+class _Box(NamedTuple):
+    """The room that a dot or a label takes, around its middle."""
+
+    x: float
+    y: float
+    width: float = _DOT_WIDTH
+    height: float = _DOT_HEIGHT
+
+    def is_free(self, taken: Sequence["_Box"]) -> bool:
+        """Say whether it is inside the plot, or just above it, and clear of other boxes."""
+        if not (self.width / 2 <= self.x <= 1 - self.width / 2 and 0 <= self.y <= 1 - self.height / 2):
+            return False
+        return all(
+            2 * abs(self.x - other.x) >= self.width + other.width
+            or 2 * abs(self.y - other.y) >= self.height + other.height
+            for other in taken
+        )
+
+
+def _with_names(marks: Sequence[PlacedPoint]) -> list[PlacedPoint] | None:
+    """Write each point's whole name level with its dot, or return None if there is no room for them all."""
+    taken, named = [_Box(mark.x, mark.y) for mark in marks], list(marks)
+    for at, mark in enumerate(marks):
+        if not mark.point.label:
+            continue
+        width = len(mark.point.label) * _CHARACTER_WIDTH
+        boxes = {side: _Box(mark.x + side * (width / 2 + _DOT_WIDTH), mark.y, width, _LINE_HEIGHT) for side in (1, -1)}
+        side = next((side for side, box in boxes.items() if box.is_free(taken)), None)
+        if side is None:
+            return None
+        taken.append(boxes[side])
+        named[at] = replace(mark, label=mark.point.label, label_x=mark.x, label_side=side)
+    return named
+
+
+def _with_numbers(marks: Sequence[PlacedPoint], numbers: Sequence[str]) -> list[PlacedPoint]:
+    """Put a number in the nearest free place to each dot that has a name."""
+    taken, numbered = [_Box(mark.x, mark.y) for mark in marks], list(marks)
+    for at, (mark, number) in enumerate(zip(marks, numbers, strict=True)):
+        if not mark.point.label:
+            continue
+        width = (len(number) + 0.5) * _CHARACTER_WIDTH
+        boxes = (
+            _Box(mark.x + x * _DOT_WIDTH / 2, mark.y + y * _LINE_HEIGHT / 2, width, _LINE_HEIGHT) for x, y in _STEPS
+        )
+        box = next((box for box in boxes if box.is_free(taken)), _Box(mark.x, mark.y))
+        taken.append(box)
+        numbered[at] = replace(mark, label=number, label_x=box.x, label_y=box.y)
+    return numbered
 
 
 def _axis_of_numbers(chart: Chart) -> _XAxis:
@@ -185,8 +252,14 @@ def _axis_of_names(chart: Chart) -> _XAxis:
     names = [name for name, _ in bands]
     band = 1 / max(len(names), 1)
     positions = [[(index + 0.5) * band for index in indexes] for indexes in indexes_by_series]
-    ticks = _edge_ticks(names, chart.last_edge, band) if chart.last_edge else _name_ticks(names, chart.kind, band)
-    return _XAxis(positions, ticks, band)
+    if chart.last_edge:
+        return _XAxis(positions, _edge_ticks(names, chart.last_edge, band), band)
+    ticks = _name_ticks(names, chart.kind, band)
+    if len(names) > _MOST_LABELLED or all(tick.text in names for tick in ticks):
+        return _XAxis(positions, ticks, band)
+    # Names that are cut may read alike, so the axis has numbers in their place.
+    legend = [Cell(name, str(number)) for number, name in enumerate(names, 1)]
+    return _XAxis(positions, _name_ticks([cell.note for cell in legend], chart.kind, band), band, legend)
 
 
 def _name_ticks(names: list[str], kind: str, band: float) -> list[Tick]:

@@ -38,6 +38,7 @@ from evalstand.results.documents import (
 NO_RUNS = "No Run has completed yet. Start with `evalstand run`."
 _AXES = {"percent": ("0%", "25%", "50%", "75%", "100%"), "score": ("0", "0.25", "0.5", "0.75", "1")}
 _MOST_FLAKY_NAMED = 12
+_MOST_EXPERIMENT_COLUMNS = 6
 _MOST_SCORERS_IN_SLICES = 6
 
 
@@ -121,7 +122,8 @@ def eval_columns(every: Sequence[FullFigures], *, uncached: bool) -> list[Filled
         cells = [_metric_cell(figures, metric) for figures in every]
         columns.append(FilledColumn(Column(f"{metric} (95%)", "number"), cells))
     columns += _count_and_latency_columns(every)
-    return columns + (_cost_per_case_columns(every) if uncached else _total_cost_columns(every))
+    columns += _cost_per_case_columns(every) if uncached else _total_cost_columns(every)
+    return columns + _token_columns(every)
 
 
 def _headline_columns(every: Sequence[SliceFigures], beside: Sequence[ShownBy]) -> list[FilledColumn]:
@@ -153,6 +155,16 @@ def _count_and_latency_columns(every: Sequence[SliceFigures]) -> list[FilledColu
         FilledColumn(Column("Results", "counts"), counts),
         FilledColumn(Column("Median latency", "number", is_optional=True), latencies),
     ]
+
+
+def _token_columns(every: Sequence[FullFigures]) -> list[FilledColumn]:
+    """Return the tokens, which stand in for the cost where a price is unknown."""
+    if not any(figures["uncached_unpriced_call_count"] for figures in every):
+        return []
+    texts = [fmt.tokens(figures["input_tokens"], figures["output_tokens"]).partition(", ") for figures in every]
+    cells = [Cell(sent, received) for sent, _, received in texts]
+    is_known = any(cell.note for cell in cells)
+    return [FilledColumn(Column("Tokens in all", "number", is_optional=True), cells)] if is_known else []
 
 
 def _total_cost_columns(every: Sequence[FullFigures]) -> list[FilledColumn]:
@@ -234,8 +246,12 @@ def _metric_row(name: str, metric: MetricFigures) -> list[Cell]:
 
 
 def experiments_by_scorer_table(by_experiment: Mapping[str, FullFigures]) -> Table:
-    """Return a row for each scorer of one Eval, with a column for each Experiment."""
+    """Return a row for each scorer of one Eval, with a column for each Experiment. Many Experiments are the rows."""
     scorers = by_each_scorer(by_experiment.values())
+    if len(by_experiment) > max(_MOST_EXPERIMENT_COLUMNS, len(scorers)):
+        rows = [[label, *(shown.cell(figures) for shown in scorers)] for label, figures in by_experiment.items()]
+        heads = [Column("Experiment"), *(Column(shown.title, "number") for shown in scorers)]
+        return Table(heads, rows, folded="By scorer")
     columns = [FilledColumn(Column("Scorer"), [shown.title for shown in scorers])]
     for label, figures in by_experiment.items():
         columns.append(FilledColumn(Column(label, "number"), [shown.cell(figures) for shown in scorers]))
@@ -366,6 +382,22 @@ def coverage_lines(title: str, figures: FullFigures, *, with_missing: bool = Tru
     for attachment, count in figures["damaged"].items():
         gaps.append(f"the {attachment} of {fmt.plural(count, 'Attempt')} cannot be read, and the figures lack them")
     return [f"{title}: {gap}." for gap in gaps]
+
+
+def unknown_cost_note(evals: Sequence[TitledEval]) -> list[Block]:
+    """Say why a cost is unknown, if model calls were made that have no price."""
+    unpriced = {each.title: each.figures["uncached_unpriced_call_count"] for each in evals}
+    titles = [title for title, count in unpriced.items() if count]
+    if not titles:
+        return []
+    whose = f" of {fmt.some(titles, 3)}" if len(titles) < len(evals) else ""
+    return [
+        Text(
+            f"The cost{whose} is unknown: no price is known for {fmt.plural(sum(unpriced.values()), 'model call')}. "
+            "For the next Run, set the model's price under [tool.evalstand.prices] in pyproject.toml.",
+            "note",
+        )
+    ]
 
 
 def calls_phrase(figures: FullFigures) -> str:
