@@ -18,6 +18,7 @@ from evalstand.models import Score, Trace
 
 if TYPE_CHECKING:
     from evalstand.authoring.evidence import Evidence
+    from evalstand.authoring.rivals import RivalOutput
 
 
 class Guess(NamedTuple):
@@ -53,6 +54,7 @@ class Scope:
         "reads",
         "repeat",
         "requests",
+        "rivals",
         "running_jobs",
         "scorer",
         "when_recorded",
@@ -62,6 +64,7 @@ class Scope:
         self.repeat = repeat
         self.scorer: str | None = None  # the name of the one that is running; None during the task
         self.is_over = False  # the Attempt is recorded, so nothing that is added later reaches a Run
+        self.rivals: dict[str, RivalOutput] | None = None  # by Experiment, for scorers that compare with one
 
         # What goes into the Record.
         self.nodes: list[Trace] = []

@@ -21,7 +21,7 @@ from evalstand.results.choosing import chosen_evals
 from evalstand.results.documents import EvalSummary
 from evalstand.results.facts import FactReader
 from evalstand.results.labels import Label, LabelPlace, LabelSet, labels_folder, save_labels
-from evalstand.results.reviewing import ReviewedResult, review_queue
+from evalstand.results.reviewing import ReviewedResult, can_be_checked, review_queue
 from evalstand.results.sample import EvalSample
 from evalstand.results.summaries import eval_summary
 from evalstand.terminal.pages import blocks_lines
@@ -94,7 +94,11 @@ def review(
                 _write(invocation, out, reader, queue, person, scorer)
                 return 0
             stored = reader.labels.by_place
-            queue = [each for each in queue if LabelPlace(each.result["eval"], each.key, scorer, person) not in stored]
+            queue = [
+                each
+                for each in queue
+                if LabelPlace(each.result["eval"], each.key_for(scorer), scorer, person) not in stored
+            ]
             given, code = _ask(invocation, queue, folder, person, scorer)
         reader.labels = LabelSet.of_project(project)
         _show_figures(invocation, reader, samples, len(given))
@@ -126,7 +130,7 @@ def _named(samples: list[EvalSample], patterns: Sequence[str]) -> list[EvalSampl
 def _with_scorer(samples: list[EvalSample], scorer: str | None) -> list[EvalSample]:
     if scorer is None:
         return samples
-    judging = [[name for name, of in each.tally.figures["by_scorer"].items() if of["judged"]] for each in samples]
+    judging = [[name for name, of in each.tally.figures["by_scorer"].items() if can_be_checked(of)] for each in samples]
     known = sorted({name for names in judging for name in names})
     if scorer not in known:
         hint = choices(scorer, known, "scorers with verdicts") if known else "A judge gives verdicts with threshold=."
@@ -141,9 +145,10 @@ def _write(
 
     write_sheet(out, reader, queue, person, scorer)
     next_command = invocation.command_line("review", "--from", shown(out))
+    noun, words = ("pair", "A, B or tie") if queue[0].pair_for(scorer) else ("output", "pass, fail or unsure")
     invocation.say(
         [
-            f"Wrote {fmt.plural(len(queue), 'output')} to {shown(out)}. Under `label`, put pass, fail or unsure.",
+            f"Wrote {fmt.plural(len(queue), noun)} to {shown(out)}. Under `label`, put {words}.",
             f"Then:  {next_command}",
         ]
     )
@@ -158,9 +163,7 @@ def _store(
 
     labels = read_given_labels(source, reader, by=by, default_by=person, scorer=scorer)
     if not labels:
-        raise UsageError(
-            f"{shown(source)} has no label yet. Put pass, fail or unsure in its column `label`, and save it."
-        )
+        raise UsageError(f"{shown(source)} has no label yet. Fill in its column `label`, and save it.")
     stored = reader.labels.by_place
     changed = [label for label in labels if label.place not in stored or stored[label.place].data() != label.data()]
     folder = labels_folder(invocation.project)

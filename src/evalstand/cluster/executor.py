@@ -143,6 +143,7 @@ class ClusterExecutor:
 
     def _submit(self, run: RunWindow, slots: list[int]) -> None:
         chunk = Chunk(
+            rival_outputs=run.queue.plan.rival_outputs_of(slots),
             number=next(self._numbers),
             experiment=run.name,
             slots=tuple(slots),

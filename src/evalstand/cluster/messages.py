@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from evalstand.authoring.rivals import RivalOutput
 from evalstand.cluster.news import News
 from evalstand.runner.attempt import AttemptReport
 from evalstand.runner.executor import ExecutionReport
@@ -25,6 +26,7 @@ class Chunk:
     room: int  # a process is full when it has so many chunks
     has_budget: bool  # then the chunk ends at its first model call, since the client must allow each paid case
     limit_share: float  # the part of each provider's limits that one process may use
+    rival_outputs: dict[int, dict[str, RivalOutput]]  # of those of the slots that have any
 
 
 @dataclass(frozen=True)

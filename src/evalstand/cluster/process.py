@@ -106,6 +106,9 @@ class _ChunkRunner:
         """Give a chunk's slots to their Run, one at a time. It stops early if they are slower than the client knew."""
         workspace, queue = self._workspace, self._queues[chunk.experiment]
         workspace.policy.limit_share = chunk.limit_share
+        for slot, outputs in chunk.rival_outputs.items():
+            position = queue.plan.layout.locate(slot)
+            queue.plan.evals[position.eval_index].rival_outputs[position.slot_in_eval] = outputs
         deadline = time.monotonic() + 2 * messages.CHUNK_SECONDS
         for slot in chunk.slots:
             if queue.is_stopped or workspace.interrupts.happened or time.monotonic() > deadline:

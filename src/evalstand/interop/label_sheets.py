@@ -17,12 +17,15 @@ from evalstand.report.rows import csv_cell, text_of_cell
 from evalstand.results.documents import LabelVerdict
 from evalstand.results.facts import FactReader
 from evalstand.results.labels import KEY, Label, LabelPlace, is_label_file, now, read_labels, tags_in
+from evalstand.results.pairs import Pair, PairChoice
 from evalstand.results.reviewing import ReviewedResult, results_with_keys
 from evalstand.results.sample import run_sample
 from evalstand.tables.formats import read_rows
 from evalstand.tables.rows import column_key, excerpt
 
 _COLUMNS = ("eval", "case_id", *TEXT_FIELDS, "label", "note", "tags", "key")
+_PAIR_COLUMNS = ("eval", "case_id", "input", "output_a", "output_b", "label", "note", "tags", "key")
+_PAIR_WORDS: dict[str, PairChoice] = {"a": "A", "b": "B", **dict.fromkeys(("tie", "same", "equal", "="), "tie")}
 _UNSURE_WORDS = {"unsure", "not sure", "?", "u", "maybe", "unclear"}
 _MOST_CELL_TEXT = 30_000  # characters. Excel holds 32,767
 _MOST_PROBLEMS_NAMED = 10
@@ -38,16 +41,21 @@ def write_sheet(path: Path, reader: FactReader, queue: Sequence[ReviewedResult],
         )
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow([*_COLUMNS, "scorer"] if scorer else _COLUMNS)
+    columns = _PAIR_COLUMNS if queue[0].pair_for(scorer) else _COLUMNS
+    writer.writerow([*columns, "scorer"] if scorer else columns)
     for each in queue:
-        result = each.result
-        own = reader.labels.by_place.get(LabelPlace(result["eval"], each.key, scorer, by))
+        result, key, pair = each.result, each.key_for(scorer), each.pair_for(scorer)
+        own = reader.labels.by_place.get(LabelPlace(result["eval"], key, scorer, by))
         texts = [text_of(result, field) for field in TEXT_FIELDS]
-        if conversation := case_details(result, None).conversation:
+        if pair:
+            texts = [text_of(result, "input"), *pair.texts]
+        elif conversation := case_details(result, None).conversation:
             texts[-1] = "\n".join([*(f"{message.label}: {message.text}" for message in conversation), "", texts[-1]])
-        given = [own.label, own.note, ", ".join(own.tags)] if own else ["", "", ""]
+        given = (
+            [pair.choice_for(own.label) if pair else own.label, own.note, ", ".join(own.tags)] if own else ["", "", ""]
+        )
         cells = [result["eval"], result["case_id"], *(shortened(text, _MOST_CELL_TEXT) for text in texts), *given]
-        writer.writerow(map(csv_cell, [*cells, each.key, scorer] if scorer else [*cells, each.key]))
+        writer.writerow(map(csv_cell, [*cells, key, scorer] if scorer else [*cells, key]))
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, text.getvalue().encode("utf-8-sig", "backslashreplace"))  # Excel needs the mark
 
@@ -59,6 +67,8 @@ def _is_all_stored(path: Path, reader: FactReader) -> bool:
         rows = list(_sheet_rows(path))
     except UsageError:
         return False
+    found = _outputs_with_keys(reader, {row.label.key for row in rows if row.label and row.choice})
+    rows = [_with_pair_resolved(row, found) for row in rows]
     return all(row.label and (row.label.key, row.label.label, row.label.note) in stored for row in rows)
 
 
@@ -68,6 +78,20 @@ class _GivenRow(NamedTuple):
     place: str
     label: Label | None
     problem: str = ""
+    choice: PairChoice | None = None  # on a sheet of pairs. Only the pair can say what label that is
+
+
+def _with_pair_resolved(row: _GivenRow, found: dict[str, list[ReviewedResult]]) -> _GivenRow:
+    """Turn a choice of A or B into the label that it means, of the scorer that compared the two."""
+    if row.label is None or row.choice is None or row.label.key not in found:
+        return row
+    key = row.label.key
+    pairs: dict[str, Pair] = {name: pair for each in found[key] for name, pair in each.pairs.items() if pair.key == key}
+    if not pairs:
+        return _GivenRow(row.place, None, f"{key} is the key of one output, and not of a pair")
+    scorer, pair = next(iter(pairs.items()))
+    label = replace(row.label, label=pair.label_for(row.choice), scorer=row.label.scorer or scorer)
+    return row._replace(label=label)
 
 
 def read_given_labels(
@@ -85,7 +109,7 @@ def read_given_labels(
     case_ids = {each.result["case_id"] for outputs in found.values() for each in outputs}
     labels: dict[LabelPlace, Label] = {}
     problems = []
-    for row in rows:
+    for row in (_with_pair_resolved(row, found) for row in rows):
         label, problem = row.label, row.problem
         if label:
             label = replace(label, by=by or label.by or default_by, scorer=label.scorer or scorer)
@@ -126,7 +150,8 @@ def _outputs_with_keys(reader: FactReader, keys: set[str]) -> dict[str, list[Rev
             break
         for sample in run_sample(reader, run).evals.values():
             for each in results_with_keys(reader, sample, missing):
-                found.setdefault(each.key, []).append(each)
+                for key in missing.intersection(each.keys):
+                    found.setdefault(key, []).append(each)
     return found
 
 
@@ -138,12 +163,14 @@ def _sheet_rows(path: Path) -> Iterator[_GivenRow]:
         cells = {name: text_of_cell(text).strip() for name, text in cells.items()}
         names.update(cells)
         word, key, note, tags = (cells.get(name, "") for name in ("label", "key", "note", "tags"))
-        verdict = _verdict_of(word)
+        is_pair = not names.isdisjoint(("output_a", "output_b"))
+        choice = _choice_of(word) if is_pair else None
+        verdict: LabelVerdict | None = ("unsure" if choice else None) if is_pair else _verdict_of(word)
         if "key" not in names or not (word or note or tags):
             continue
         if verdict is None:
             problem = f"{excerpt(word)} is no label" if word else "it has a note or a tag, but no label"
-            yield _GivenRow(row.place, None, f"{problem}. Write pass, fail or unsure")
+            yield _GivenRow(row.place, None, f"{problem}. Write {'A, B or tie' if is_pair else 'pass, fail or unsure'}")
         elif not KEY.fullmatch(key.lower()):
             yield _GivenRow(row.place, None, f"{excerpt(key)} is not a key that `review --out` wrote")
         else:
@@ -158,7 +185,7 @@ def _sheet_rows(path: Path) -> Iterator[_GivenRow]:
                 note=note,
                 tags=tags_in(tags),
             )
-            yield _GivenRow(row.place, label)
+            yield _GivenRow(row.place, label, choice=choice)
     for name in ("key", "label"):
         if name not in names:
             raise UsageError(f"{shown(path)} has no column {name!r}. Start from a sheet that `review --out` wrote.")
@@ -167,6 +194,12 @@ def _sheet_rows(path: Path) -> Iterator[_GivenRow]:
 def _name_of(column: str) -> str:
     name = column_key(column).replace(" ", "_").replace("-", "_")
     return {"labels": "label", "notes": "note", "tag": "tags"}.get(name, name)
+
+
+def _choice_of(word: str) -> PairChoice | None:
+    if _verdict_of(word) == "unsure":
+        return "tie"
+    return _PAIR_WORDS.get(word.casefold().removeprefix("output").strip(" _.!"))
 
 
 def _verdict_of(word: str) -> LabelVerdict | None:

@@ -122,6 +122,7 @@ class EvalHeader:
     gates: list[str] = field(default_factory=list)  # as `--gate` takes them
     # For each slice that a gate names, as "tier=critical", a bit for each declared case: whether it is in the slice.
     gated_slices: dict[str, bytes] = field(default_factory=dict)
+    rivals: list[str] = field(default_factory=list)  # the Experiments whose outputs its own are compared with
 
 
 @dataclass(frozen=True)

@@ -167,6 +167,7 @@ _EVAL_CHECKS: dict[str, _Check] = {
     "description": _optional_text,
     "threshold": _optional(_by_name(_amount)),
     "gates": _list_of(_gate),
+    "rivals": _texts,
     "gated_slices": _by_name(_exactly(bytes)),
 }
 _SEAL_CHECKS: dict[str, _Check] = {

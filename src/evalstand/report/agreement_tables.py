@@ -34,6 +34,9 @@ def label_blocks(evals: Sequence[TitledEval]) -> list[Block]:
         blocks.append(
             Text("False passes are of the outputs labelled fail, and false fails of those labelled pass.", "note")
         )
+    scorers = (scorer for each in labelled for scorer in each.figures["by_scorer"].values())
+    if any(scorer.get("agreement") and "position_consistency" in scorer for scorer in scorers):
+        blocks.append(Text("Of a pair, a pass means that this output is the better. A judge's tie is a miss.", "note"))
     for each in labelled:
         human = each.figures["human"]
         if human and human["tags"]:
@@ -63,8 +66,8 @@ def human_sentence(titled: TitledEval) -> str:
 
 
 def _agreement_rows(figures: EvalSummary) -> list[list[Cell]]:
-    by_name = {name: scorer.get("agreement") for name, scorer in figures["by_scorer"].items() if scorer["judged"]}
-    if len(by_name) > 1 and figures["human"]:
+    by_name = {name: scorer.get("agreement") for name, scorer in figures["by_scorer"].items()}
+    if sum(scorer["judged"] > 0 for scorer in figures["by_scorer"].values()) > 1 and figures["human"]:
         by_name[_WHOLE_CASE] = figures["human"]["agreement"]
     return [[Cell(name), *_agreement_cells(agreement)] for name, agreement in by_name.items() if agreement]
 
@@ -105,6 +108,9 @@ def unchecked_notes(evals: Sequence[TitledEval]) -> list[Block]:
         with_verdicts = [name for name, scorer in by_scorer.items() if scorer["judged"]]
         for name in (name for name, scorer in by_scorer.items() if is_unchecked_judge(scorer)):
             command = f"evalstand review --sample {FEWEST_SAMPLED}"
+            if "position_consistency" in by_scorer[name]:
+                commands[name] = f"{command} --scorer {quote(name)}"
+                continue
             if name not in with_verdicts:
                 command = f"give it a threshold=, run again, and then {command}"
             commands[name] = command if with_verdicts in ([name], []) else f"{command} --scorer {quote(name)}"

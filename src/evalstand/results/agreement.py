@@ -20,7 +20,13 @@ from evalstand.results.documents import (
 from evalstand.results.facts import FactReader
 from evalstand.results.json_data import one_line_text
 from evalstand.results.labels import Label, LabelState, consensus
-from evalstand.results.reviewing import ReviewedResult, results_with_keys, sampled_rows, verdict_of_scorer
+from evalstand.results.reviewing import (
+    ReviewedResult,
+    can_be_checked,
+    results_with_keys,
+    sampled_rows,
+    verdict_of_scorer,
+)
 from evalstand.results.sample import EvalSample
 from evalstand.results.statistics import Z_95, mcnemar, rounded, wilson
 
@@ -51,27 +57,35 @@ class LabelledEval:
         self._labels = reader.labels.of_eval(sample.basis.eval.name)
         self._results = results_with_keys(reader, sample, self._labels)
         # A case that gave the same output in several repeats was labelled once, and counts once.
-        distinct = {(each.result["case_id"], each.key): each for each in reversed(self._results)}
+        distinct = {(each.result["case_id"], *each.keys): each for each in reversed(self._results)}
         self._distinct = sorted(distinct.values(), key=lambda each: each.row)
-        self.scorers = [name for name, scorer in sample.tally.figures["by_scorer"].items() if scorer["judged"]]
+        by_scorer = sample.tally.figures["by_scorer"]
+        self._with_verdicts = [name for name, scorer in by_scorer.items() if scorer["judged"]]
+        self.scorers = [name for name, scorer in by_scorer.items() if can_be_checked(scorer)]
 
     def __bool__(self) -> bool:
         return bool(self._results)
 
     def _labels_of(self, reviewed: ReviewedResult, scorer: str | None) -> list[Label]:
-        return [label for label in self._labels[reviewed.key] if label.scorer == scorer]
+        return [label for label in self._labels.get(reviewed.key_for(scorer), ()) if label.scorer == scorer]
+
+    def _all_labels_of(self, reviewed: ReviewedResult) -> list[Label]:
+        return [label for key in reviewed.keys for label in self._labels.get(key, ())]
 
     def _held(self, reviewed: ReviewedResult, scorer: str | None) -> _Held | None:
         """Return a scorer's verdict with its labels, or with no scorer, the case's status with the whole output's.
 
-        A label of the whole output speaks of a scorer only if no other gives verdicts.
+        A label of the whole output speaks of a scorer only if no other gives verdicts. Of a pair, a judge that
+        ties has missed whichever output people chose.
         """
         result, labels = reviewed.result, self._labels_of(reviewed, scorer)
         if scorer is None:
             passed = result["status"] == "pass" if result["status"] in ("pass", "fail") else None
+        elif pair := reviewed.pair_for(scorer):
+            passed = consensus(label.label for label in labels) == "fail" if pair.value == 0.5 else pair.value > 0.5
         else:
             passed = verdict_of_scorer(result, scorer)
-            if self.scorers == [scorer]:
+            if self._with_verdicts == [scorer]:
                 people = {label.by for label in labels}
                 labels += [label for label in self._labels_of(reviewed, None) if label.by not in people]
         return _Held(reviewed, passed, labels) if labels and passed is not None else None
@@ -113,7 +127,7 @@ class LabelledEval:
         value = interval = None
         if sampled and len(sampled) >= wanted:
             value, interval = corrected_rate(*self._strata({row: states[row] for row in sampled}))
-        labels = [self._labels[each.key] for each in self._distinct]
+        labels = [self._all_labels_of(each) for each in self._distinct]
         tags = Counter(tag for of_one in labels for tag in {tag for label in of_one for tag in label.tags})
         return {
             "labelled": sum(each.row in states for each in self._distinct),
@@ -163,7 +177,7 @@ class LabelledEval:
                 "eval": each.result["eval"],
                 "case_id": each.result["case_id"],
                 "ordinal": each.result["ordinal"],
-                "labels": [label.data() for label in self._labels[each.key]],
+                "labels": [label.data() for label in self._all_labels_of(each)],
                 "disagreements": self._disagreements(each),
             }
             for each in self._results
@@ -171,7 +185,7 @@ class LabelledEval:
 
     def _disagreements(self, reviewed: ReviewedResult) -> list[Disagreement]:
         # With one scorer, the status is its verdict, and would be listed twice.
-        judges = self.scorers if len(self.scorers) == 1 else [None, *self.scorers]
+        judges = self.scorers if len(self._with_verdicts) <= 1 else [None, *self.scorers]
         wrong = [(name, held) for name in judges if (held := self._held(reviewed, name)) and held.is_wrong]
         return [
             {
@@ -250,7 +264,7 @@ def _agreement_changes(eval_name: str, before: LabelledEval, after: LabelledEval
 
 def _wrong_by_output(labelled: LabelledEval, scorer: str) -> dict[tuple[str | None, str], bool]:
     decided = (each for each in labelled.held(scorer) if each.label != "unsure")
-    return {(each.reviewed.result["case_id"], each.reviewed.key): each.is_wrong for each in decided}
+    return {(each.reviewed.result["case_id"], each.reviewed.key_for(scorer)): each.is_wrong for each in decided}
 
 
 def _kappa_of(agreement: Agreement | None) -> float | None:

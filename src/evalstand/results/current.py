@@ -1,11 +1,11 @@
 """Which recorded Runs still describe the project as it is now, and why the others are stale.
 
 An Eval's results are current while its config and the sources that it used are unchanged. This module only chooses
-Runs, from their headers and sources. `sample` then fills each slot from them.
+Runs, from their headers and sources, and any rival's outputs. `sample` then fills each slot from them.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import PurePosixPath
 from typing import NamedTuple, TypeAlias
@@ -13,9 +13,11 @@ from typing import NamedTuple, TypeAlias
 from evalstand.base.project import Project
 from evalstand.base.sources import Source, fingerprint, is_from_path
 from evalstand.record.catalog import Catalog
+from evalstand.record.reader import SlotReader
 from evalstand.record.schema import EvalHeader, Header
 from evalstand.record.stored import RunSources, StoredRun
 from evalstand.results.documents import SampleKind
+from evalstand.results.rivals import has_rival_changed
 
 # Gives a source's fingerprint as it is now. It is None when the project's files are not here, as with a copied Record:
 # the project is then taken to be as it was last recorded.
@@ -102,7 +104,9 @@ def current_runs(catalog: Catalog, project: Project, experiments: Sequence[str],
     now = cache(partial(fingerprint, root)) if is_here else None
 
     eval_runs = [eval_run for run in catalog.published for eval_run in evals_of(run)]
-    evals = [runs for runs in _choose(eval_runs, declaring, now) if not experiments or runs.experiment in experiments]
+    every = _choose(eval_runs, declaring, now)
+    evals = [runs for runs in every if not experiments or runs.experiment in experiments]
+    evals = [_with_changed_rivals(catalog, runs, every) if runs.basis.eval.rivals else runs for runs in evals]
 
     warnings = catalog.warnings()
     watched = {source.path for eval_run in eval_runs for source in eval_run.used if source.path}
@@ -115,6 +119,17 @@ def current_runs(catalog: Catalog, project: Project, experiments: Sequence[str],
 
     kind: SampleKind = "current" if is_here or not declaring else "recorded"
     return CurrentRuns("pooled" if pool else kind, evals, warnings, [str(root / name) for name in sorted(watched)])
+
+
+def _with_changed_rivals(catalog: Catalog, runs: MatchingRuns, every: list[MatchingRuns]) -> MatchingRuns:
+    """Mark some results as stale if they were compared with outputs of an Experiment that now has others."""
+    header = runs.basis.eval
+    rivals = [each for each in every if each.basis.eval.name == header.name and each.experiment in header.rivals]
+    with SlotReader(catalog) as reader:
+        changed = [each for each in rivals if has_rival_changed(reader, runs.basis, runs.matching, each.matching)]
+    return replace(
+        runs, stale_because=[*runs.stale_because, *(f"the outputs of {each.experiment}" for each in changed)]
+    )
 
 
 def _changed_declarations(newest: Header, now: _Fingerprints) -> list[str]:

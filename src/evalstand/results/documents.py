@@ -160,7 +160,26 @@ class AgreementChange(TypedDict):
     verdict: PairedVerdict
 
 
-class ScorerFigures(TypedDict):
+class Share(TypedDict):
+    """So many out of so many."""
+
+    rate: float | None
+    count: int
+    of: int
+
+
+class OptionalScorerFields(TypedDict, total=False):
+    """What only some scorers' figures have. All but the first are of `scorers.preference`."""
+
+    agreement: Agreement | None  # only in the figures of one whole Eval
+    against: str | None  # the Experiment
+    verdict: PairedVerdict | None  # the win rate against one half
+    position_consistency: float | None  # the share of pairs with the same outcome in both orders
+    first_won: Share  # of the verdicts that chose one
+    longer_won: Share
+
+
+class ScorerFigures(OptionalScorerFields):
     """What one scorer made of a set of slots. `mean` and `interval` leave crashes out."""
 
     mean: float | None
@@ -173,7 +192,6 @@ class ScorerFigures(TypedDict):
     skipped: int
     headline: ShownFigure
     is_judge: bool  # a model gave its values
-    agreement: NotRequired[Agreement | None]  # only in the figures of one whole Eval
 
 
 class MetricFigures(TypedDict):

@@ -43,6 +43,23 @@ class Labels(NamedTuple):
     given: str | None  # None when the task raised, or its output is damaged
 
 
+class PairFact(NamedTuple):
+    """What `scorers.preference` made of an output and its rival."""
+
+    rival: str | None  # the Experiment, unless a function gave the other output
+    choices: tuple[str, ...]  # with this output as A, and then as B. There are none for two equal outputs
+    is_longer: bool | None  # None if they are of one length
+
+    @classmethod
+    def of(cls, metadata: dict[str, Any]) -> Self:
+        rival, choices, longer_by = metadata.get("rival"), metadata.get("choices"), metadata.get("longer_by")
+        return cls(
+            rival=rival if type(rival) is str else None,
+            choices=tuple(map(str, choices)) if type(choices) is list else (),
+            is_longer=longer_by > 0 if type(longer_by) is int and longer_by else None,
+        )
+
+
 class SliceName(NamedTuple):
     """A metadata key and one of its values."""
 
@@ -127,6 +144,7 @@ class ScoreColumns(_Table):
     passed: list[bool | None] = field(default_factory=list)
     is_skipped: list[bool] = field(default_factory=list)
     judge_model: list[str] = field(default_factory=list)  # empty unless a model gave the value
+    pair: list[PairFact | None] = field(default_factory=list)
 
 
 @dataclass
@@ -389,6 +407,7 @@ class FactsBuilder:
             scores.is_skipped.append(score.value is None and score.error is None)
             judge_model = score.metadata.get("judge_model") if score.value is not None else None
             scores.judge_model.append(intern(judge_model) if type(judge_model) is str else "")
+            scores.pair.append(PairFact.of(score.metadata) if "rival_output" in score.metadata else None)
         facts.scores.ends.append(len(scores.scorer))
 
         usage = facts.usage.entries

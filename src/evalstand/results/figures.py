@@ -20,6 +20,7 @@ from evalstand.results.documents import (
     LatencyFigures,
     MetricFigures,
     OptionalFigureFields,
+    OptionalScorerFields,
     OptionalShownFields,
     RepeatFigures,
     ScorerFigures,
@@ -295,6 +296,11 @@ class Tally:
         scores, places = self.facts.scores.entries, self._scores_by_scorer.get(name, ())
         verdicts = Counter(map(scores.passed.__getitem__, places))
         completed = readings.mean(Use.COMPLETED)
+        of_pairs: OptionalScorerFields = {}
+        if pairs := list(filter(None, map(scores.pair.__getitem__, places))):
+            from evalstand.results.preferences import preference_figures
+
+            of_pairs = preference_figures(pairs, _shown(readings))
         return {
             "mean": completed.value(),
             "interval": completed.estimate().interval,
@@ -306,6 +312,7 @@ class Tally:
             "skipped": readings.slots_with(Gap.SKIPPED),
             "headline": _shown(readings),
             "is_judge": any(map(scores.judge_model.__getitem__, places)),
+            **of_pairs,
         }
 
     def _metric_figures(self, expected: int) -> tuple[dict[str, MetricFigures], dict[str, ClassFigures]]:

@@ -6,12 +6,14 @@ that order is a random sample, with nothing to remember of how it was drawn.
 
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 from evalstand.results.attempts import result_of
-from evalstand.results.documents import AttemptResult
+from evalstand.results.documents import AttemptResult, ScorerFigures
 from evalstand.results.facts import FactReader, Facts
 from evalstand.results.labels import case_key, label_key
+from evalstand.results.pairs import Pair, pairs_of
 from evalstand.results.sample import EvalSample
 
 _SHOWN_TO_PEOPLE = ("case", "output", "scores", "evidence")  # the Attachments that are read
@@ -27,6 +29,24 @@ class ReviewedResult:
     experiment: str
     run_id: str
     row: int  # in the facts of its Eval
+
+    @cached_property
+    def pairs(self) -> dict[str, Pair]:
+        """The pairs that it is in, by scorer."""
+        return pairs_of(self.key, self.result)
+
+    @property
+    def keys(self) -> list[str]:
+        """The keys of its own labels, and of those of its pairs."""
+        return list(dict.fromkeys([self.key, *(pair.key for pair in self.pairs.values())]))
+
+    def pair_for(self, scorer: str | None) -> Pair | None:
+        return self.pairs.get(scorer) if scorer else None
+
+    def key_for(self, scorer: str | None) -> str:
+        """Return the key of the labels that answer a scorer's question."""
+        pair = self.pair_for(scorer)
+        return pair.key if pair else self.key
 
 
 def _has_output(facts: Facts, row: int) -> bool:
@@ -60,7 +80,7 @@ def results_with_keys(reader: FactReader, sample: EvalSample, keys: Iterable[str
     case_keys = {key.partition("-")[0] for key in wanted}
     cases = {case for case in range(len(facts.case_ids)) if case_key(facts.case_hash(case)) in case_keys}
     rows = [row for row, case in enumerate(facts.case) if case in cases and _has_output(facts, row)]
-    return [each for each in _results_at(reader, sample, rows) if each.key in wanted]
+    return [each for each in _results_at(reader, sample, rows) if not wanted.isdisjoint(each.keys)]
 
 
 def review_queue(
@@ -69,7 +89,7 @@ def review_queue(
     """Return the distinct outputs to label: of the first `size` cases of each Sample, or with no size, all of them.
 
     The Experiments' outputs for one case come together, in an order that does not tell whose is whose. With `scorer`,
-    they are only those that it gave a verdict on.
+    they are only those that it gave a verdict on, or compared with another.
     """
     queue: dict[tuple[str, bool, str], ReviewedResult] = {}
     seen: set[tuple[str, str]] = set()
@@ -82,14 +102,20 @@ def review_queue(
         )
         results = (each for each in _results_at(reader, sample, [*sampled, *others]) if _is_judged(each, scorer))
         for each in islice(results, size):
-            if (each.result["eval"], each.key) not in seen:
-                seen.add((each.result["eval"], each.key))
-                queue[each.result["eval"], each.row not in first_repeats, each.key] = each
+            key = each.key_for(scorer)
+            if (each.result["eval"], key) not in seen:
+                seen.add((each.result["eval"], key))
+                queue[each.result["eval"], each.row not in first_repeats, key] = each
     return [queue[place] for place in sorted(queue)]
 
 
 def _is_judged(reviewed: ReviewedResult, scorer: str | None) -> bool:
-    return scorer is None or verdict_of_scorer(reviewed.result, scorer) is not None
+    return scorer is None or scorer in reviewed.pairs or verdict_of_scorer(reviewed.result, scorer) is not None
+
+
+def can_be_checked(scorer: ScorerFigures) -> bool:
+    """Return whether labels can be held against a scorer: it gave verdicts, or its judge chose between two outputs."""
+    return scorer["judged"] > 0 or scorer.get("position_consistency") is not None
 
 
 def verdict_of_scorer(result: AttemptResult, scorer: str) -> bool | None:

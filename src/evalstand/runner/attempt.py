@@ -348,6 +348,7 @@ class RunningAttempt:
         if scope.guesses:
             scope.guesses = tuple(guess for guess in scope.guesses if guess.is_lasting)
         guesses_of_task = scope.guesses
+        scope.rivals = prepared.plan.rival_outputs.get(self._position.slot_in_eval)
         scores: list[Score] = []
         for position, scorer in enumerate(prepared.declared.scorers):
             scope.scorer = scorer.name

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from evalstand.authoring.identity import BuiltIn
 from evalstand.base.errors import UsageError
@@ -32,6 +32,9 @@ from evalstand.runner.referee import Referee, RefereedRun
 from evalstand.runner.stages import stages_of
 from evalstand.runner.user_code import loading_error, place_of
 from evalstand.runner.workspace import Workspace, headers_for
+
+if TYPE_CHECKING:
+    from evalstand.runner.rivals import Rivals
 
 _SYNC_SECONDS = 1.0
 
@@ -64,10 +67,17 @@ def run_batch(
     for plan in plans:
         if plan.kind == "full":  # the other kinds run no task
             require_ready(workspace, plan, executes_here=start_executor is None)
+    rivals = None
+    if any(plan.has_rivals for plan in plans):
+        from evalstand.runner.rivals import Rivals
+
+        with workspace.observer.paused():
+            rivals = Rivals(workspace, plans, listener.notify)
+        plans = rivals.plans
     if start_executor is None:
-        return _Batch(workspace, LocalExecutor(workspace), listener, referee).run(plans)
+        return _Batch(workspace, LocalExecutor(workspace), listener, referee, rivals).run(plans)
     with start_executor(workspace, plans, listener.notify) as executor:
-        return _Batch(workspace, executor, listener, referee).run(plans)
+        return _Batch(workspace, executor, listener, referee, rivals).run(plans)
 
 
 def require_ready(workspace: Workspace, plan: RunPlan, *, executes_here: bool = True) -> None:
@@ -102,12 +112,18 @@ class _Batch:
     """A Batch in progress."""
 
     def __init__(
-        self, workspace: Workspace, executor: Executor, listener: BatchListener, referee: Referee | None
+        self,
+        workspace: Workspace,
+        executor: Executor,
+        listener: BatchListener,
+        referee: Referee | None,
+        rivals: "Rivals | None",
     ) -> None:
         self._workspace = workspace
         self._executor = executor
         self._listener = listener
         self._referee = referee
+        self._rivals = rivals
         self._texts = TextCollector(workspace.project.root, workspace.project.record)
         self._runs: list[_ActiveRun] = []
         asked = workspace.request.parallel
@@ -169,7 +185,7 @@ class _Batch:
         if project.record.is_relative_to(project.home):
             project.make_home()
         for plan, header in zip(plans, headers_for(workspace, plans), strict=True):
-            run = _ActiveRun(workspace, plan, header, self._texts)
+            run = _ActiveRun(workspace, plan, header, self._texts, self._rivals)
             self._runs.append(run)
             run.declare()
             sources = [source for eval_plan in plan.evals for source in workspace.declared_sources(eval_plan)]
@@ -189,7 +205,8 @@ class _Batch:
         with SlotReader(Catalog.read(record)) as reader:
             for run in runs:
                 for index, eval_plan in enumerate(run.plan.evals):
-                    run.reuse(index, EarlierRuns(self._workspace, reader, run.header, eval_plan).carry().reused)
+                    earlier = EarlierRuns(self._workspace, reader, run.header, eval_plan, self._rivals)
+                    run.reuse(index, earlier.carry().reused)
 
     def _stages(self) -> list[list["_ActiveRun"]]:
         """Return the Runs in the groups that execute together, and tell the user why any are kept apart."""
@@ -209,6 +226,8 @@ class _Batch:
         """Execute some Runs at the same time. A fault of ours in one, such as a full disk, stops them all."""
         workspace = self._workspace
         for run in runs:
+            if self._rivals:
+                self._rivals.supply(run.plan)
             if run.plan.budget:  # what one Run frees of it, another may be waiting for
                 run.queue.on_change += [other.queue.wake for other in runs if other.plan.budget is run.plan.budget]
             if self._referee:
@@ -249,7 +268,9 @@ class _Batch:
 class _ActiveRun:
     """One Run between its header and its seal: its writer, the slots that wait, and what it has to warn of."""
 
-    def __init__(self, workspace: Workspace, plan: RunPlan, header: Header, texts: TextCollector) -> None:
+    def __init__(
+        self, workspace: Workspace, plan: RunPlan, header: Header, texts: TextCollector, rivals: "Rivals | None"
+    ) -> None:
         self.plan = plan
         self.header = header
         self.progress = Progress(
@@ -262,6 +283,7 @@ class _ActiveRun:
         self.idle_seconds = 0.0  # its share of the time in which this process was not computing
         self._workspace = workspace
         self._texts = texts
+        self._rivals = rivals
         self._attribution = workspace.attribution(plan)
         self._reused: dict[int, Reused] = {}  # by the Eval's index
         self._reused_slots: set[int] = set()
@@ -352,6 +374,8 @@ class _ActiveRun:
             self._add_sources(uses)
         self.writer.add_finished(attempt)
         self._own_metrics.add(attempt)
+        if self._rivals:
+            self._rivals.add_executed(self.plan, attempt)
         self.progress.statuses[attempt.status] += 1
         self.progress.finished += 1
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
 from evalstand.authoring.context import Context
 from evalstand.authoring.declarations import Eval, Experiment
+from evalstand.authoring.rivals import RivalOutput, rivals_named
 from evalstand.authoring.scope import Scope
 from evalstand.base.errors import NothingSelected, UsageError, choices
 from evalstand.base.files import shown
@@ -88,6 +89,13 @@ class EvalPlan:
     gates: tuple[str, ...] = ()
     reused: Reused | None = None  # for `accept` and `rescore`. What is carried is decided once the Run is open
     replay: Callable[[int, Scope], Replay] | None = None  # for `rescore`: restores a slot's Attempt into a Scope
+    # By slot, and then by Experiment. It is filled just before the Run executes.
+    rival_outputs: dict[int, dict[str, RivalOutput]] = field(default_factory=dict)
+
+    def rivals_of(self, experiment: str) -> list[str]:
+        """Return whose outputs an Experiment's are compared with. A rival meets only those that are named before it."""
+        names = rivals_named(self.declared.scorers)
+        return names[: names.index(experiment)] if experiment in names else names
 
     def gated_slices(self) -> dict[str, bytes]:
         """Return which of its declared cases are in each slice that a gate names."""
@@ -122,6 +130,18 @@ class RunPlan:
     carries: bool = False  # whether unchanged results in the Record fill its slots
     kind: RunKind = "full"
     rescored: Header | None = None  # of the Run whose outputs it scores, and whose identity it therefore keeps
+
+    def rival_outputs_of(self, slots: Iterable[int]) -> dict[int, dict[str, RivalOutput]]:
+        """Return what some of the Run's slots are compared with, for a process that executes them elsewhere."""
+        if not any(each.rival_outputs for each in self.evals):
+            return {}
+        places = {slot: self.layout.locate(slot) for slot in slots}
+        return {slot: self.evals[at.eval_index].rival_outputs.get(at.slot_in_eval, {}) for slot, at in places.items()}
+
+    @property
+    def has_rivals(self) -> bool:
+        """Whether any of its scorers compares outputs with those of an Experiment."""
+        return any(rivals_named(each.declared.scorers) for each in self.evals)
 
     @cached_property
     def layout(self) -> SlotLayout:

@@ -7,7 +7,7 @@ that has, and is good to keep.
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from math import fsum
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from evalstand.base.sources import OWN_PACKAGE, Source
 from evalstand.base.version import __version__
@@ -21,6 +21,9 @@ from evalstand.record.values import hash_at, is_exact
 from evalstand.results.filling import WantedSlots, fill_slots
 from evalstand.runner.plan import EvalPlan, Reused, RunPlan
 from evalstand.runner.workspace import Workspace, headers_for
+
+if TYPE_CHECKING:
+    from evalstand.runner.rivals import Rivals
 
 _RUNS_EXPLAINED = 20  # how far back `--dry` looks for a reason and a price. Carry itself searches every Run
 _MOST_REASONS = 3
@@ -90,7 +93,10 @@ class CarryDecision:
 class EarlierRuns:
     """Compares one Eval of a new Run with the earlier Runs of the same Experiment and Eval."""
 
-    def __init__(self, workspace: Workspace, reader: SlotReader, header: Header, plan: EvalPlan) -> None:
+    def __init__(
+        self, workspace: Workspace, reader: SlotReader, header: Header, plan: EvalPlan, rivals: "Rivals | None"
+    ) -> None:
+        self._rivals = rivals
         self._workspace = workspace
         self._reader = reader
         self._header = header
@@ -125,6 +131,8 @@ class EarlierRuns:
                 carried_from.add(filling.run)
         for position in sorted(carried_from):
             depend_on_current(decision.reused, searched[position], self._workspace)
+        if self._rivals:
+            self._rivals.add_carried(self._reader, self._header.name, plan, decision.reused)
         return decision
 
     def _decide(self, decision: CarryDecision, slot: int, recorded: Slot) -> bool:
@@ -135,7 +143,11 @@ class EarlierRuns:
             decision.refusals[slot] = "it failed"
             count_failures(decision.reused, slot, *recorded.retried, attempt)
             return False
-        refusal = self._refusal(attempt) or self._refusal_after_upgrade(slot, attempt)
+        refusal = (
+            self._refusal(attempt)
+            or self._refusal_by_rival(slot, attempt)
+            or self._refusal_after_upgrade(slot, attempt)
+        )
         if refusal:
             decision.refusals[slot] = refusal
             count_failures(decision.reused, slot, *recorded.retried)
@@ -157,6 +169,12 @@ class EarlierRuns:
         if not self._reader.is_whole(attempt):
             return "it is damaged in the Record"
         return None
+
+    def _refusal_by_rival(self, slot: int, attempt: StoredAttempt) -> str | None:
+        if self._rivals is None:
+            return None
+        scores = self._reader.attachments(attempt, ("scores",)).payloads.get("scores", [])
+        return self._rivals.refusal(self._header.name, self._plan, slot, scores)
 
     def _refusal_after_upgrade(self, slot: int, attempt: StoredAttempt) -> str | None:
         origin = self._reader.catalog.sealed.get(attempt.run_id)
@@ -261,6 +279,12 @@ def dry_run(workspace: Workspace, plans: list[RunPlan]) -> list[DryEval]:
     """Return what a Batch would do with each slot, and why. No task is executed, and nothing is written."""
     record = workspace.project.record
     with workspace.observer.paused():
+        rivals = None
+        if any(plan.has_rivals for plan in plans):
+            from evalstand.runner.rivals import Rivals
+
+            rivals = Rivals(workspace, plans, notify=lambda message: None)
+            plans = rivals.plans
         # A real Batch would seal crashed Runs and carry from them, so here they count as sealed.
         catalog = Catalog.read(record)
         runs = sorted([*catalog.sealed.values(), *crashed_runs(record)], key=lambda run: -run.header.started_at)
@@ -269,7 +293,9 @@ def dry_run(workspace: Workspace, plans: list[RunPlan]) -> list[DryEval]:
             for plan, header in zip(plans, headers_for(workspace, plans), strict=True):
                 loaded = workspace.attribution(plan).at_start()
                 for index, eval_plan in enumerate(plan.evals):
-                    earlier = EarlierRuns(workspace, reader, header, eval_plan)
+                    # A rival that will execute again has no outputs yet for a Run that carries.
+                    counts = plan.carries or not any(each.carries for each in plans)
+                    earlier = EarlierRuns(workspace, reader, header, eval_plan, rivals if counts else None)
                     dry_evals.append(_dry_eval(workspace, plan, index, earlier, loaded))
             return dry_evals
 

@@ -1,7 +1,7 @@
 """Sort a Batch's Runs into stages, which execute one after another. The Runs of one stage may share the process.
 
 Two things belong to the whole process, and so keep Runs apart: whatever a `setup` changes, and `sys.modules`, which
-holds only one of two folders' modules of the same name.
+holds only one of two folders' modules of the same name. A Run also waits for any whose outputs it is compared with.
 """
 
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ class Stages:
 
 
 def stages_of(plans: list[RunPlan]) -> Stages:
-    """Put each Run into the first group in which it can collide with no other."""
+    """Put each Run into the first group in which it can collide with no other. Its rivals come before it in `plans`."""
     folders = [{eval_plan.file.parent for eval_plan in plan.evals} for plan in plans]
     clashes = dict(_module_clashes(set().union(*folders)))
     groups: list[list[int]] = []
@@ -40,7 +40,14 @@ def stages_of(plans: list[RunPlan]) -> Stages:
         return True
 
     for position in range(len(plans)):
-        group = next((group for group in groups if all(fit_together(other, position) for other in group)), None)
+        name = plans[position].experiment.name
+        rivals = {rival for each in plans[position].evals for rival in each.rivals_of(name)}
+        first = 0
+        for number, earlier in enumerate(groups):
+            for rival in sorted(rivals.intersection(plans[other].experiment.name for other in earlier)):
+                first = number + 1
+                reasons[f"{rival} runs before those that are compared with it."] = None
+        group = next((each for each in groups[first:] if all(fit_together(other, position) for other in each)), None)
         if group is None:
             groups.append([position])
         else:

@@ -302,7 +302,7 @@ def headers_for(workspace: Workspace, plans: list[RunPlan]) -> list[Header]:
             file=project.relative(plan.file),
             started_at=now,
             config=plan.rescored.config if plan.rescored else _config_hash(plan.experiment, packer),
-            evals=[_eval_header(workspace, eval_plan, plan.rescored) for eval_plan in plan.evals],
+            evals=[_eval_header(workspace, eval_plan, plan) for eval_plan in plan.evals],
             tool_version=__version__,
             searched=[project.relative(path) for path in workspace.found.searched],
             experiment_files={source.name: workspace.observer.current(source) for source in experiment_files},
@@ -325,11 +325,11 @@ def headers_for(workspace: Workspace, plans: list[RunPlan]) -> list[Header]:
     ]
 
 
-def _eval_header(workspace: Workspace, plan: EvalPlan, rescored: Header | None) -> EvalHeader:
+def _eval_header(workspace: Workspace, plan: EvalPlan, run: RunPlan) -> EvalHeader:
     """Return what a header says about one Eval. A rescored one keeps the config that its outputs were made under."""
     declared = plan.declared
-    if rescored:
-        config = next(old.config for old in rescored.evals if old.name == declared.name)
+    if run.rescored:
+        config = next(old.config for old in run.rescored.evals if old.name == declared.name)
     else:
         config = _config_hash(declared, workspace.packer)
     return EvalHeader(
@@ -347,6 +347,7 @@ def _eval_header(workspace: Workspace, plan: EvalPlan, rescored: Header | None) 
         metrics=list(declared.metrics),
         gates=list(plan.gates),
         gated_slices=plan.gated_slices(),
+        rivals=plan.rivals_of(run.experiment.name),
     )
 
 

@@ -18,6 +18,7 @@ from evalstand.scorers.fuzzy import levenshtein, ratio
 from evalstand.scorers.json_field import json_fields, parse_object
 from evalstand.scorers.llm import factuality, faithfulness, judge, relevance
 from evalstand.scorers.numeric import close_to, last_number, parse_number
+from evalstand.scorers.pairwise import preference
 from evalstand.scorers.retrieval import mrr, ndcg_at, precision_at, recall_at
 from evalstand.scorers.schema import json_schema
 from evalstand.scorers.text import contains, exact, normalised_exact, regex_match
@@ -42,6 +43,7 @@ __all__ = [
     "parse_number",
     "parse_object",
     "precision_at",
+    "preference",
     "ratio",
     "recall_at",
     "regex_match",

@@ -31,7 +31,9 @@ class Material:
         finder = MediaFinder()
         texts = {}
         links: list[ContentPart] = []
-        for title, value in (values | {"output": answer_of(values["output"])}).items():
+        for title, value in values.items():
+            if title == "output":
+                value = answer_of(value)
             with suppress(RecursionError):  # it holds itself, and is shown as Python prints it
                 value = finder.without_media(_plain_data(value))
                 links += _linked_images(value)

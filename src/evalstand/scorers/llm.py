@@ -73,7 +73,7 @@ def judge(
     With `threshold`, a value that reaches it passes. `context(output, case)` gives more to judge by, such as
     retrieved passages. Other arguments are the model's params.
     """
-    return _Judge(
+    return ModelJudge(
         name=name,
         rubric=rubric,
         choices=choices,
@@ -94,7 +94,7 @@ def factuality(
     **params: Any,
 ) -> Scorer:
     """Make a judge of whether the output's facts agree with the expected answer: 1 unless they conflict."""
-    return _Judge(
+    return ModelJudge(
         name=name,
         rubric=_FACTUALITY,
         choices=_FACTUALITY_CHOICES,
@@ -116,7 +116,7 @@ def faithfulness(
     **params: Any,
 ) -> Scorer:
     """Make a judge of whether the passages that `context(output, case)` gives support the output's claims."""
-    return _Judge(
+    return ModelJudge(
         name=name,
         rubric=_FAITHFULNESS,
         choices={"supported": 1, "partly": 0.5, "unsupported": 0},
@@ -158,7 +158,7 @@ def _configured_model() -> str | None:
     return (policy.project if policy else Project.find()).settings().get("judge_model")
 
 
-class _Judge:
+class ModelJudge:
     """An async scorer that asks a model for a label.
 
     A judge that gives no reply, or no single label, has measured nothing. That is an errored score, never a 0.
@@ -198,14 +198,17 @@ class _Judge:
 
     async def __call__(self, output: Any, expected: Any = None, case: Case | None = None) -> Score:
         """Ask the model about one output, and score its reply."""
-        from evalstand import llm
-
         if self._needs_expected and expected is None:
             return unusable_expected(self.__name__, expected, "an answer to compare with")
         values = await self._values(output, expected, case)
         if self._needs_context and "context" not in values:
             return Score(self.__name__, error="The function of context= returned None. Return the passages.")
-        material = Material.of(values)
+        return await self.score_of(Material.of(values), values)
+
+    async def score_of(self, material: Material, values: dict[str, Any] | None = None) -> Score:
+        """Ask about some material. Offline, its `values` are also tried in the form that the first release recorded."""
+        from evalstand import llm
+
         try:
             return await self._ask(material)
         except llm.LLMError as error:
@@ -213,7 +216,7 @@ class _Judge:
                 self.__name__, error=f"The judge gave no reply. {error}", metadata=_about_judge(self._model)
             )
         policy = _current_policy()
-        if policy and policy.offline and (as_text := Material.all_as_text(values)) != material:
+        if values and policy and policy.offline and (as_text := Material.all_as_text(values)) != material:
             with suppress(llm.LLMError):
                 return await self._ask(as_text)
         return no_reply

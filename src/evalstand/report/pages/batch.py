@@ -9,6 +9,7 @@ from evalstand.report.blocks import Block, Cell, Column, Heading, Notice, Page, 
 from evalstand.report.decisions import decision_sentences
 from evalstand.report.headlines import crash_phrase
 from evalstand.report.measures import measures_blocks
+from evalstand.report.preferences import preference_blocks
 from evalstand.report.tables import (
     FilledColumn,
     TitledEval,
@@ -48,6 +49,7 @@ def batch_blocks(
         blocks.append(scorers_table(with_several, names_evals=len(evals) > 1))
     blocks += measures_blocks(evals, names_evals=len(evals) > 1)
 
+    blocks += preference_blocks(evals)
     blocks += [] if is_brief else label_blocks(evals)
     blocks += [Text(agreement_change_sentence(each)) for run in runs for each in run.get("agreement_changes", ())]
     blocks += unchecked_notes(evals)

@@ -40,6 +40,7 @@ from evalstand.report.headlines import (
 )
 from evalstand.report.measures import measures_blocks
 from evalstand.report.pages.compare import broken_cell, correction_note, sides_links, since_previous_note
+from evalstand.report.preferences import preference_blocks
 from evalstand.report.tables import (
     NO_RUNS,
     FilledColumn,
@@ -215,6 +216,8 @@ def overview_page(current: SampleSummary, by: Sequence[str] | None = None) -> Pa
         blocks.append(Heading("Other Evals"))
     if others:
         blocks += _uncontested_blocks(others, by)
+    if preferences := preference_blocks([TitledEval(standing.title, standing.figures) for standing in fresh]):
+        blocks += [Heading("Which of two is better"), *preferences]
     blocks += _label_blocks(fresh)
     blocks += _change_blocks(fresh)
     if stale:

@@ -34,6 +34,7 @@ from evalstand.report.headlines import (
     result_sentence,
 )
 from evalstand.report.measures import measures_blocks
+from evalstand.report.preferences import preference_blocks
 from evalstand.report.tables import (
     FilledColumn,
     TitledEval,
@@ -232,6 +233,8 @@ def _scorers(run: RunDetails) -> list[Block]:
         blocks += [Heading("Scorers"), scorers_table(evals, names_evals=len(evals) > 1)]
     if measures := measures_blocks(evals, names_evals=len(evals) > 1):
         blocks += [Heading("Measures"), *measures]
+    if preferences := preference_blocks(evals):
+        blocks += [Heading("Which of two is better"), *preferences]
     return blocks
 
 

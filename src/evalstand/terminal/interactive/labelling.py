@@ -11,14 +11,17 @@ from evalstand.report.details import case_details
 from evalstand.results.agreement import reasoning_in
 from evalstand.results.documents import LabelVerdict
 from evalstand.results.labels import Label, now, save_labels, tags_in
+from evalstand.results.pairs import Pair, PairChoice
 from evalstand.results.reviewing import ReviewedResult
 from evalstand.terminal.interactive.shell import Shell, TextView, View
 from evalstand.terminal.text import Screen, cut, line, lines, status_text
 
 _VERDICT_KEYS: dict[str, LabelVerdict] = {"p": "pass", "f": "fail", "u": "unsure"}
+_PAIR_KEYS: dict[str, PairChoice] = {"a": "A", "b": "B", "u": "tie"}
 _HELP = """\
 Labelling
   p, f, u        pass, fail or unsure; it is saved at once
+  a, b, u        of a pair: the better output, or a tie
   n, t           a note, or tags with commas between, for this output;
                  type them before its label
   z              take back the last label
@@ -40,11 +43,21 @@ class LabellingView(View):
     def _current(self) -> ReviewedResult | None:
         return self._queue[len(self.given)] if len(self.given) < len(self._queue) else None
 
+    @property
+    def _pair(self) -> Pair | None:
+        return self._current.pair_for(self._scorer) if self._current else None
+
+    def _label_keys(self) -> dict[str, LabelVerdict]:
+        """Return the label that each key gives to what is on the screen."""
+        pair = self._pair
+        return {key: pair.label_for(choice) for key, choice in _PAIR_KEYS.items()} if pair else _VERDICT_KEYS
+
     def draw(self, screen: Screen, height: int) -> list[str]:
         head, foot = [screen.styled(cut(line(self._question()), screen.columns), "bold")], list(self._foot(screen))
         room = max(height - len(head) - len(foot), 1)
         body = self._body.draw(screen, room)
-        keys = "p pass  f fail  u unsure  n note  t tags  z undo" if self._current else "z undo"
+        answers = "a A  b B  u tie" if self._pair else "p pass  f fail  u unsure"
+        keys = f"{answers}  n note  t tags  z undo" if self._current else "z undo"
         self.hints = "enter done" if self._field else fmt.joined("  ", keys, self._body.hints and "j k")
         return [*head, *body, *[""] * (room - len(body)), *foot]
 
@@ -53,6 +66,8 @@ class LabellingView(View):
             return f"All {len(self._queue):,} are labelled. Press q for what they show."
         result = self._current.result
         asked = f"Should {self._scorer} pass this output?" if self._scorer else "Does this output pass?"
+        if self._pair:
+            asked = "Which is better?"
         return f"{len(self.given) + 1:,} of {len(self._queue):,} · {asked} · {result['eval']} · {result['case_id']}"
 
     def _body_lines(self, screen: Screen) -> Iterator[str]:
@@ -63,8 +78,10 @@ class LabellingView(View):
         said = [f"{message.label}: {message.text}" for message in case_details(result, None).conversation]
         sections["Conversation"] = "\n".join(said)
         sections["Metadata"] = fmt.value_text(result["metadata"], indent=None) if result["metadata"] else ""
+        if pair := self._pair:
+            sections = {"Input": sections["Input"], "Output A": pair.texts[0], "Output B": pair.texts[1]}
         for title, text in sections.items():
-            if text or title == "Output":
+            if text or title.startswith("Output"):
                 yield from ["", screen.styled(title, "bold"), *(f"  {each}" for each in lines(text))]
 
     def _foot(self, screen: Screen) -> Iterator[str]:
@@ -79,6 +96,9 @@ class LabellingView(View):
         scores = [score for score in last.result["scores"] if score["passed"] is not None]
         verdicts = [f"{score['scorer_name']} {status_text('pass' if score['passed'] else 'fail')}" for score in scores]
         said = fmt.joined(", ", f"you said {label.label}", *verdicts)
+        if pair := last.pair_for(self._scorer):
+            own = f"its output was {pair.choice_for('pass')}"
+            said = f"{own}, you said {pair.choice_for(label.label)}, {self._scorer} {fmt.score(pair.value)}"
         yield screen.styled("─" * screen.columns, "dim")
         # Whose the last output was would give away whose the next one of the same case is.
         is_same_case = self._current is not None and self._current.result["case_id"] == label.case_id
@@ -90,8 +110,8 @@ class LabellingView(View):
     def press(self, key: str, shell: Shell) -> bool:
         if self._field:
             self._type(self._field, key)
-        elif key in _VERDICT_KEYS and self._current:
-            self._give(self._current, _VERDICT_KEYS[key], shell)
+        elif key in self._label_keys() and self._current:
+            self._give(self._current, self._label_keys()[key], shell)
         elif key in ("n", "t") and self._current:
             self._field = "note" if key == "n" else "tags"
         elif key == "z":
@@ -112,8 +132,8 @@ class LabellingView(View):
             self._typed[field] += key
 
     def _give(self, reviewed: ReviewedResult, verdict: LabelVerdict, shell: Shell) -> None:
-        result = reviewed.result
-        label = Label(result["eval"], reviewed.key, verdict, self._by, now(), result["case_id"] or "", self._scorer)
+        result, key = reviewed.result, reviewed.key_for(self._scorer)
+        label = Label(result["eval"], key, verdict, self._by, now(), result["case_id"] or "", self._scorer)
         label = replace(label, note=self._typed["note"].strip(), tags=tags_in(self._typed["tags"]))
         try:
             save_labels(self._folder, [label])
