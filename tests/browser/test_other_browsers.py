@@ -43,7 +43,7 @@ def test_cases_are_found_opened_and_linked_to(varied, tmp_path, start):
         press(ESCAPE + ESCAPE + "/needle-at-the-end")
         sees(PAGER, "1–1 of 1")
         press(ENTER + ENTER)
-        sees("#attempt mark", "needle-at-the-end")
+        sees(TITLE, "long")
         browser.value("history.back()")
         wait_until(lambda: not text(TITLE))
 

@@ -5,6 +5,8 @@ from browsing import loaded
 from harness import Project
 from playwright.sync_api import expect
 
+from evalstand.report.details import case_details
+
 EVAL = r"""
 import contextlib, json
 SUMS = "3*4*5 = 60, 2**3 = 8\n\n3. c\n1. a\n\ndef f():\n    return __name__"
@@ -160,3 +162,18 @@ def test_a_slow_load_has_a_sign_and_a_failed_one_another_try(made, browser):
         page.locator("#attempt").get_by_role("button", name="Try again").click()
         expect(page.locator("#attempt .score").first).to_contain_text("exact")
         expect(page.locator(".pager [role=status]")).to_have_text("1–100 of 135")
+
+
+def test_a_tools_arguments_and_result_have_no_escapes(project):
+    project.write_eval(r"""
+        import json
+        from evalstand.agents import ToolCall, Turn
+        def agent(message, conversation):
+            return Turn("ok", tool_calls=[ToolCall("write", {"text": "a\nb"}, json.dumps({"city": "Köln\nBonn"}))])
+        async def task(n, ctx):
+            return (await ctx.send("go")).text
+        evaluate(name="qa", cases=numbered(1), task=task)
+        experiment(name="e", agent=agent)
+    """)
+    [result] = project.results(project.run())
+    assert case_details(result, None).conversation[1].text == 'write(text="a\nb")\n→ {"city": "Köln\nBonn"}'

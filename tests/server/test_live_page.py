@@ -94,9 +94,13 @@ def test_side_by_side_keeps_its_last_results_while_they_are_stale(project, view,
     expect(page.locator(".live summary").first).to_contain_text("2 of 3", **SOON)
     page.locator("#cases tr[data-row] a").first.click()
     expect(page.locator("#attempt")).to_contain_text("old answer")
+    page.keyboard.press("Escape")
+    page.keyboard.type("/ans")
     hold.unlink()
     expect(page.locator("#cases")).to_contain_text("new answer", **SOON)
     assert page.locator(".stale").count() == 0
+    page.keyboard.type("wer")  # the reload has kept the focus and the caret
+    expect(page.locator("#cases input[type=search]")).to_have_value("answer")
 
 
 def test_a_report_file_that_is_broken_or_stuck_stops_nothing_and_any_fix_is_noticed(project, view):

@@ -309,7 +309,7 @@ def _requested_call_text(call: Any) -> str:
     function = call.get("function") if type(call) is dict else None
     if type(function) is not dict:
         return fmt.value_text(call)
-    return f"→ {function.get('name')}({fmt.value_text(function.get('arguments', ''), indent=None)})"
+    return f"→ {function.get('name')}({fmt.unescaped(fmt.value_text(function.get('arguments', ''), indent=None))})"
 
 
 # What an agent did
@@ -327,13 +327,19 @@ def _turn_messages(turn: TurnData, most: int | None) -> Iterator[LabelledText]:
 
 def _tool_call_text(call: ToolCallData) -> str:
     """Write a call as Python would, with what it returned or raised on the next line."""
-    arguments = ", ".join(f"{name}={fmt.quoted(value)}" for name, value in call["arguments"].items())
+    arguments = ", ".join(f"{name}={_readable(value)}" for name, value in call["arguments"].items())
     text = f"{call['name']}({arguments})"
     if call["error"]:
         text += f"\nraised {call['error']}"
     elif call["result"] is not None:
-        text += f"\n→ {fmt.quoted(call['result'])}"
+        text += f"\n→ {_readable(call['result'])}"
     return text.rstrip()
+
+
+def _readable(value: Any) -> str:
+    """Write a tool's argument or result as JSON, but with its line breaks and quotes as they are."""
+    is_json_text = type(value) is str and value.startswith(('{"', '["', '[{"'))
+    return fmt.unescaped(value if is_json_text else fmt.quoted(value))
 
 
 def _command_details(command: CommandData, most: int | None) -> CommandDetails:
