@@ -38,10 +38,10 @@ def append_cases(path: Path, results: Iterable[AttemptResult]) -> AppendedCases:
             already_there.add(key)
         elif key not in lines and "case" not in result["damaged"]:
             case_id = str(result["case_id"]).strip()
-            if case_id in ids or is_generated_id(case_id):
-                case_id = f"case-{key[:10]}"
+            # A case with no id is known by its content, so it still pairs with the result that it came from.
+            keeps_id = case_id not in ids and not is_generated_id(case_id)
             ids.add(case_id)
-            lines[key] = json_bytes(_row_of(case_id, result)) + b"\n"
+            lines[key] = json_bytes(_row_of(case_id if keeps_id else None, result)) + b"\n"
     if lines:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("a+b") as file:
@@ -77,7 +77,7 @@ def _digest_of(value: Any) -> str:
     return digest(json.dumps(json.loads(json_bytes(value)), sort_keys=True).encode())
 
 
-def _row_of(case_id: str, result: AttemptResult) -> dict[str, Any]:
+def _row_of(case_id: str | None, result: AttemptResult) -> dict[str, Any]:
     """Return a row that `dataset()` reads as this case. It takes every other key for metadata."""
     metadata = {
         f"metadata.{name}" if column_key(name) in _FIELDS else name: value for name, value in result["metadata"].items()
