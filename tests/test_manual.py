@@ -69,6 +69,9 @@ def then(task="route", more=""):
 # By a text that only that example holds: the eval file around it. The others are whole eval files.
 AROUND = {
     "my_app.run": then("send", "experiment(name='e', agent=support)"),
+    "agents.user(": "cases, refunded = [Case('one', dict(order='A17'))], lambda output: True\n{code}\n"
+    "experiment(name='e', agent=lambda message, conversation: 'Done.')",
+    "def worst_length": "{code}",
     "agents.http(": then(),
     "/opt/coder": "experiment = dict\n" + then(),  # it is built, but the program is the reader's
     '"asks first"': IN_A_TASK,
@@ -92,8 +95,21 @@ AROUND = {
 # Programs, by a text that only they hold, with something that each prints.
 SCRIPTS = {"asyncio.run(show())": "1500 tokens", "pandas.DataFrame": "routing", "struct.unpack_from": "0 pass one"}
 SCRIPTS |= {'evalstand.run("routing': "routing passed 1 of 1", "evalstand.run(capitals": "0.5 ['pass', 'fail']"}
+# The eval file that the pages' commands work on.
+FOR_COMMANDS = """
+from evalstand.tracing import record_call
+
+def priced(text):
+    record_call(name="route", model="gpt-6-luna", input_tokens=1, output_tokens=1, cost_usd=0.001)
+    return "billing"
+
+cases[0].metadata["tier"] = "critical"
+evaluate(name="routing", cases=cases, task=priced, scorers=[exact])
+evaluate(name="support", cases=cases, task=priced, scorers=[lambda output: True])
+experiment(name="gpt-6-luna")
+"""
 # Commands that need the reader's own files or ids, or that do not end. They are only parsed.
-NOT_RUN = ("logs/*.eval", "@3f2a9c", "view --open", "--cluster tcp:")
+NOT_RUN = ("logs/*.eval", "@3f2a9c", "view --open", "--cluster tcp:", "review --sample")
 
 
 def blocks(page, language):
@@ -129,13 +145,19 @@ def in_responses_format(seen):
 def reader(project, provider):
     provider.answer = reply
     project.write("tickets.csv", "text,team\nI was charged twice.,billing\n")
+    project.write("helpdesk.py", GIVEN + "route_ticket, assistant = route, my_app")
     project.write("gsm8k.jsonl", json.dumps({"question": "1 + 1", "answer": "#### 2"}))
     return project
 
 
 @pytest.mark.parametrize(
     "code",
-    [pytest.param(code, id=f"{page}-{at}") for page in PAGES for at, code in enumerate(blocks(page, "python"), 1)],
+    [
+        pytest.param(code, id=f"{page}-{at}")
+        for page in PAGES
+        for at, code in enumerate(blocks(page, "python"), 1)
+        if page != "tutorial"  # its steps build on each other, so test_tutorial.py follows it
+    ],
 )
 def test_a_python_example_runs(reader, code):
     printed = next((said for mark, said in SCRIPTS.items() if mark in code), None)
@@ -167,7 +189,9 @@ def commands(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)])
 def test_the_commands_of_a_page_run_in_their_order(origin, page):
     clone = origin.clone()
-    clone.write("routing_eval.py", GIVEN + ROUTING.format(task="route") + "\nexperiment(name='gpt-6-luna')")
+    clone.write("routing_eval.py", GIVEN + FOR_COMMANDS)
+    clone.write("logs.jsonl", json.dumps({"question": "Where is my parcel?", "answer": "shipping"}))
+    clone.write("promptfoo-results.json", (REPOSITORY / "tests/interop/samples/promptfoo.json").read_bytes())
     clone.write("by_tone.py", *blocks("custom-reports", "python"))
     clone.write("results.csv", *blocks("import-export", "csv"))
     clone.commit_and_push()
@@ -190,3 +214,15 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
         headings = re.findall("^#+ (.*)", target.read_text("utf-8"), re.MULTILINE) if anchor else [""]
         assert anchor in {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}, link
     assert page == "README" or f"docs/{page}.md" in PAGES["README"].read_text("utf-8")
+
+
+@pytest.mark.parametrize("sample", ["promptfoo.json", "inspect.json"])
+def test_an_eval_of_the_exported_cases_is_paired_with_the_imported_results(project, sample):
+    """The way that docs/how-to.md gives for moving from another tool."""
+    imported = project.cli("import", REPOSITORY / "tests/interop/samples" / sample, "--json", code=0).json["runs"][0]
+    project.cli("export", "--as-cases", "cases.jsonl", code=0)
+    [name] = imported["by_eval"]
+    project.write_eval(f"evaluate(name={name!r}, cases=dataset('cases.jsonl'), task=str, scorers=[exact])")
+    run = project.run()
+    compared = project.cli("compare", imported["id"], run["id"], "--json", code=0).json
+    assert compared["by_eval"][name]["shared_cases"] == run["expected"] > 0

@@ -95,7 +95,7 @@ def _build_report(
     else:
         lines += [_work_done(built, folder), *_compact_hint(sizes)]
     first_page = single_file or folder / paths.OVERVIEW
-    invocation.say([*map(fmt.visible, lines), f"Open {first_page.absolute().as_uri()}"])
+    invocation.say([*map(fmt.visible, lines), f"Open {first_page.resolve().as_uri()}"])
     invocation.emit({"out": str(single_file.absolute() if single_file else folder), **asdict(built)})
 
 
