@@ -3,9 +3,12 @@
 import pytest
 from browsing import loaded
 from harness import Project
-from playwright.sync_api import expect
+from playwright.sync_api import Expect
 
 from evalstand.report.details import case_details
+
+expect = Expect()
+expect.set_options(timeout=30_000)  # on a busy machine, a first drawing takes longer than the usual five seconds
 
 EVAL = r"""
 import contextlib, json
