@@ -34,7 +34,7 @@ def test_cases_are_found_opened_and_linked_to(varied, tmp_path, start):
         browser.goto((varied.site / page).as_uri())
         sees(PAGER, "1–100 of 148")
         assert browser.value("document.documentElement.scrollWidth <= innerWidth")
-        assert browser.value("document.querySelector('.chart rect').getBoundingClientRect().width") > 0
+        assert browser.value("[...document.querySelectorAll('.chart rect')].some((bar) => bar.getBBox().height > 9)")
         press("fjj" + ENTER)
         sees(TITLE, "c5")
         press("j")
