@@ -7,6 +7,8 @@
   function start() {
     const section = document.getElementById("cases");
     if (section) evalstand.grid(section, evalstand[section.dataset.script ? "sides" : "cases"](section), turning.signal);
+    const labelling = document.getElementById("labelling");
+    if (labelling) evalstand.labelling(labelling, turning.signal);
     const filter = document.querySelector(".aside input");
     if (!filter) return;
     filter.hidden = false;

@@ -343,10 +343,33 @@ class Sides:
     script: str
 
 
+# Labelling
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """Outputs to label in a browser: the script of each Eval's."""
+
+    scripts: Sequence[str]
+
+
 # Pages
 
 Block: TypeAlias = (
-    Heading | Text | Markdown | Notice | Figures | Counts | Table | Chart | Pictures | Links | Cases | Sides | Patch
+    Heading
+    | Text
+    | Markdown
+    | Notice
+    | Figures
+    | Counts
+    | Table
+    | Chart
+    | Pictures
+    | Links
+    | Cases
+    | Sides
+    | Labelling
+    | Patch
 )
 
 

@@ -12,6 +12,7 @@ OVERVIEW = "index.html"
 COMPARISONS = "compare/index.html"
 HISTORY = "history.html"
 ABOUT = "about.html"
+LABELLING = "label.html"
 
 # Documents
 CURRENT = "api/current.json"

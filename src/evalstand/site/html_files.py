@@ -1,12 +1,12 @@
 """Making the site's pages from its JSON. Each method of `HtmlFiles` makes one kind of target."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from evalstand.report import paths
-from evalstand.report.blocks import CaseRow, Cell, CsvDownload, Heading, Page, ShardScripts, Sides, Text
+from evalstand.report.blocks import CaseRow, Cell, CsvDownload, Heading, Labelling, Page, ShardScripts, Sides, Text
 from evalstand.report.cases import cases_block, column_titles, row_of, rows_of
 from evalstand.report.pages import compare
 from evalstand.report.pages.compare import comparisons_page, sides_page
@@ -18,6 +18,7 @@ from evalstand.report.side_by_side import CaseGrid, comparison_grid, grid_data, 
 from evalstand.results.documents import BriefComparison, PageEntry, SampleSummary
 from evalstand.site.builder import Files, SiteFile, content_named
 from evalstand.site.json_files import EvalSource, JsonFiles, Predecessors
+from evalstand.site.labelling import label_queue
 from evalstand.site.reading import Site, has_cases
 from evalstand.site.rendering import Look, assets, render_page
 from evalstand.site.scripts import csv_names, data_script
@@ -51,7 +52,7 @@ class HtmlFiles:
         self._notes = [page for page in own_pages if page["path"].startswith("notes/")]
         custom = [page for page in own_pages if page["path"].startswith("pages/") and not page["section"]]
         own_menu = {page["path"]: page["title"] for page in (*custom, *self._notes[:_NOTES_IN_MENU])}
-        menu = _MENU | own_menu | {paths.ABOUT: "About"}
+        menu = _MENU | ({} if scores_only else {paths.LABELLING: "Label"}) | own_menu | {paths.ABOUT: "About"}
         self.look = Look({name: file.path for name, file in self._assets.items()}, menu, templates)
         self._scripts_of = scripts_of
 
@@ -92,6 +93,15 @@ class HtmlFiles:
         script = self._grid_script(grid, paths.sides_link(eval_name))
         yield script
         yield from self._rendered(sides_page(eval_name, self._grid_block(grid, script)))
+
+    def label_queue(self, eval_name: str, sources: Sequence[EvalSource]) -> Files:
+        """Make the script of one Eval's outputs to label, under some Experiments."""
+        queue = label_queue([source.read() for source in sources], self._scripts_of)
+        return [content_named(f"label/{paths.key_of(eval_name)}", ".js", data_script(queue))]
+
+    def labelling(self, scripts: Sequence[str]) -> Files:
+        block = Labelling(scripts) if scripts else Text("There are no current outputs to label. Run: evalstand run")
+        return self._rendered(Page("Label outputs", [block], path=paths.LABELLING))
 
     def custom_page(self, json_path: str) -> Files:
         return self._rendered(self._site.page(json_path))

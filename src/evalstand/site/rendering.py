@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
 _PACKAGE = Path(__file__).parent.parent
-_STYLES = ("report.css", "charts.css", "cases.css")
+_STYLES = ("report.css", "charts.css", "cases.css", "labelling.css")
 _SCRIPTS = (
     "dom.js",
     "shards.js",
@@ -36,6 +36,8 @@ _SCRIPTS = (
     "grid.js",
     "cases.js",
     "sides.js",
+    "label_store.js",
+    "labelling.js",
     "page.js",
 )
 

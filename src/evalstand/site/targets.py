@@ -442,6 +442,10 @@ def html_stage(graph: Graph, runs: RunsStage, sample: SampleStage, custom: Custo
             }
             page(f"cases of {eval_name}", inputs, partial(html.side_by_side, eval_name, sources))
 
+    if not graph.layout.scores_only:
+        queues = _label_queues(graph, sample, html.label_queue)
+        page("labelling", {"its outputs": joined(queues)}, partial(html.labelling, queues))
+
     for entry in custom.pages:
         page(entry["path"], {"its data": graph.of_file(entry["json"])}, partial(html.custom_page, entry["json"]))
 
@@ -450,3 +454,22 @@ def html_stage(graph: Graph, runs: RunsStage, sample: SampleStage, custom: Custo
     page("comparisons", of_sample, html.comparisons)
     page("history", {"its data": graph.of_file(paths.RUNS)}, html.history)
     page("overview", of_sample, html.overview)
+
+
+def _label_queues(graph: Graph, sample: SampleStage, make: Callable[[str, list[EvalSource]], Files]) -> list[str]:
+    """Build each Eval's outputs to label, and return the paths of their scripts."""
+    by_eval: dict[str, list[RankedExperiment]] = {}
+    for experiment in sorted(sample.experiments, key=lambda each: each["label"]):
+        for eval_name in sample.sources[experiment["label"]].evals:
+            by_eval.setdefault(eval_name, []).append(experiment)
+    scripts = []
+    for eval_name, experiments in sorted(by_eval.items()):
+        sources = [sample.sources[each["label"]].evals[eval_name] for each in experiments]
+        run_ids = [run_id for each in experiments for run_id in each["by_eval"][eval_name]["runs"]]
+        inputs = {
+            "its Experiments": joined(source.digest for source in sources),
+            "its cases": graph.of_cases(run_ids),
+            "its labels": graph.reader.labels.digest_of([eval_name]),
+        }
+        scripts += graph.target(f"html: outputs of {eval_name} to label", inputs, partial(make, eval_name, sources))
+    return scripts

@@ -15,6 +15,7 @@ from evalstand.report.blocks import (
     Figure,
     Figures,
     Heading,
+    Labelling,
     Links,
     Markdown,
     Notice,
@@ -44,7 +45,7 @@ def blocks_lines(blocks: Iterable[Block], screen: Screen) -> Iterator[str]:
     """Render blocks with an empty line before each, unless it follows a heading. Some are only for a browser."""
     follows_heading = False
     for block in blocks:
-        if isinstance(block, Pictures | Links | Sides):
+        if isinstance(block, Pictures | Links | Sides | Labelling):
             continue
         if not follows_heading:
             yield ""
