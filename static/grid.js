@@ -7,7 +7,7 @@ evalstand.grid = (section, source, signal) => {
   const PAGE = 100;
   const { rows } = source;
   const CLOSED = { id: "", eval: "", nth: "", case: "" };
-  const NARROWING = ["q", "status", "cause", "sort"];
+  const NARROWING = ["q", "status", "cause", "sort", "hide"];
   const address = evalstand.address(arrive, signal);
   const panel = evalstand.panel(document.getElementById("attempt"), { step, close: () => change(CLOSED) });
   const search = section.querySelector("input");
@@ -204,6 +204,7 @@ evalstand.grid = (section, source, signal) => {
     const before = view;
     view = { ...address.view };
     if (search.value !== (view.q ?? "")) search.value = view.q ?? "";
+    source.follow?.(view, narrow);
     const isChanged = NARROWING.some((name) => before?.[name] !== view[name]);
     if (isChanged) select();
     if (rows.length) draw();

@@ -9,6 +9,8 @@
     if (section) evalstand.grid(section, evalstand[section.dataset.script ? "sides" : "cases"](section), turning.signal);
     const labelling = document.getElementById("labelling");
     if (labelling) evalstand.labelling(labelling, turning.signal);
+    const picker = document.getElementById("two-runs");
+    if (picker) evalstand.twoRuns(picker, turning.signal);
     const filter = document.querySelector(".aside input");
     if (!filter) return;
     filter.hidden = false;

@@ -1,22 +1,25 @@
 // The rows of a table with a column for each Experiment or Run. Each cell points to a row of a Run's own table.
 "use strict";
 
-evalstand.sides = (section) => {
+// `load` gives what report/side_by_side.py makes of a grid.
+evalstand.sides = (section, load = () => evalstand.load(section.dataset.script)) => {
   const { element, status, shards, attempt, values } = evalstand;
   const rows = [];
+  const chooser = evalstand.columns(section, rows);
   const isSide = (field) => /^\d+$/.test(field);
   const filled = (row) => row.cells.filter(Boolean);
   const textOf = (row, field) => row[field] ?? filled(row)[0]?.row?.[field] ?? "";
   let built;
-  const build = () => evalstand.load(section.dataset.script).then(({ runs, sides, ...columns }) => {
-    const cellOf = ([number, ordinal, status, value, note]) => {
+  const build = () => load().then(({ runs, sides, ...columns }) => {
+    const cellOf = ([number, ordinal, status, value, note, resultGroup, outputGroup]) => {
       const run = runs[number];
-      return { run, ordinal, status, value, note, shard: run.scripts.findLast((shard) => shard.start <= ordinal), row: null };
+      return { run, ordinal, status, value, note, resultGroup, outputGroup, shard: run.scripts.findLast((shard) => shard.start <= ordinal), row: null };
     };
     columns.case.forEach((name, at) => {
       const cells = sides.map((side) => side[at] && cellOf(side[at]));
       rows.push({ ordinal: at, case: name, eval: columns.eval[at], filters: columns.filters[at], cells });
     });
+    chooser.apply();
   });
 
   async function prepare(some) {
@@ -29,6 +32,7 @@ evalstand.sides = (section) => {
   return {
     rows,
     prepare,
+    follow: chooser.follow,
     loadRows: (tell) => (built = build()).then(tell),
     keeps: (row, filter) => row.filters.includes(filter),
     fits: (row, pattern) => pattern.test(row.case) || row.cells.some((cell) => cell?.row && shards.fits(cell.row, pattern)),
@@ -49,7 +53,7 @@ evalstand.sides = (section) => {
         const cell = row.cells[field];
         return [status(cell?.status ?? "not-recorded"), cell?.note && [" ", element("small", {}, cell.note)], element("div", {}, cell?.row?.output)];
       };
-      return element("tr", {}, heads.map((head) => element("td", { class: head.className }, content(head.dataset.field))));
+      return element("tr", {}, heads.map((head) => element("td", { class: head.className, hidden: head.hidden }, content(head.dataset.field))));
     },
 
     async panel(row, heads) {
@@ -58,6 +62,7 @@ evalstand.sides = (section) => {
       const present = filled(row).filter((cell) => cell.row);
       const details = new Map(await Promise.all(present.map(async (cell) => [cell, await shards.details(cell.row)])));
       const column = (cell, at) =>
+        chooser.shows(at) &&
         element(
           "div",
           {},

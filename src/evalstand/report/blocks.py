@@ -353,6 +353,27 @@ class Labelling:
     scripts: Sequence[str]
 
 
+@dataclass(frozen=True)
+class RunChoice:
+    """A Run that can be chosen for a comparison."""
+
+    id: str
+    title: str
+    script: str  # of its cases' values. It is empty where the page needs none, or the site lacks them
+
+
+@dataclass(frozen=True)
+class TwoRuns:
+    """A choice of two Runs. With `cases` the browser compares them in place, and otherwise it links to `page`."""
+
+    runs: Mapping[str, Sequence[RunChoice]]  # by Experiment
+    a: str  # the ids that are chosen at the start
+    b: str
+    page: str
+    cases: Sides | None = None  # the table of changed cases, empty
+    built: Sequence[str] = ()  # the keys of the comparisons that have a page of their own
+
+
 # Pages
 
 Block: TypeAlias = (
@@ -368,6 +389,7 @@ Block: TypeAlias = (
     | Links
     | Cases
     | Sides
+    | TwoRuns
     | Labelling
     | Patch
 )

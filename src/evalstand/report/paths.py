@@ -10,6 +10,7 @@ from evalstand.base.sources import digest
 # Pages
 OVERVIEW = "index.html"
 COMPARISONS = "compare/index.html"
+TWO_RUNS = "compare/runs.html"
 HISTORY = "history.html"
 ABOUT = "about.html"
 LABELLING = "label.html"

@@ -1,6 +1,6 @@
 """Cases with a column for each Experiment or Run. A cell points into a Run's own rows, so no text is stored twice."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,11 +14,12 @@ from evalstand.results.compare import CaseKey, case_keys
 from evalstand.results.documents import CaseTexts, ChangedCase, Comparison, Headline, Place, SlotStatus
 from evalstand.results.missing import Use
 from evalstand.results.sample import EvalSample
-from evalstand.results.statistics import CaseSums, rounded
+from evalstand.results.statistics import rounded
 
 _FIRST_ROWS = 20  # that a page has before its script has loaded
 _SAMPLE_FILTERS = {
-    "disagree": "They disagree",
+    "disagree": "Results differ",
+    "outputs": "Outputs differ",
     "none": "All fail",
     "unmeasured": "Not measured by all",
     "all": "Every case",
@@ -34,6 +35,9 @@ class Pointer(NamedTuple):
     status: SlotStatus
     value: float | None  # the case's share of passes, or its mean score
     note: str
+    # Side by side, the cells of a case have the same number where they have the same result, or the same outputs.
+    result_group: int = 0
+    output_group: int = 0
 
 
 class GridLine(NamedTuple):
@@ -57,42 +61,89 @@ class CaseGrid:
         return sorted({pointer.run_id for line in self.lines for pointer in line.pointers if pointer})
 
 
-def sample_grid(eval_name: str, samples: Mapping[str, EvalSample]) -> CaseGrid:
+class _Answer(NamedTuple):
+    """What one Experiment made of a case, over all its repeats."""
+
+    pointer: Pointer
+    result: Hashable  # equal where the value and the share of errors are
+    outputs: frozenset[int]  # the hash of each
+
+
+def sample_grid(eval_name: str, samples: Mapping[str, EvalSample], *, with_outputs: bool) -> CaseGrid:
     """Return every case of one Eval under each Experiment. `samples` is by the Experiment's label."""
     is_by_verdict = any(sample.tally.has_verdicts for sample in samples.values())
     case_ids: dict[CaseKey, str] = {}
-    cells: dict[CaseKey, list[Pointer | None]] = {}
+    answers: dict[CaseKey, list[_Answer | None]] = {}
     for column, sample in enumerate(samples.values()):
-        readings = sample.tally.passes if is_by_verdict else sample.tally.values
-        sums = readings.mean(Use.HEADLINE).by_case(len(sample.facts.case_ids))
+        by_case = _answers(sample, is_by_verdict=is_by_verdict, with_outputs=with_outputs)
         for key, case in case_keys(sample.facts):
             case_ids[key] = str(sample.facts.case_ids[case])
-            row = cells.setdefault(key, [None] * len(samples))
-            row[column] = _sample_pointer(sample, case, sums, is_by_verdict=is_by_verdict)
-    lines = [GridLine(case_ids[key], eval_name, _filters_keeping(row), row) for key, row in cells.items()]
+            answers.setdefault(key, [None] * len(samples))[column] = by_case.get(case)
+    rows = {key: _grouped(row) for key, row in answers.items()}
+    lines = [GridLine(case_ids[key], eval_name, _filters_keeping(row), row) for key, row in rows.items()]
     return CaseGrid(list(samples), _SAMPLE_FILTERS, lines)
 
 
-def _sample_pointer(sample: EvalSample, case: int, sums: CaseSums, *, is_by_verdict: bool) -> Pointer | None:
-    """Return the cell of one case under one Experiment."""
-    shown = sample.shown_attempt(case)
-    if shown is None:
-        return None
-    total, count = sums.totals[case], sums.counts[case]
-    value, note = rounded(total / count) if count else None, ""
-    if count and not is_by_verdict:
-        note = fmt.score(value)
-    elif count > 1:
-        note = f"{total:.0f} of {count} pass"
-    return Pointer(shown.run_id, shown.ordinal, shown.status, value, note)
+def _answers(sample: EvalSample, *, is_by_verdict: bool, with_outputs: bool) -> dict[int, _Answer]:
+    """Return the answer to each case that has an Attempt, by the case's number."""
+    case_count = len(sample.facts.case_ids)
+    readings = sample.tally.passes if is_by_verdict else sample.tally.values
+    sums, errors = readings.mean(Use.HEADLINE).by_case(case_count), sample.tally.errors.by_case(case_count)
+    outputs = _outputs(sample) if with_outputs else [frozenset()] * case_count
+    answers = {}
+    for case in range(case_count):
+        shown = sample.shown_attempt(case)
+        if shown is None:
+            continue
+        total, count = sums.totals[case], sums.counts[case]
+        value, notes = rounded(total / count) if count else None, []
+        if count and not is_by_verdict:
+            notes.append(fmt.score(value))
+        elif count > 1:
+            notes.append(f"{total:.0f} of {count} pass")
+        if errors.totals[case] and errors.counts[case] > 1:
+            notes.append(fmt.plural(round(errors.totals[case]), "error"))
+        elif errors.totals[case] and shown.status != "error":
+            notes.append("a scorer broke")
+        pointer = Pointer(shown.run_id, shown.ordinal, shown.status, value, ", ".join(notes))
+        answers[case] = _Answer(pointer, (shown.status if value is None else value, errors.mean(case)), outputs[case])
+    return answers
+
+
+def _outputs(sample: EvalSample) -> list[frozenset[int]]:
+    """Return the hashes of each case's outputs. They are only compared with each other, and never stored."""
+    facts, reader = sample.facts, sample.reader
+    outputs: list[frozenset[int]] = [frozenset()] * len(facts.case_ids)
+    for fact, slot in zip(facts.slots(), reader.slots_of(sample.basis.eval.name, facts), strict=True):
+        payloads = reader.slots.attachments(slot.attempt, ("output",)).payloads
+        if "output" in payloads:
+            outputs[facts.case[fact.row]] |= {hash(repr(payloads["output"]))}
+    return outputs
+
+
+def _grouped(answers: Sequence[_Answer | None]) -> list[Pointer | None]:
+    """Return the cells of one case, numbered by which of them are alike."""
+    results: dict[Hashable, int] = {}
+    outputs: dict[Hashable, int] = {}
+    return [
+        answer.pointer._replace(
+            result_group=results.setdefault(answer.result, len(results)),
+            output_group=outputs.setdefault(answer.outputs, len(outputs)),
+        )
+        if answer
+        else None
+        for answer in answers
+    ]
 
 
 def _filters_keeping(pointers: Sequence[Pointer | None]) -> str:
-    """Return the keys of the filters that keep a case."""
+    """Return the keys of the filters that keep a case. static/columns.js does the same for some of the columns."""
     present = [pointer for pointer in pointers if pointer]
     keys = []
-    if len({pointer.status if pointer.value is None else pointer.value for pointer in present}) > 1:
+    if any(pointer.result_group for pointer in present):
         keys.append("disagree")
+    if any(pointer.output_group for pointer in present):
+        keys.append("outputs")
     if present and all(pointer.status in ("fail", "error") and not pointer.value for pointer in present):
         keys.append("none")
     if any(pointer is None or pointer.value is None for pointer in pointers):
@@ -107,6 +158,12 @@ def comparison_grid(comparison: Comparison, titles: Sequence[str]) -> CaseGrid:
         broken += [_changed_line(case, name, tested["measure"], "broken") for case in tested["broken_cases"]]
         fixed += [_changed_line(case, name, tested["measure"], "fixed") for case in tested["fixed_cases"]]
     return CaseGrid(titles, _COMPARISON_FILTERS, broken + fixed)
+
+
+def empty_comparison_block(*, shows_texts: bool) -> Sides:
+    """Return a table of changed cases for the browser to fill."""
+    filters = [Filter(key, title, 0) for key, title in _COMPARISON_FILTERS.items()]
+    return Sides(titles=["A", "B"], rows=[], filters=filters, shows_eval=True, shows_texts=shows_texts, script="")
 
 
 def _changed_line(case: ChangedCase, eval_name: str, measure: Headline, change: str) -> GridLine:
@@ -132,7 +189,7 @@ def grid_data(grid: CaseGrid, runs: Mapping[str, object]) -> dict[str, object]:
     def cells_of(column: int) -> Iterator[list[object] | None]:
         for line in grid.lines:
             cell = line.pointers[column]
-            yield cell and [numbers[cell.run_id], cell.ordinal, cell.status, cell.value, cell.note]
+            yield cell and [numbers[cell.run_id], *cell[1:]]
 
     return {
         "runs": list(runs.values()),

@@ -117,7 +117,7 @@ def _compared_side(sample: Sample) -> ComparedSide:
 
 def _changed_judges(a: Facts, b: Facts) -> list[ChangedJudge]:
     """Return the scorers that a model judged on both sides, and not the same model."""
-    in_a, in_b = _judge_models(a), _judge_models(b)
+    in_a, in_b = judge_models(a), judge_models(b)
     return [
         {"scorer": scorer, "a": models, "b": in_b[scorer]}
         for scorer, models in in_a.items()
@@ -125,7 +125,7 @@ def _changed_judges(a: Facts, b: Facts) -> list[ChangedJudge]:
     ]
 
 
-def _judge_models(facts: Facts) -> dict[str, list[str]]:
+def judge_models(facts: Facts) -> dict[str, list[str]]:
     """Return the models that gave each judge's values, in order of name. With no prefix, a name is OpenAI's."""
     scores = facts.scores.entries
     judged = set(compress(zip(scores.scorer, scores.judge_model, strict=True), scores.judge_model))

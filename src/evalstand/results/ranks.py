@@ -136,10 +136,14 @@ def brief_comparison(comparison: Comparison, key: str, eval_name: str) -> BriefC
 def corrected_verdicts(current: SampleSummary) -> dict[str, dict[str, BriefComparison]]:
     """Return the comparisons whose verdict the correction has changed: by their key, and then by Eval."""
     corrected: dict[str, dict[str, BriefComparison]] = {}
-    for pair in current["comparisons"]:
-        for eval_name, brief in pair["by_eval"].items():
-            if brief["adjusted_verdict"] != brief["verdict"]:
-                corrected.setdefault(brief["comparison"], {})[eval_name] = brief
+    briefs = [each for pair in current["comparisons"] for each in pair["by_eval"].items()]
+    for experiment in current["experiments"]:
+        briefs += [
+            (name, each["against_leader"]) for name, each in experiment["by_eval"].items() if each["against_leader"]
+        ]
+    for eval_name, brief in briefs:
+        if brief["adjusted_verdict"] != brief["verdict"]:
+            corrected.setdefault(brief["comparison"], {})[eval_name] = brief
     return corrected
 
 

@@ -143,6 +143,11 @@ class CachedResults:
         folder = f"{run.folder}{os.sep}"
         return joined([self._digests.of(folder + name) for name in ("header", "complete", *run.seal.segments)])
 
+    def secret_of(self, run: StoredRun) -> str:
+        """Return a digest of a Run's files that cannot be worked out from anything in a site."""
+        names = ("header", "complete", *(run.seal.segments if run.seal else ()))
+        return joined(["secret", *(self._digests.of(f"{run.folder}{os.sep}{name}") for name in names)])
+
     def _of_run(self, run: StoredRun) -> str:
         """Return a digest of a Run's files, and of those of the Runs that it refers to."""
         origins = run.seal.origins if run.seal else []

@@ -10,13 +10,22 @@ from evalstand.report.blocks import CaseRow, Cell, CsvDownload, Heading, Labelli
 from evalstand.report.cases import cases_block, column_titles, row_of, rows_of
 from evalstand.report.pages import compare
 from evalstand.report.pages.compare import comparisons_page, sides_page
-from evalstand.report.pages.history import trends_page
+from evalstand.report.pages.history import trends_page, two_runs_page
 from evalstand.report.pages.overview import about_page, overview_page
 from evalstand.report.pages.run import run_page
 from evalstand.report.rows import csv_cell
-from evalstand.report.side_by_side import CaseGrid, comparison_grid, grid_data, sample_grid, sides_block
+from evalstand.report.side_by_side import (
+    CaseGrid,
+    comparison_grid,
+    empty_comparison_block,
+    grid_data,
+    sample_grid,
+    sides_block,
+)
 from evalstand.results.documents import BriefComparison, PageEntry, SampleSummary
+from evalstand.results.sample import Sample
 from evalstand.site.builder import Files, SiteFile, content_named
+from evalstand.site.case_values import value_scripts
 from evalstand.site.json_files import EvalSource, JsonFiles, Predecessors
 from evalstand.site.labelling import label_queue
 from evalstand.site.reading import Site, has_cases
@@ -89,7 +98,7 @@ class HtmlFiles:
     def side_by_side(self, eval_name: str, sources: Mapping[str, EvalSource]) -> Files:
         """Make the page of one Eval's cases under several Experiments. `sources` is by the Experiment's label."""
         samples = {label: source.read() for label, source in sources.items()}
-        grid = sample_grid(eval_name, samples)
+        grid = sample_grid(eval_name, samples, with_outputs=not self._scores_only)
         script = self._grid_script(grid, paths.sides_link(eval_name))
         yield script
         yield from self._rendered(sides_page(eval_name, self._grid_block(grid, script)))
@@ -116,21 +125,28 @@ class HtmlFiles:
     def history(self) -> Files:
         return self._rendered(trends_page(self._site.history()["runs"], self._site.document(paths.CHANGES)))
 
+    def values(self, read: Callable[[], Sample], secret: str) -> Files:
+        """Make what the browser needs to compare a Run with any other."""
+        sample = read()
+        return value_scripts(sample, self._rows_of(sample.runs[0].id), secret)
+
+    def two_runs(self, scripts: Mapping[str, str], built: list[str]) -> Files:
+        cases = empty_comparison_block(shows_texts=not self._scores_only)
+        return self._rendered(two_runs_page(self._site.history()["runs"], scripts, cases, built))
+
     def overview(self) -> Files:
         return self._rendered(overview_page(self._current))
 
     def _rendered(self, page: Page) -> Files:
         return [SiteFile(page.path, render_page(page, self.look))]
 
+    def _rows_of(self, run_id: str) -> dict[str, object]:
+        """Say how static/sides.js loads a Run's rows."""
+        columns = column_titles(self._site.summary(run_id))
+        return {"page": paths.run_link(run_id), "columns": columns, "scripts": self._scripts_of(run_id)}
+
     def _grid_script(self, grid: CaseGrid, page_path: str) -> SiteFile:
-        runs = {
-            run["id"]: {
-                "page": paths.run_link(run["id"]),
-                "columns": column_titles(run),
-                "scripts": self._scripts_of(run["id"]),
-            }
-            for run in map(self._site.summary, grid.run_ids())
-        }
+        runs = {run_id: self._rows_of(run_id) for run_id in grid.run_ids()}
         return content_named(page_path.removesuffix(".html"), ".js", data_script(grid_data(grid, runs)))
 
     def _grid_block(self, grid: CaseGrid, script: SiteFile) -> Sides:

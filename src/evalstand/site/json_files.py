@@ -159,6 +159,7 @@ class JsonFiles:
         warnings: list[str],
         experiments: list[RankedExperiment],
         pair_keys: Mapping[LabelPair, str],
+        leader_keys: Mapping[LabelPair, str],
         predecessors: Predecessors,
     ) -> Files:
         """Make `current.json`, after filling in what the comparisons say of each Experiment."""
@@ -175,7 +176,8 @@ class JsonFiles:
             correct_for_number(briefs, tests=max(comb(len(others) + 1, 2), len(briefs)))
             for other in others:
                 pair = LabelPair(leader["label"], other["label"])
-                other["by_eval"][eval_name]["against_leader"] = _brief_of_pair(pairs, pair, eval_name)
+                brief = _brief_of_pair(pairs, pair, eval_name)
+                other["by_eval"][eval_name]["against_leader"] = {**brief, "comparison": leader_keys[pair]}
         document: SampleSummary = {
             "sample": kind,
             "warnings": warnings,
@@ -252,7 +254,7 @@ def _add_later_runs(since: SincePrevious, series: list[str], figures: RankedEval
 
 
 def _brief_of_pair(pairs: Mapping[LabelPair, ComparedPair], pair: LabelPair, eval_name: str) -> BriefComparison:
-    """Return what is said of B against A. Each pair is compared once, and that may have been the other way round."""
+    """Return what is said of B against A. Each pair is listed once, and that may be the other way round."""
     if pair in pairs:
         return pairs[pair]["by_eval"][eval_name]
     return reversed_comparison(pairs[LabelPair(pair.b, pair.a)]["by_eval"][eval_name])

@@ -35,9 +35,13 @@ _SCRIPTS = (
     "panel.js",
     "grid.js",
     "cases.js",
+    "columns.js",
     "sides.js",
     "label_store.js",
     "labelling.js",
+    "statistics.js",
+    "paired.js",
+    "two_runs.js",
     "page.js",
 )
 

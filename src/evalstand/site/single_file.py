@@ -76,7 +76,7 @@ def _data_address(image: Path) -> str:
 
 def _parts(site: Path, first: str, images: Mapping[str, str]) -> Iterator[bytes]:
     """Yield the file piece by piece, so that it is never in memory whole. `images` are `data:` addresses, by path."""
-    files = sorted(read_manifest(site).files())
+    files = sorted(set(read_manifest(site).files()))
     assets = {Path(path).suffix: path for path in files if OUR_ASSET.fullmatch(path)}
     style = _inline(_with_images(site, assets[".css"], images))
     script = _inline((site / assets[".js"]).read_bytes())

@@ -6,7 +6,7 @@ files of those before it, and a command builds only as far as it needs:
     runs     each Run's summary and shards of results, plain or compact; each Batch; the history
     sample   each Run against its predecessor; each Experiment's current results; each pair of those; current.json
     custom   the notes, the pages of the report file, and the list of both
-    html     the assets; the scripts of each Run's plain shards; every page
+    html     the assets; the scripts of each Run's plain shards and of its values; every page
 
 The files themselves are made in `json_files`, `case_files` and `html_files`, from the figures in `cache`. A target's
 name and the names of its inputs are what `build --explain` prints.
@@ -239,6 +239,12 @@ def sample_stage(graph: Graph) -> SampleStage:
         pairs = [LabelPair(pair.b, pair.a) for pair in pairs]
     pair_keys = {pair: _comparison(graph, stage, stage.sources[pair.a], stage.sources[pair.b]) for pair in pairs}
 
+    # A verdict against the leader leads to a page that says the same, so the leader is A there.
+    against_leader: dict[LabelPair, str] = {}
+    for leader, *others in standings(stage.experiments).values():
+        for pair in (LabelPair(leader["label"], other["label"]) for other in others):
+            against_leader[pair] = _comparison(graph, stage, stage.sources[pair.a], stage.sources[pair.b])
+
     main_runs = [(figures["main_run"], name) for each in stage.experiments for name, figures in each["by_eval"].items()]
     earlier = [
         stage.predecessors[run_id][name] for run_id, name in main_runs if name in stage.predecessors.get(run_id, ())
@@ -251,7 +257,7 @@ def sample_stage(graph: Graph) -> SampleStage:
         "their histories": joined(run_id for each in earlier for run_id in each.series),
         "the warnings": digest(json_bytes({"sample": kind, "warnings": warnings})),
     }
-    make = partial(graph.json.current, kind, warnings, stage.experiments, pair_keys, stage.predecessors)
+    make = partial(graph.json.current, kind, warnings, stage.experiments, pair_keys, against_leader, stage.predecessors)
     graph.target("sample: current", inputs, make)
     return stage
 
@@ -430,6 +436,20 @@ def html_stage(graph: Graph, runs: RunsStage, sample: SampleStage, custom: Custo
             "the previous Run": graph.of_files(map(paths.comparison_json, earlier_keys)),
         }
         page(run.id, inputs, partial(html.run, run.id, sample.predecessors))
+
+    history = list(filter(graph.reader.catalog.is_published, graph.runs))
+    if len(history) > 1:
+        scripts, secret = {}, graph.results.secret_of(history[-1]) if graph.layout.scores_only else ""
+        for run in reversed(history):
+            if run.id in graph.case_files:
+                inputs = {"its Record files": graph.results.of_run(run), "its cases": graph.of_cases([run.id])}
+                if secret:
+                    inputs["the oldest Run"] = graph.results.of_record(history[-1].id)
+                make = partial(html.values, partial(graph.results.sample, run), secret)
+                scripts[run.id] = graph.target(f"html: {run.id} values", inputs, make)[-1]
+        built = sorted({each.key for by_eval in sample.predecessors.values() for each in by_eval.values()})
+        inputs = {"its data": graph.of_file(paths.RUNS), "the Runs' values": joined([*scripts.values(), *built])}
+        page("two Runs", inputs, partial(html.two_runs, scripts, built))
 
     for eval_name, rivals in standings(sample.experiments).items():
         if len(rivals) > 1:

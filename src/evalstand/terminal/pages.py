@@ -25,6 +25,7 @@ from evalstand.report.blocks import (
     Sides,
     Table,
     Text,
+    TwoRuns,
 )
 from evalstand.report.tables import FilledColumn, table_of
 from evalstand.terminal.text import Screen, line, lines, padded, patch_line, status_text, width, wrapped
@@ -45,7 +46,7 @@ def blocks_lines(blocks: Iterable[Block], screen: Screen) -> Iterator[str]:
     """Render blocks with an empty line before each, unless it follows a heading. Some are only for a browser."""
     follows_heading = False
     for block in blocks:
-        if isinstance(block, Pictures | Links | Sides | Labelling):
+        if isinstance(block, Pictures | Links | Sides | TwoRuns | Labelling):
             continue
         if not follows_heading:
             yield ""

@@ -36,6 +36,11 @@ from evalstand.results.ranks import standings
 
 _AXIS_LIMITS = (0.01, 0.02, 0.04, 0.1, 0.2, 0.4, 0.6, 1)  # how far a chart of differences may reach from zero
 _MOST_SCORER_SENTENCES = 3
+_WHAT_A_RESULT_IS = (
+    "A result is the share of a case's repeats that pass, or its score where nothing passes or fails, and the share "
+    "that meet an error."
+)
+_HOW_OUTPUTS_COMPARE = "Outputs must match exactly, in every repeat. A cell shows one, a failed one if there is any."
 _NO_PAIRS = "There is nothing to compare yet. It takes two Experiments over one Eval, or two Runs of one Experiment."
 
 
@@ -374,7 +379,10 @@ def sides_page(eval_name: str, sides: Sides) -> Page:
     """Return the page of an Eval's cases with a column for each Experiment."""
     counts = {button.key: button.count for button in sides.filters}  # a filter that keeps nothing is left out
     cases = fmt.plural(counts.get("all", 0), "case")
-    disputed = f"{counts['disagree']:,} of" if "disagree" in counts else "none of the"
-    lead = Text(f"The {len(sides.titles)} Experiments disagree on {disputed} {cases}.", "lead")
+    results, outputs = (f"{counts[key]:,}" if key in counts else "none" for key in ("disagree", "outputs"))
+    lead = f"The results of the {len(sides.titles)} Experiments differ on {results} of the {cases}"
+    lead += f", and their outputs on {outputs}." if sides.shows_texts else "."
+    note = fmt.joined(" ", _WHAT_A_RESULT_IS, _HOW_OUTPUTS_COMPARE if sides.shows_texts else "")
+    blocks: list[Block] = [Text(lead, "lead"), Text(note, "note"), sides]
     title = f"{eval_name}: cases side by side"
-    return Page(title, [lead, sides], path=paths.sides_link(eval_name), section=paths.COMPARISONS)
+    return Page(title, blocks, path=paths.sides_link(eval_name), section=paths.COMPARISONS)

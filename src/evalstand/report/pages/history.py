@@ -1,10 +1,26 @@
 """The History page: past Runs as a table, and in a browser also each Experiment's trend and a list of every Run."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from evalstand.report import formatting as fmt
 from evalstand.report import paths
-from evalstand.report.blocks import Block, Cell, Chart, Column, Heading, Page, Pictures, Point, Series, Table, Text
+from evalstand.report.blocks import (
+    Block,
+    Cell,
+    Chart,
+    Column,
+    Heading,
+    Page,
+    Pictures,
+    Point,
+    RunChoice,
+    Series,
+    Sides,
+    Table,
+    Text,
+    TwoRuns,
+)
 from evalstand.report.changes import note_text, run_name
 from evalstand.report.headlines import ShownBy, gaps_note, headline_cell, headlines_for, partial_note, recorded_cases
 from evalstand.report.tables import NO_RUNS, FilledColumn, eval_columns, table_of
@@ -30,7 +46,7 @@ def trends_page(runs: Sequence[RunSummary], changes: Mapping[str, list[str]]) ->
     """Return the site's page, which has charts above the table and every Run in a list beside it."""
     if not runs:
         return history_page(runs, changes)
-    blocks: list[Block] = []
+    blocks: list[Block] = [_choice(runs, {})] if len(runs) > 1 else []
     charts = _trend_charts(runs)
     if charts:
         blocks += [Heading("Trends", _TREND_NOTE), Pictures(charts)]
@@ -38,6 +54,24 @@ def trends_page(runs: Sequence[RunSummary], changes: Mapping[str, list[str]]) ->
     blocks += [Heading("Runs", note), _runs_table(runs[:_RUNS_IN_TABLE], changes)]
     links = [_run_link(run, changes.get(run["id"], [])) for run in runs]
     return Page("History", blocks, facts=[fmt.plural(len(runs), "Run")], path=paths.HISTORY, aside=links)
+
+
+def two_runs_page(runs: Sequence[RunSummary], scripts: Mapping[str, str], cases: Sides, built: Sequence[str]) -> Page:
+    """Return the page on which the browser compares any two Runs. `scripts` hold their cases' values, by Run."""
+    choice = replace(_choice(runs, scripts), cases=cases, built=built)
+    return Page("Compare two Runs", [choice], path=paths.TWO_RUNS, section=paths.HISTORY)
+
+
+def _choice(runs: Sequence[RunSummary], scripts: Mapping[str, str]) -> TwoRuns:
+    """Offer every Run, starting with the newest against the one before it, of its own Experiment if there is one."""
+    by_name: dict[str, list[RunChoice]] = {}
+    for run in runs:
+        cells = map(headline_cell, run["by_eval"].values()) if len(run["by_eval"]) == 1 else ()
+        name = run_name(run["note"], run["started_at"])
+        title = " · ".join([name, *(cell.text for cell in cells), run["name"] + _shard_note(run), run["id"]])
+        by_name.setdefault(run["name"], []).append(RunChoice(run["id"], title, scripts.get(run["id"], "")))
+    earlier = next((run for run in runs[1:] if run["name"] == runs[0]["name"]), runs[1])
+    return TwoRuns(by_name, a=earlier["id"], b=runs[0]["id"], page=paths.TWO_RUNS)
 
 
 def _runs_table(runs: Sequence[RunSummary], changes: Mapping[str, list[str]]) -> Table:

@@ -54,6 +54,7 @@ from evalstand.report.tables import (
     slice_table,
     sliced_experiments_table,
     table_of,
+    unknown_cost_note,
     verdict_cell,
 )
 from evalstand.report.verdicts import lead_finding
@@ -89,6 +90,7 @@ _TERMS = {
 _MOST_MATRIX_COLUMNS = 6  # of Evals, before the matrix is turned round
 _MOST_SETTING_TEXT = 4000  # characters
 _MOST_CHARTED_SCORERS = 2
+_MOST_UNFOLDED_ROWS = 5  # of the measures under a ranking
 
 
 class _TradeOffAxis(NamedTuple):
@@ -224,6 +226,8 @@ def overview_page(current: SampleSummary, by: Sequence[str] | None = None) -> Pa
         blocks += _stale_blocks(stale)
 
     facts = [_SAMPLE_FACTS[current["sample"]]] if every else []
+    if any(experiment.get("scores_only") for experiment in current["experiments"]):
+        facts.append("Scores only: inputs, outputs and all other texts of the cases are left out")
     imported = [experiment["label"] for experiment in current["experiments"] if experiment["imported_from"]]
     if imported:
         facts.append(f"imported from other tools: {fmt.some(imported, 6)}")
@@ -325,25 +329,32 @@ def _contest_blocks(contest: Contest, by: Sequence[str] | None) -> list[Block]:
     ranked = contest.ranked
     first = Cell("leader" if contest.leader.has_completed_case else fmt.UNKNOWN)
     verdicts = [first, *(verdict_cell(standing.figures["against_leader"]) for standing in ranked[1:])]
+    headline, drawn, *other_columns = eval_columns([standing.figures for standing in ranked], uncached=True)
     columns = [
         FilledColumn(Column("#", "rank"), [str(standing.figures["rank"]) for standing in ranked]),
         FilledColumn(Column("Experiment"), [Cell(standing.label, link=standing.link) for standing in ranked]),
-        *eval_columns([standing.figures for standing in ranked], uncached=True),
+        headline,
+        drawn,
         FilledColumn(Column("Against the leader", "word"), verdicts),
+        *other_columns,
         _runs_column(ranked),
     ]
     blocks: list[Block] = [
         table_of(columns),
         *_rank_note(contest),
         *_left_out_note(ranked),
+        *unknown_cost_note([TitledEval(standing.label, standing.figures) for standing in ranked]),
         *correction_note(len(ranked)),
         sides_links(contest.eval_name),
+        Pictures(_trade_offs(contest)),
     ]
     if any(has_several_scorers(standing.figures) for standing in ranked):
         blocks.append(experiments_by_scorer_table({standing.label: standing.figures for standing in ranked}))
     by_label = [TitledEval(standing.label, standing.figures) for standing in ranked]
-    blocks += measures_blocks(by_label, names_evals=True, heading="Experiment")
-    blocks.append(Pictures(_trade_offs(contest)))
+    for block in measures_blocks(by_label, names_evals=True, heading="Experiment"):
+        if isinstance(block, Table) and len(block.rows) > _MOST_UNFOLDED_ROWS:
+            block = replace(block, folded="Measures")
+        blocks.append(block)
     for key in keys_shown(contest.leader.slices, contest.leader.figures, by):
         by_experiment = {standing.label: standing.slices.get(key, {}) for standing in ranked}
         blocks.append(sliced_experiments_table(key, by_experiment))
@@ -392,11 +403,12 @@ def _trade_offs(contest: Contest) -> list[Chart]:
     charts = []
     for shown in contest.headlines[:_MOST_CHARTED_SCORERS]:
         costs = _trade_off_points(contest, shown, _cost_of_thousand)
-        if len(costs) > 1 and any(point.x for point in costs):
-            charts.append(_trade_off(contest, shown, costs, _COST_AXIS))
+        if sum(point.y is not None for point in costs) > 1 and any(point.x for point in costs):
+            charts.append(_trade_off(shown, costs, _COST_AXIS))
         latencies = _trade_off_points(contest, shown, lambda figures: figures["latency_ms"]["p50"])
-        if len(latencies) > 1 and any(float(point.x) >= 1 for point in latencies):  # under 1 ms is noise
-            charts.append(_trade_off(contest, shown, latencies, _LATENCY_AXIS))
+        is_timed = any(float(point.x) >= 1 for point in latencies)  # under 1 ms is noise
+        if sum(point.y is not None for point in latencies) > 1 and is_timed:
+            charts.append(_trade_off(shown, latencies, _LATENCY_AXIS))
     return charts
 
 
@@ -412,13 +424,14 @@ def _trade_off_points(contest: Contest, shown: ShownBy, x_of: Callable[[FullFigu
         if quality["value"] is not None and x is not None:
             label = fmt.with_remarks(standing.label, f"{quality['crashed']:,} crashed" if quality["crashed"] else "")
             points.append(Point(x, quality["value"], quality["interval"], label=label, link=standing.link))
+        else:
+            points.append(Point(0, None, label=standing.label))
     return points
 
 
-def _trade_off(contest: Contest, shown: ShownBy, points: list[Point], axis: _TradeOffAxis) -> Chart:
+def _trade_off(shown: ShownBy, points: list[Point], axis: _TradeOffAxis) -> Chart:
     """Return a scatter chart. An Experiment that has no point is named under it, and not drawn at zero."""
-    drawn = {point.link for point in points}
-    absent = [standing.label for standing in contest.ranked if standing.link not in drawn]
+    absent = [point.label for point in points if point.y is None]
     return Chart(
         title=f"{shown.title} against {axis.noun}",
         series=[Series(shown.title, points)],
@@ -442,6 +455,7 @@ def _unranked_table(rows: Sequence[Standing]) -> Table:
 
 def _uncontested_blocks(rows: Sequence[Standing], by: Sequence[str] | None) -> list[Block]:
     blocks: list[Block] = [_unranked_table(rows), *_left_out_note(rows)]
+    blocks += unknown_cost_note([TitledEval(each.title, each.figures) for each in rows])
     with_several = [TitledEval(each.title, each.figures) for each in rows if has_several_measures(each.figures)]
     if with_several:
         blocks.append(scorers_table(with_several, names_evals=len(rows) > 1))
