@@ -62,13 +62,21 @@
 
   const scores = (details) => details.scores && [part("Scores"), details.scores.map(score)];
 
+  function label({ label, scorer, by, note, tags }) {
+    const about = [scorer && `of ${scorer}`, by && `by ${by}`, tags.join(", ")].filter(Boolean).join(" · ");
+    const verdict = element("span", { class: `status ${label === "unsure" ? "unmeasured" : label}` }, label);
+    return element("div", { class: "score" }, element("div", {}, verdict, element("span", {}, about)), note && element("p", { dir: "auto" }, note));
+  }
+
+  const labels = (row) => row.labelled && [part("Labels"), row.labelled.labels.map(label)];
+
   evalstand.attempt = {
     whole,
     question,
     output,
 
     // For a column beside other Attempts at the same case.
-    answer: (row, details, columns) => [facts(row, details, columns), text("Error", details.error, "fault"), output(row, details), scores(details)],
+    answer: (row, details, columns) => [facts(row, details, columns), text("Error", details.error, "fault"), output(row, details), scores(details), labels(row)],
 
     all(row, details, columns) {
       if (!row.locator) {
@@ -84,6 +92,7 @@
         output(row, details),
         values.difference("From expected to output", expected, given),
         scores(details),
+        labels(row),
         evidence.work(details),
         details.trace && [part("Trace"), trace(details.trace)],
         text("Log", details.log),

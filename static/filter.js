@@ -86,7 +86,7 @@
     for (const text of texts) {
       const parts = text.data.split(pattern, 2001); // the matches are at the odd places
       if (parts.length === 1 || text.parentElement.closest("mark, button, h3, small, textarea, .status, .facts, .is-number")) continue;
-      parts.push(text.data.slice(parts.join("").length));
+      parts[parts.length - 1] += text.data.slice(parts.join("").length);
       const marked = parts.map((part, at) => (at % 2 ? evalstand.element("mark", {}, part) : part));
       text.replaceWith(...marked);
     }
@@ -120,7 +120,11 @@
         const unknown = terms.find((term) => !term.isKnown);
         return fault ?? (unknown && `No case has the field “${unknown.field}”. ${AS_TEXT}`);
       },
-      highlight: (root) => pattern && highlight(root, pattern),
+      // Marks the matches in an element, or in nested lists of them, and returns that.
+      highlight(content) {
+        for (const root of pattern ? [content].flat(Infinity) : []) if (root instanceof Element) highlight(root, pattern);
+        return content;
+      },
     };
   };
 })();

@@ -7,17 +7,17 @@ evalstand.grid = (section, source, signal) => {
   const PAGE = 100;
   const { rows } = source;
   const CLOSED = { id: "", eval: "", nth: "", case: "" };
-  const NARROWING = ["q", "status", "cause", "sort", "hide"];
+  const NARROWING = ["q", "status", "sort", "hide"];
   const address = evalstand.address(arrive, signal);
   const panel = evalstand.panel(document.getElementById("attempt"), { step, close: () => change(CLOSED) });
   const search = section.querySelector("input");
   const heads = [...section.querySelectorAll("th")];
   const filters = [...section.querySelectorAll("[data-filter]")];
-  const cause = section.querySelector(".cause");
   const [count, , previous, next] = section.querySelector(".pager").children;
   const firstFilter = filters[0]?.dataset.filter ?? "";
 
-  let view; // q, status, cause, sort, page, and the name of the open case
+  let view; // q, status, sort, page, and the name of the open case
+  let query; // what q says
   let matching = [];
   let cursor = null; // the row that j and k move from
   let drawnCase;
@@ -77,12 +77,12 @@ evalstand.grid = (section, source, signal) => {
   }
 
   function select() {
-    const words = (view.q ?? "").split(/\s+/).filter(Boolean);
-    const patterns = words.map((word) => new RegExp(word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "i"));
+    query = evalstand.filter(view.q ?? "");
     const field = (view.sort ?? "").replace(/^-/, "");
-    const [kept, wanted] = [filter(), view.cause];
-    if (words.length || (field && source.sortsByTexts?.(field))) load("texts", source.loadTexts);
-    matching = rows.filter((row) => source.keeps(row, kept, wanted) && patterns.every((pattern) => source.fits(row, pattern)));
+    const kept = filter();
+    if (!query.isEmpty || (field && source.sortsByTexts?.(field))) load("texts", source.loadTexts);
+    if (query.namesFields) load("fields", source.loadFields);
+    matching = rows.filter((row) => (query.isEmpty || query.keeps(source.fields(row))) && source.keeps(row, kept));
     if (heads.some((head) => head.dataset.field === field)) matching = sorted(matching, field, view.sort.startsWith("-") ? -1 : 1);
   }
 
@@ -154,7 +154,7 @@ evalstand.grid = (section, source, signal) => {
   function drawCount(page, size, lostId) {
     if (fault) return count.replaceChildren(...evalstand.tryAgain(fault, tryAgain));
     const [first, last, all] = [page * PAGE + 1, page * PAGE + size, matching.length].map((n) => n.toLocaleString("en"));
-    count.textContent = (size ? `${first}–${last} of ${all}` : "No case fits") + (loading ? ", loading more…" : "");
+    count.textContent = (size ? `${first}–${last} of ${all}` : (!loading && query.problem()) || "No case fits") + (loading ? ", loading more…" : "");
     section.querySelector(".lost")?.remove();
     if (!lostId) return;
     section.prepend(element("p", { class: "notice lost", role: "alert" }, `The link names the case “${lostId}”, which is not in this table.`));
@@ -163,6 +163,7 @@ evalstand.grid = (section, source, signal) => {
 
   function drawRow(row, above, name) {
     const made = source.drawRow(row, above, heads, element("a", { href: address.of(name) }, row.case));
+    query.highlight(made);
     made.dataset.row = row.ordinal;
     if (row === cursor) made.setAttribute("aria-current", "true");
     return made;
@@ -172,7 +173,7 @@ evalstand.grid = (section, source, signal) => {
     previous.hidden = next.hidden = pages === 1;
     previous.disabled = page === 0;
     next.disabled = page === pages - 1;
-    cause.hidden = !view.cause;
+    source.showing?.(matching);
     for (const button of filters) button.setAttribute("aria-pressed", button.dataset.filter === filter());
     for (const head of heads) {
       const order = { [head.dataset.field]: "ascending", [`-${head.dataset.field}`]: "descending" }[view.sort];
@@ -185,7 +186,7 @@ evalstand.grid = (section, source, signal) => {
     drawnCase = row;
     if (row) {
       section.querySelector("tr[aria-current]")?.scrollIntoView({ block: "nearest" });
-      return panel.show(row, () => source.panel(row, heads));
+      return panel.show(row, async () => query.highlight(await source.panel(row, heads)));
     }
     panel.hide();
     if (document.activeElement !== search) focusCursor();
@@ -202,6 +203,7 @@ evalstand.grid = (section, source, signal) => {
   // Says whether other rows are wanted than before.
   function follow() {
     const before = view;
+    if (address.view.cause) address.change({ cause: "", q: `cause:${address.view.cause}` }); // a link of an earlier release
     view = { ...address.view };
     if (search.value !== (view.q ?? "")) search.value = view.q ?? "";
     source.follow?.(view, narrow);
@@ -224,7 +226,6 @@ evalstand.grid = (section, source, signal) => {
   const narrow = (changes) => change({ ...changes, ...CLOSED, page: "" });
   const choose = (key) => narrow({ status: key === firstFilter ? "" : key });
   search.addEventListener("input", () => narrow({ q: search.value }));
-  cause.addEventListener("click", () => narrow({ cause: "" }));
   for (const button of filters) button.addEventListener("click", () => choose(button.dataset.filter));
   for (const head of heads) {
     const { field } = head.dataset;
@@ -248,7 +249,7 @@ evalstand.grid = (section, source, signal) => {
     k: () => step(-1),
     f: () => choose(source.nextFilter(filter(), filters.map((button) => button.dataset.filter))),
     "/": () => search.focus(),
-    Escape: () => (openRow() ? change(CLOSED) : narrow({ q: "", status: "", cause: "" })),
+    Escape: () => (openRow() ? change(CLOSED) : narrow({ q: "", status: "" })),
   };
   function press(event) {
     if (event.ctrlKey || event.metaKey || event.altKey) return;

@@ -62,12 +62,14 @@
       const data = await evalstand.load(shard.rows);
       const columns = Object.entries(restorer(data.texts)(data.rows));
       const fields = columns.map(([name, column]) => [name, Array.isArray(column) ? null : column.same]);
-      const model = Object.fromEntries([...fields, ["shard", shard], ["stored", 0], ["line", 0], ["carried", null], ["rest", ""]]);
+      const scores = restorer(data.texts)({ texts: data.scores, verdicts: data.verdicts });
+      const model = Object.fromEntries([...fields, ["shard", shard], ["stored", 0], ["line", 0], ["carried", null], ["whole", null], ["fields", null], ["scores", scores], ["at", 0]]);
       const own = Array.from({ length: data.count }, () => ({ ...model }));
       for (const [name, column] of columns) if (Array.isArray(column)) column.forEach((value, at) => (own[at][name] = value));
       const rows = [];
       let line = 0;
-      for (const row of own) {
+      for (const [at, row] of own.entries()) {
+        row.at = at;
         row.stored = row.ordinal;
         if (row.locator) row.line = line++;
         rows[row.ordinal - shard.start] = row;
@@ -107,7 +109,15 @@
     const restore = restorer([...texts, ...data.texts]);
     return {
       of: (row) => restore(data.cases[row.stored] ?? {}),
-      text: (row, field) => restore(data.cases[row.stored]?.[field] ?? ""),
+      text: (row, field) => restore(data.cases[row.stored]?.[field] ?? "") || row[field],
+      fields(row) {
+        const fields = {};
+        for (const name in data.fields) {
+          const values = valueAt(data.fields[name], row.line);
+          if (values) fields[name] = restore(values);
+        }
+        return fields;
+      },
       cell: (row, name) => (Object.hasOwn(data.csv, name) ? restore(valueAt(data.csv[name], row.line)) : ""),
     };
   }
@@ -135,13 +145,20 @@
     rows,
     details,
 
-    // The cells that `export` writes for each result of a shard, under the names in `head`.
-    async csvLines(shard, head) {
-      const results = (await rows(shard)).filter((row) => row.locator);
+    // People's labels of a Run's results, by the ordinal.
+    labels: async (path) => (path ? once(path, () => evalstand.load(path)) : {}),
+
+    // What a scorer's column shows of a row, and its verdict.
+    score: ({ scores, at }, name) => (Object.hasOwn(scores.texts, name) ? [valueAt(scores.texts[name], at), valueAt(scores.verdicts[name], at)] : []),
+
+    // The cells that `export` writes for some rows, under the names in `head`.
+    async csvLines(some, head) {
+      const results = some.filter((row) => row.locator);
       const lines = new Map();
       await withDetails(results, (row, { cell }) => {
-        const changed = row.carried?.pointer.csv ?? {};
-        lines.set(row, head.map((name) => (Object.hasOwn(changed, name) ? valueAt(changed[name], row.carried.number) : cell(row, name))));
+        const changed = { ...row.carried?.pointer.csv };
+        for (const name in row.labelled?.csv) changed[name] = { same: row.labelled.csv[name] };
+        lines.set(row, head.map((name) => (Object.hasOwn(changed, name) ? valueAt(changed[name], row.carried?.number) : cell(row, name))));
       });
       return results.map((row) => lines.get(row));
     },
@@ -154,21 +171,31 @@
       }
     },
 
-    // A row holds the start of a long text. This adds the whole as `rest`, for search, and says whether there was any.
+    // A row holds the start of a long text. This adds the `whole`, for search, and says whether there was any.
     lengthen: (shard) =>
       once(`whole ${shard.rows}`, async () => {
         const clipped = (await rows(shard)).filter((row) => TEXTS.some((field) => row[field].endsWith("…")));
-        await withDetails(clipped, (row, { text }) => (row.rest = TEXTS.map((field) => text(row, field)).join("\n")));
+        await withDetails(clipped, (row, { text }) => (row.whole = Object.fromEntries(TEXTS.map((field) => [field, text(row, field)]))));
         return clipped.length > 0;
       }),
 
-    fits: (row, pattern) =>
-      pattern.test(row.case) ||
-      pattern.test(row.input) ||
-      pattern.test(row.output) ||
-      pattern.test(row.expected) ||
-      pattern.test(row.eval) ||
-      pattern.test(row.rest) ||
-      row.cells.some((cell) => pattern.test(cell)),
+    // Adds the `fields` that only a filter needs, such as the metadata.
+    addFields: (shard) =>
+      once(`fields ${shard.rows}`, async () => {
+        const results = (await rows(shard)).filter((row) => row.locator);
+        await withDetails(results, (row, { fields }) => (row.fields = fields(row)));
+        return true;
+      }),
+
+    // What a row is filtered by, as `fields_of` in report/filters.py gives it. `titles` are those of its cells.
+    fields(row, titles) {
+      const fields = { case: [row.group === null ? row.case : row.case.replace(/#\d+$/, "")], eval: [row.eval], status: [row.status] };
+      if (!row.locator) return fields;
+      for (const name of TEXTS) fields[name] = [(row.whole ?? row)[name]];
+      if (row.status === "error") [fields.error, fields.output] = [fields.output, [""]]; // a row shows one for the other
+      for (const name of ["score", "latency", "cost"]) if (row[`${name}_value`] !== null) fields[name] = [row[`${name}_value`]];
+      row.cells.forEach((cell, at) => cell && (fields[`column.${titles[at]}`] = [cell]));
+      return Object.assign(fields, row.fields, row.labelled?.fields);
+    },
   };
 })();

@@ -26,8 +26,20 @@ evalstand.sides = (section, load = () => evalstand.load(section.dataset.script))
     const waiting = some.flatMap(filled).filter((cell) => cell.shard && !cell.row); // --keep leaves an old Run no shards
     const needed = [...new Set(waiting.map((cell) => cell.shard))];
     const loaded = new Map(await Promise.all(needed.map(async (shard) => [shard, await shards.rows(shard)])));
-    for (const cell of waiting) cell.row = loaded.get(cell.shard)[cell.ordinal - cell.shard.start];
+    const runs = [...new Set(waiting.map((cell) => cell.run))];
+    const labels = new Map(await Promise.all(runs.map(async (run) => [run, await shards.labels(run.labels)])));
+    for (const cell of waiting) {
+      cell.row = loaded.get(cell.shard)[cell.ordinal - cell.shard.start];
+      cell.row.labelled = labels.get(cell.run)[cell.ordinal];
+    }
   }
+
+  const loadMore = (add) => async (tell) => {
+    await built;
+    await prepare(rows);
+    tell();
+    for (const shard of new Set(rows.flatMap(filled).map((cell) => cell.shard))) if (shard && (await add(shard))) tell();
+  };
 
   return {
     rows,
@@ -35,23 +47,19 @@ evalstand.sides = (section, load = () => evalstand.load(section.dataset.script))
     follow: chooser.follow,
     loadRows: (tell) => (built = build()).then(tell),
     keeps: (row, filter) => row.filters.includes(filter),
-    fits: (row, pattern) => pattern.test(row.case) || row.cells.some((cell) => cell?.row && shards.fits(cell.row, pattern)),
+    fields: (row) => [{ case: [row.case], eval: [row.eval] }, ...filled(row).filter((cell) => cell.row).map((cell) => shards.fields(cell.row, cell.run.columns))],
     valueOf: (row, field) => (isSide(field) ? row.cells[field]?.value : textOf(row, field)),
     sortsByTexts: (field) => field === "input" || field === "expected",
     nextFilter: (filter, all) => all[(all.indexOf(filter) + 1) % all.length],
 
-    async loadTexts(tell) {
-      await built;
-      await prepare(rows);
-      tell();
-      for (const shard of new Set(rows.flatMap(filled).map((cell) => cell.shard))) if (shard && (await shards.lengthen(shard))) tell();
-    },
+    loadTexts: loadMore(shards.lengthen),
+    loadFields: loadMore(shards.addFields),
 
     drawRow(row, above, heads, link) {
       const content = (field) => {
-        if (!isSide(field)) return element("div", {}, field === "case" ? link : textOf(row, field));
+        if (!isSide(field)) return element("div", {}, field === "case" ? link : values.brief(textOf(row, field)));
         const cell = row.cells[field];
-        return [status(cell?.status ?? "not-recorded"), cell?.note && [" ", element("small", {}, cell.note)], element("div", {}, cell?.row?.output)];
+        return [status(cell?.status ?? "not-recorded"), cell?.note && [" ", element("small", {}, cell.note)], element("div", {}, values.brief(cell?.row?.output))];
       };
       return element("tr", {}, heads.map((head) => element("td", { class: head.className, hidden: head.hidden }, content(head.dataset.field))));
     },

@@ -21,7 +21,7 @@ def test_a_carried_row_is_shown_searched_opened_and_saved_as_its_own(project, ta
     first = project.run()["id"]
     project.write("cases.csv", f"input,expected\nnew,new\nb,b\n{LONG},{LONG}\n")  # which shifts the generated ids
     run = project.run("--resume")["id"]
-    project.cli("export", run, "--out", "out.csv", code=0)
+    project.cli("export", run, "--bom", "--out", "out.csv", code=0)
     project.cli("build", *flags, code=0)
     assert not [path for path in (project.site / "runs" / run).iterdir() if b"needle" in path.read_bytes()]
 

@@ -60,7 +60,7 @@ def test_a_run_page_saves_the_csv_that_export_writes(project, tab):
                  scorers=[exact, lambda output: 1 / len(output)], columns={"=sum": lambda result: 0.1 + 0.2})
     """)
     run = project.run()["id"]
-    project.cli("export", run, "--out", "out.csv", code=0)
+    project.cli("export", run, "--bom", "--out", "out.csv", code=0)
     project.cli("build", code=0)
     tab.goto((project.site / "runs" / run / "index.html").as_uri())
     loaded(tab)

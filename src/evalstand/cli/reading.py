@@ -94,7 +94,7 @@ def compare(
     if b is None and any(run.header.name == a for run in catalog.published):  # one Experiment: its latest two Runs
         a, experiment = None, a
     with SlotReader(catalog) as slots:
-        reader = FactReader(slots)
+        reader = FactReader(slots, with_slices=True)
         if a is None:
             first, second = latest_samples(reader, experiment)
         else:

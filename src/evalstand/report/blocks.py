@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from math import isfinite
 from numbers import Real
-from typing import Any, TypeAlias, TypedDict
+from typing import Any, NamedTuple, TypeAlias, TypedDict
 
 from evalstand.base.classes import quick_dataclass
 from evalstand.base.errors import UsageError
@@ -237,6 +237,14 @@ class Pictures:
 # A Run's cases
 
 
+class ScoreCell(NamedTuple):
+    """What one scorer made of a case."""
+
+    scorer: str
+    text: str
+    verdict: str
+
+
 @quick_dataclass(slots=True)  # not frozen, which would make each of a million rows several times slower to make
 class CaseRow:
     """One slot in a case table. Texts are ready to show, and numbers are there to sort by.
@@ -261,7 +269,7 @@ class CaseRow:
     cost_value: float | None = None
     cells: Sequence[str] = ()  # those of the Eval's own columns
     locator: str = ""
-    causes: str = ""  # the key of each cause of its errors
+    scores: Sequence[ScoreCell] = ()
     group: int | None = None  # the ordinal of its case's first repeat, where there are several
     group_note: str = ""
     is_flaky: bool = False
@@ -297,6 +305,8 @@ class Cases:
     columns: Sequence[str]  # the titles of the Evals' own columns
     scripts: Sequence[ShardScripts] = ()
     csv: CsvDownload | None = None
+    scorers: Sequence[str] = ()  # those that have a column in a browser
+    labels: str = ""  # the path of the script that holds people's labels, if there are any
 
 
 # Cases side by side

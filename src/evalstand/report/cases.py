@@ -7,21 +7,23 @@ from typing import Literal, TypeAlias
 
 from evalstand.base.media import MediaFinder
 from evalstand.report import formatting as fmt
-from evalstand.report.blocks import CaseRow, Cases, ShardScripts
+from evalstand.report.blocks import CaseRow, Cases, ScoreCell, ShardScripts
 from evalstand.report.details import (
     ScoreDetails,
     case_details,
 )
-from evalstand.results.attempts import errors_of, is_failure
+from evalstand.results.attempts import is_failure
 from evalstand.results.documents import (
     AttemptResult,
     ColumnData,
+    LabelData,
     RunOutline,
     RunSummary,
     ScoreData,
     SlotResult,
     attempt_in,
 )
+from evalstand.results.labels import tags_of, whole_label
 
 TextField: TypeAlias = Literal["input", "expected", "output"]
 ShownRun: TypeAlias = RunSummary | RunOutline  # a sealed Run, or one that is under way
@@ -29,6 +31,7 @@ ShownRun: TypeAlias = RunSummary | RunOutline  # a sealed Run, or one that is un
 TEXT_FIELDS: tuple[TextField, ...] = ("input", "expected", "output")
 ROW_TEXT = 600  # characters of a value that a row holds
 CARRIED = "carried"  # the mark of a result that is reused from an earlier Run
+_MOST_SCORER_COLUMNS = 30
 _FAILURE_TEXT = 4000  # characters of a value in a failure's text
 
 
@@ -49,6 +52,7 @@ def cases_block(run: RunSummary, rows: list[CaseRow], scripts: Sequence[ShardScr
         has_flaky=run["flaky_count"] > 0,
         columns=column_titles(run),
         scripts=scripts,
+        scorers=list(run["by_scorer"])[:_MOST_SCORER_COLUMNS] if len(run["by_scorer"]) > 1 else [],
     )
 
 
@@ -104,8 +108,10 @@ def row_of(slot: SlotResult, run: ShownRun, titles: Sequence[str]) -> CaseRow:
     row.latency = "reused" if is_reused and row.latency_value is None else fmt.latency(row.latency_value, is_reused)
     row.cost, row.cost_value = fmt.cost(result["cost_usd"], result["unpriced_call_count"]), result["cost_usd"]
     row.cells = [column_text(result["columns"].get(title)) for title in titles]
-    if result["error"] or result["broken_scorers"]:
-        row.causes = " ".join(error.key for error in errors_of(result))
+    row.scores = [
+        ScoreCell(score["scorer_name"], "!" if score["error"] else fmt.score(score["value"]), verdict_of(score))
+        for score in result["scores"]
+    ]
     return row
 
 
@@ -131,7 +137,15 @@ def marks_of(result: AttemptResult) -> list[str]:
         marks.append(reference_mark(is_accepted=result["accepted"]))
     if result["retry_of"]:
         marks.append("retried")
+    if "labels" in result:
+        marks.append(label_mark(result["labels"]))
     return marks
+
+
+def label_mark(labels: list[LabelData]) -> str:
+    """Say in a few words what people made of an output."""
+    verdict = fmt.joined(" ", "labelled", whole_label(labels) or "")
+    return fmt.visible(fmt.joined(": ", verdict, ", ".join(tags_of(labels))))
 
 
 def reference_mark(*, is_accepted: bool) -> str:

@@ -14,7 +14,7 @@ from evalstand.base.errors import UsageError, choices
 from evalstand.report import formatting as fmt
 from evalstand.report.cases import TEXT_FIELDS, column_text, text_of, verdict_of
 from evalstand.results.attempts import errors_of, reason_of, reasons_of
-from evalstand.results.documents import AttemptResult, SlotResult, attempt_in
+from evalstand.results.documents import AttemptResult, LabelData, SlotResult, attempt_in
 from evalstand.results.json_data import slice_values
 from evalstand.results.labels import tags_of, whole_label
 
@@ -55,7 +55,11 @@ def fields_of(slot: SlotResult) -> CaseFields:
     fields |= {f"column.{title}": [column_text(cell)] for title, cell in result["columns"].items()}
     numbers = {"score": result["mean_score"], "latency": result["uncached_latency_ms"], "cost": result["cost_usd"]}
     fields |= {name: [number] for name, number in numbers.items() if number is not None}
-    labels = result.get("labels", [])
+    return fields | label_fields(result.get("labels", []))
+
+
+def label_fields(labels: list[LabelData]) -> CaseFields:
+    fields: CaseFields = {}
     if label := whole_label(labels):
         fields["label"] = [label]
     if tags := tags_of(labels):

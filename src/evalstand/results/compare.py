@@ -35,6 +35,8 @@ from evalstand.results.documents import (
 )
 from evalstand.results.edits import edited_fields
 from evalstand.results.facts import FactReader, Facts
+from evalstand.results.failures import cases_by_slice
+from evalstand.results.figures import naturally
 from evalstand.results.history import RunPair
 from evalstand.results.measures import measure_difference, own_metric_differences
 from evalstand.results.metrics import metric_differences
@@ -98,7 +100,7 @@ def whole_comparison(a: Sample, b: Sample, evals: Mapping[str, ComparedEval]) ->
 def compare_runs(catalog: Catalog, a: str, b: str) -> Comparison:
     """Compare two Runs by their names."""
     with SlotReader(catalog) as slots:
-        reader = FactReader(slots)
+        reader = FactReader(slots, with_slices=True)
         return compare(run_sample(reader, catalog.find(a)), run_sample(reader, catalog.find(b)))
 
 
@@ -416,7 +418,33 @@ class EvalPair:
             fields["own_metrics"] = self.own_metrics
         if self._pairing.edited:
             fields["edited_fields"] = edited_fields(self._a, self._b, self._pairing.edited)
+        if slices := self._slices():
+            fields["slices"] = slices
         return fields
+
+    def _slices(self) -> dict[str, dict[str, PairedFigures]]:
+        """Compare each slice of the keys that group the paired cases: most of whose values are of more than one."""
+        by_key = cases_by_slice(self._b.facts)
+        positions = {case: at for at, case in enumerate(self.headline.b_cases)} if by_key else {}
+        slices = {}
+        for key, by_value in by_key.items():
+            parts = {
+                value: sorted(map(positions.__getitem__, positions.keys() & by_value[value])) for value in by_value
+            }
+            values = sorted(filter(parts.__getitem__, parts), key=naturally)
+            if len(values) > 1 and 2 * sum(len(part) > 1 for part in parts.values()) >= len(values):
+                slices[key] = {value: self._part_of_headline(parts[value]).figures() for value in values}
+        correct_for_number(tested for by_value in slices.values() for tested in by_value.values())
+        return slices
+
+    def _part_of_headline(self, positions: Sequence[int]) -> _PairedValues:
+        headline = self.headline
+        pairing = _Pairing(_taken(headline.a_cases, positions), _taken(headline.b_cases, positions))
+        return self._paired_values(*self._headline_sums, are_verdicts=self.measure == "pass_rate", pairing=pairing)
+
+    @cached_property
+    def _headline_sums(self) -> tuple[CaseSums, CaseSums]:
+        return self._sums_of(self.measure, Use.HEADLINE, self._b_use)
 
     @cached_property
     def measures(self) -> dict[str, MeasureDifference]:
@@ -463,13 +491,16 @@ class EvalPair:
         return in_a.by_case(len(self._a.facts.case_ids)), in_b.by_case(len(self._b.facts.case_ids))
 
     def _headline_values(self, measure: Headline, a_use: Use, b_use: Use) -> _PairedValues:
+        return self._paired_values(*self._sums_of(measure, a_use, b_use), are_verdicts=measure == "pass_rate")
+
+    def _sums_of(self, measure: Headline, a_use: Use, b_use: Use) -> tuple[CaseSums, CaseSums]:
         a, b = self._a.tally, self._b.tally
         if measure == "mean_score":
-            return self._paired_values(*self._sums(a.values.mean(a_use), b.values.mean(b_use)), are_verdicts=False)
+            return self._sums(a.values.mean(a_use), b.values.mean(b_use))
         sums = self._sums(a.passes.mean(a_use), b.passes.mean(b_use))
         if b_use is Use.GATE and any(a.facts.broken_scorers):
             sums = self._with_other_verdicts(*sums)
-        return self._paired_values(*sums, are_verdicts=True)
+        return sums
 
     def _with_other_verdicts(self, a: CaseSums, b: CaseSums) -> tuple[CaseSums, CaseSums]:
         """Use the other scorers' verdicts on both sides for each case that the baseline could not measure in full.
@@ -487,10 +518,12 @@ class EvalPair:
                 b.totals[in_b], b.counts[in_b] = b_others.totals[in_b], b_others.counts[in_b]
         return a, b
 
-    def _paired_values(self, a: CaseSums, b: CaseSums, *, are_verdicts: bool) -> _PairedValues:
+    def _paired_values(
+        self, a: CaseSums, b: CaseSums, *, are_verdicts: bool, pairing: _Pairing | None = None
+    ) -> _PairedValues:
         """Return each paired case's mean on both sides. It goes column by column, since there may be a million."""
-        in_a, in_b = self._pairing.in_a, self._pairing.in_b
-        if 0 in a.counts or 0 in b.counts:
+        in_a, in_b = (pairing or self._pairing).in_a, (pairing or self._pairing).in_b
+        if pairing is None and (0 in a.counts or 0 in b.counts):  # a part that is given has values on both sides
             has_both = list(map(mul, _taken(a.counts, in_a), _taken(b.counts, in_b)))
             in_a, in_b = list(compress(in_a, has_both)), list(compress(in_b, has_both))
         a_counts, b_counts = _taken(a.counts, in_a), _taken(b.counts, in_b)
@@ -511,10 +544,14 @@ class EvalPair:
             values.broken_by_crash += values.b[at] < values.a[at] and more_crashes > 0
             values.fixed_from_crash += values.b[at] > values.a[at] and more_crashes < 0
         a_slots, b_slots = self._a.case_counts.slots, self._b.case_counts.slots
-        if are_verdicts and not (a_slots.count(1) == len(a_slots) and b_slots.count(1) == len(b_slots)):
+        if are_verdicts and self._has_repeats:
             uneven = compress(count(), map(ne, _taken(a_slots, in_a), _taken(b_slots, in_b)))
             values.uneven = [UnevenCase(values.a[at], a_counts[at], values.b[at], b_counts[at]) for at in uneven]
         return values
+
+    @cached_property
+    def _has_repeats(self) -> bool:
+        return any(side.case_counts.slots.count(1) < len(side.case_counts.slots) for side in (self._a, self._b))
 
     def _without_crashes(self) -> PairedFigures | None:
         if not any(self._a_crashes.totals) and not any(self._b_crashes.totals):

@@ -359,6 +359,36 @@ class ErrorCause(TypedDict):
     first: FirstError
 
 
+class AnswerGroup(TypedDict):
+    """The results that gave one output for one expected value."""
+
+    expected: str
+    output: str | None  # in a confusion matrix, None is any output that is no class
+    count: int
+
+
+class WorseSlice(TypedDict):
+    """A slice whose pass rate, or else mean score, is below that of the Eval's other cases by more than chance."""
+
+    key: str
+    value: str
+    cases: int
+    figure: float
+    rest: float
+    p_adjusted: float  # for the number of slices
+
+
+class FailureGroups(TypedDict):
+    """What the failures of an Eval have in common."""
+
+    failed: int
+    grouped: int  # how many of them `answers` and `reasons` count
+    answers: list[AnswerGroup]
+    reasons: list[ErrorCause]
+    confusion: list[AnswerGroup]  # of every answer, if the Eval has metrics
+    worse_slices: list[WorseSlice]
+
+
 class ThresholdCheck(TypedDict):
     """A threshold against the figure that it limits."""
 
@@ -480,6 +510,7 @@ class RunDetails(RunSummary):
     distributions: dict[str, Distributions]  # by Eval
     error_causes: list[ErrorCause]
     error_cause_count: int | None
+    failures: dict[str, FailureGroups]  # by Eval
     labels: list[LabelledResult]
 
 
@@ -839,6 +870,7 @@ class OptionalComparisonFields(TypedDict, total=False):
     measures: dict[str, MeasureDifference]
     own_metrics: dict[str, MeasureDifference]
     edited_fields: list[str]  # what differs in the cases of `edited`
+    slices: dict[str, dict[str, PairedFigures]]  # by metadata key, then by its value; corrected for their number
 
 
 class EvalComparison(PairedFigures, OptionalComparisonFields):

@@ -81,6 +81,7 @@ def scrubbed_run(run: RunDetails) -> RunDetails:
     scrubbed["stopped_because"] = f"{run['stopped']} {LEFT_OUT}." if run["stopped"] else None
     scrubbed["gates"] = [check for check in run["gates"] if "[" not in check["gate"]]  # a slice is metadata
     scrubbed["labels"] = list(map(_scrubbed_labels, run["labels"]))
+    scrubbed["failures"] = {}
     scrubbed["error_causes"] = []
     scrubbed["error_cause_count"] = None
     return scrubbed
@@ -117,6 +118,7 @@ def scrubbed_comparison(comparison: Comparison) -> Comparison:
     a, b = _scrubbed_side(comparison["a"]), _scrubbed_side(comparison["b"])
     by_eval = {name: each.copy() for name, each in comparison["by_eval"].items()}
     for each in by_eval.values():
+        each.pop("slices", None)
         if "edited_fields" in each:  # without the keys of the metadata
             each["edited_fields"] = sorted({name.partition(".")[0] for name in each["edited_fields"]})
     return {**comparison, "a": a, "b": b, "changed": changed, "by_eval": by_eval}

@@ -28,6 +28,7 @@ from evalstand.results.documents import (
     narrowed,
 )
 from evalstand.results.facts import FactReader, Facts
+from evalstand.results.failures import failure_groups
 from evalstand.results.figures import distributions, slice_figures, with_other_calls
 from evalstand.results.gate_checks import gate_checks, threshold_checks
 from evalstand.results.measures import measure_figures, own_metrics
@@ -115,6 +116,7 @@ def run_details(reader: FactReader, sample: Sample) -> RunDetails:
         "distributions": {name: distributions(each.facts) for name, each in sample.evals.items()},
         "error_causes": causes.commonest(),
         "error_cause_count": len(causes),
+        "failures": {name: failure_groups(each) for name, each in sample.evals.items()},
         "labels": [result for each in labelled if each for result in each.results()],
     }
 

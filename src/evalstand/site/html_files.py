@@ -30,7 +30,7 @@ from evalstand.site.json_files import EvalSource, JsonFiles, Predecessors
 from evalstand.site.labelling import label_queue
 from evalstand.site.reading import Site, has_cases
 from evalstand.site.rendering import Look, assets, render_page
-from evalstand.site.scripts import csv_names, data_script
+from evalstand.site.scripts import csv_names, data_script, labels_script
 
 _FIRST_ROWS = 50  # that a Run's page has before its scripts have loaded
 _MENU = {paths.OVERVIEW: "Overview", paths.COMPARISONS: "Compare", paths.HISTORY: "History"}
@@ -85,7 +85,9 @@ class HtmlFiles:
         first = [self._site.slot(run_id, ordinal) for ordinal in range(count)]
         cases = cases_block(run, rows_of(first, run)[:_FIRST_ROWS], self._scripts_of(run_id))
         download = CsvDownload(name=f"{run_id}.csv", head=list(map(csv_cell, csv_names(run))))
-        return self._rendered(run_page(run, replace(cases, csv=download), since=since))
+        return self._rendered(
+            run_page(run, replace(cases, csv=download, labels=self._labels_path(run_id)), since=since)
+        )
 
     def comparison(self, key: str, corrected: Mapping[str, BriefComparison]) -> Files:
         comparison = self._json.read_comparison(key)
@@ -137,13 +139,26 @@ class HtmlFiles:
     def overview(self) -> Files:
         return self._rendered(overview_page(self._current))
 
+    def labels(self, run_id: str) -> list[SiteFile]:
+        """Make the script of people's labels of a Run's results, if it has any."""
+        run = self._site.summary(run_id)
+        return [content_named(f"runs/{run_id}/labels", ".js", labels_script(run))] if run["labels"] else []
+
+    def _labels_path(self, run_id: str) -> str:
+        return next((file.path for file in self.labels(run_id)), "")
+
     def _rendered(self, page: Page) -> Files:
         return [SiteFile(page.path, render_page(page, self.look))]
 
     def _rows_of(self, run_id: str) -> dict[str, object]:
         """Say how static/sides.js loads a Run's rows."""
         columns = column_titles(self._site.summary(run_id))
-        return {"page": paths.run_link(run_id), "columns": columns, "scripts": self._scripts_of(run_id)}
+        return {
+            "page": paths.run_link(run_id),
+            "columns": columns,
+            "scripts": self._scripts_of(run_id),
+            "labels": self._labels_path(run_id),
+        }
 
     def _grid_script(self, grid: CaseGrid, page_path: str) -> SiteFile:
         runs = {run_id: self._rows_of(run_id) for run_id in grid.run_ids()}

@@ -24,9 +24,10 @@ if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
 _PACKAGE = Path(__file__).parent.parent
-_STYLES = ("report.css", "charts.css", "cases.css", "labelling.css")
+_STYLES = ("report.css", "charts.css", "cases.css", "filter.css", "labelling.css")
 _SCRIPTS = (
     "dom.js",
+    "filter.js",
     "shards.js",
     "values.js",
     "evidence.js",

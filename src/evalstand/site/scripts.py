@@ -6,18 +6,20 @@ each one. All three share one table of texts, and a carried slot is only a point
 """
 
 import json
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import fields
+from itertools import chain
 from operator import attrgetter
 from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
 
 from evalstand.report import formatting as fmt
 from evalstand.report.blocks import CaseRow, ShardScripts
-from evalstand.report.cases import TEXT_FIELDS, TextField, column_titles, rows_of, text_of
+from evalstand.report.cases import TEXT_FIELDS, TextField, column_titles, label_mark, rows_of, text_of
 from evalstand.report.details import DetailsJson, case_details, details_json, media_in, origin_of
+from evalstand.report.filters import label_fields, stored_fields
 from evalstand.report.paths import run_link
-from evalstand.report.rows import RunIdentity, csv_cell, field_names, flat_values
-from evalstand.results.documents import AttemptResult, RunOutline, RunSummary, SlotResult, attempt_in
+from evalstand.report.rows import LABEL_FIELDS, RunIdentity, csv_cell, field_names, flat_values, label_values
+from evalstand.results.documents import AttemptResult, RunDetails, RunOutline, SlotResult, attempt_in
 from evalstand.results.json_data import json_bytes
 from evalstand.site.rendering import render_markdown
 from evalstand.site.texts import TextReader, TextTable
@@ -53,6 +55,8 @@ class RowsScript(TypedDict):
 
     count: int  # of the rows that it holds itself
     rows: Columns
+    scores: Columns  # what each scorer's column shows, by its name,
+    verdicts: Columns  # and its verdicts
     texts: list[Any]
     carried: NotRequired[list[CarriedRows]]
     groups: NotRequired[Columns]  # of all its rows, where a case's repeats may be partly carried
@@ -68,10 +72,24 @@ def script_data(script: bytes) -> Any:
     return json.loads(script[len(SCRIPT_START) : -len(SCRIPT_END)])
 
 
-def csv_names(run: RunSummary) -> list[str]:
+def labels_script(run: RunDetails) -> bytes:
+    """Return a script of people's labels of a Run's results, by the ordinal. They change, and shards never do."""
+    by_ordinal = {}
+    for each in run["labels"]:
+        labels, values = each["labels"], label_values(each["labels"])
+        by_ordinal[each["ordinal"]] = {
+            "mark": label_mark(labels),
+            "fields": label_fields(labels),
+            "labels": labels,
+            "csv": {name: csv_cell(value) for name, value in values.items()},
+        }
+    return data_script(by_ordinal)
+
+
+def csv_names(run: RunDetails) -> list[str]:
     """Return the header of a Run's CSV file."""
     scorers = [name for name, figures in run["by_scorer"].items() if figures["measured"] or figures["broken"]]
-    return field_names(scorers, column_titles(run))
+    return [*field_names(scorers, column_titles(run)), *(LABEL_FIELDS if run["labels"] else ())]
 
 
 def _is_same(values: Sequence[Any]) -> bool:
@@ -83,6 +101,12 @@ def _is_same(values: Sequence[Any]) -> bool:
         return True
     is_plain = type(first) in (int, bool) or first in ([], {}, ())
     return is_plain and len(set(map(type, values))) == 1
+
+
+def _by_name(rows: Sequence[Mapping[str, object]]) -> Iterable[tuple[str, Sequence[object]]]:
+    """Turn rows into columns. What a row lacks is None."""
+    for name in dict.fromkeys(chain.from_iterable(rows)):
+        yield name, [row.get(name) for row in rows]
 
 
 def value_at(column: Any, number: int) -> Any:
@@ -109,9 +133,12 @@ class ShardPacker:
 
     def rows(self) -> RowsScript:
         """Return the rows column by column, which is smaller and faster to load than row by row."""
-        names = [field.name for field in fields(CaseRow)]
+        names = [field.name for field in fields(CaseRow) if field.name != "scores"]
         columns = self._columns((name, list(map(attrgetter(name), self._rows))) for name in names)
-        return {"count": len(self._rows), "rows": columns, "texts": self._texts.new_entries()}
+        scores = self._columns(_by_name([{each.scorer: each.text for each in row.scores} for row in self._rows]))
+        verdicts = self._columns(_by_name([{each.scorer: each.verdict for each in row.scores} for row in self._rows]))
+        texts = self._texts.new_entries()
+        return {"count": len(self._rows), "rows": columns, "scores": scores, "verdicts": verdicts, "texts": texts}
 
     def details(self, pages: Container[str]) -> bytes:
         """Return a script of each case's details, by its ordinal, and of the shard's part of the CSV file.
@@ -124,7 +151,8 @@ class ShardPacker:
                 results.append(result)
                 cases[row.ordinal] = self._texts.shared(self._details(result, row, pages))
         csv = self._columns(self._csv_cells(results))
-        return data_script({"cases": cases, "csv": csv, "texts": self._texts.new_entries()})
+        filtered = self._columns(_by_name(list(map(stored_fields, results))))
+        return data_script({"cases": cases, "csv": csv, "fields": filtered, "texts": self._texts.new_entries()})
 
     def _details(self, result: AttemptResult, row: CaseRow, pages: Container[str]) -> DetailsJson:
         """Return what the page shows of an opened case, beyond what its row holds."""

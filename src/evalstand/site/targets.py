@@ -81,6 +81,7 @@ class Graph:
         self.site = Site(builder.out, builder.read)  # reads the files of the targets that are up to date
         self.json = JsonFiles(results, self.site, scores_only=layout.scores_only)
         self.case_files: dict[str, list[str]] = {}  # the paths of what the browser loads of each Run's cases so far
+        self.label_files: dict[str, list[str]] = {}  # and of its labels, which only pages use
         self.scripts_of = lru_cache(maxsize=256)(self._scripts_of)
         self._made: dict[str, str] = {}  # the digest of each file so far, by its path
         self._common_inputs = {"evalstand": rendering.code_digest()}
@@ -105,7 +106,8 @@ class Graph:
 
     def of_cases(self, run_ids: Iterable[str]) -> str:
         """Return a digest of where some Runs' cases are. Their files are named after their content."""
-        return joined(path for run_id in run_ids for path in self.case_files.get(run_id, ()))
+        kinds = (self.case_files, self.label_files)
+        return joined(path for run_id in run_ids for files in kinds for path in files.get(run_id, ()))
 
     def _scripts_of(self, run_id: str) -> list[ShardScripts]:
         """Return where the browser finds each shard of a Run: nowhere, if the site lacks its cases."""
@@ -420,6 +422,11 @@ def html_stage(graph: Graph, runs: RunsStage, sample: SampleStage, custom: Custo
     for run in runs.with_plain_shards:
         inputs = {"its results": graph.of_file(paths.run_json(run.id)), **_inputs_of_scripts(graph, run)}
         graph.case_files[run.id] = graph.target(f"html: {run.id} cases", inputs, partial(make_scripts, run))
+
+    for run in graph.runs:
+        if graph.results.labels_input(run):
+            inputs = {"its data": graph.of_file(paths.run_json(run.id))}
+            graph.label_files[run.id] = graph.target(f"html: {run.id} labels", inputs, partial(html.labels, run.id))
 
     corrected = corrected_verdicts(graph.site.current()) if len(sample.experiments) > 2 else {}
     for key, run_ids in sample.comparisons.items():

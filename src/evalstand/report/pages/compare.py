@@ -7,6 +7,7 @@ from evalstand.report import formatting as fmt
 from evalstand.report import paths
 from evalstand.report.blocks import Block, Cell, Column, Estimate, Heading, Links, Notice, Page, Sides, Table, Text
 from evalstand.report.changes import NOT_INCLUDED, change_blocks, note_text, run_name
+from evalstand.report.failures import CaseLinks, compared_slice_blocks
 from evalstand.report.measures import difference_rows
 from evalstand.report.tables import FilledColumn, median_latency_text, table_of, verdict_cell
 from evalstand.report.verdicts import (
@@ -67,7 +68,11 @@ def compare_site_page(comparison: Comparison, key: str, cases: Sides, corrected:
 
     `corrected` has the Evals on which the verdict is another among all the pairs of Experiments.
     """
-    blocks = [block for name in comparison["by_eval"] for block in _eval_blocks(comparison, name, corrected.get(name))]
+    blocks = [
+        block
+        for name in comparison["by_eval"]
+        for block in _eval_blocks(comparison, name, corrected.get(name), paths.comparison_link(key))
+    ]
     blocks += _closing_blocks(comparison, NOT_INCLUDED)
     open_a = Cell("Open A", link=paths.run_link(comparison["a"]["runs"][0]))
     open_b = Cell("Open B", link=paths.run_link(comparison["b"]["runs"][0]))
@@ -99,7 +104,9 @@ def _side_fact(side: ComparedSide) -> str:
     return fmt.joined(", ", *parts) + stale
 
 
-def _eval_blocks(comparison: Comparison, eval_name: str, corrected: BriefComparison | None = None) -> list[Block]:
+def _eval_blocks(
+    comparison: Comparison, eval_name: str, corrected: BriefComparison | None = None, page: str | None = None
+) -> list[Block]:
     """Return one Eval's verdict, its figures, and the cases that could not be paired."""
     a, b, compared = comparison["a"], comparison["b"], comparison["by_eval"][eval_name]
     blocks: list[Block] = [Heading(eval_name)] if len(comparison["by_eval"]) > 1 else []
@@ -115,6 +122,8 @@ def _eval_blocks(comparison: Comparison, eval_name: str, corrected: BriefCompari
     if remarks:
         blocks.append(Text(remarks))
     blocks.append(_figures_table(compared))
+    links = CaseLinks(page, eval_name if len(comparison["by_eval"]) > 1 else None, list(compared["by_scorer"]))
+    blocks += compared_slice_blocks(compared, links)
     unpaired = {
         "edited between the two": compared["edited"],
         "only in A": compared["only_a"],

@@ -31,6 +31,7 @@ from evalstand.report.blocks import (
 )
 from evalstand.report.changes import note_text, run_name
 from evalstand.report.decisions import decision_sentences
+from evalstand.report.failures import CaseLinks, with_scorer_links, with_slice_links
 from evalstand.report.headlines import (
     BY_PASS_RATE,
     ShownBy,
@@ -357,8 +358,17 @@ def _contest_blocks(contest: Contest, by: Sequence[str] | None) -> list[Block]:
         blocks.append(block)
     for key in keys_shown(contest.leader.slices, contest.leader.figures, by):
         by_experiment = {standing.label: standing.slices.get(key, {}) for standing in ranked}
-        blocks.append(sliced_experiments_table(key, by_experiment))
+        table = sliced_experiments_table(key, by_experiment)
+        for column, standing in enumerate(ranked, len(table.columns) - len(ranked)):
+            table = with_slice_links(table, key, _case_links(standing), column)
+        blocks.append(table)
     return blocks
+
+
+def _case_links(standing: Standing) -> CaseLinks:
+    """Return links to the cases behind some figures, if one Run has them all."""
+    runs = standing.figures["runs"]
+    return CaseLinks.of_run(runs[0] if len(runs) == 1 else None, standing.eval_name, standing.figures)
 
 
 def _runs_column(rows: Sequence[Standing]) -> FilledColumn:
@@ -458,11 +468,13 @@ def _uncontested_blocks(rows: Sequence[Standing], by: Sequence[str] | None) -> l
     blocks += unknown_cost_note([TitledEval(each.title, each.figures) for each in rows])
     with_several = [TitledEval(each.title, each.figures) for each in rows if has_several_measures(each.figures)]
     if with_several:
-        blocks.append(scorers_table(with_several, names_evals=len(rows) > 1))
+        links = [(each.figures, _case_links(each)) for each in rows if has_several_measures(each.figures)]
+        blocks.append(with_scorer_links(scorers_table(with_several, names_evals=len(rows) > 1), links))
     blocks += measures_blocks([TitledEval(each.title, each.figures) for each in rows], names_evals=len(rows) > 1)
     for standing in rows:
         for key in keys_shown(standing.slices, standing.figures, by):
-            blocks.append(slice_table(key, standing.slices[key], standing.eval_name))
+            table = slice_table(key, standing.slices[key], standing.eval_name)
+            blocks.append(with_slice_links(table, key, _case_links(standing)))
     return blocks
 
 

@@ -25,6 +25,15 @@ from evalstand.report.blocks import (
     Text,
 )
 from evalstand.report.decisions import decision_sentences
+from evalstand.report.failures import (
+    CaseLinks,
+    confusion_blocks,
+    failure_blocks,
+    linked,
+    with_scorer_links,
+    with_slice_links,
+)
+from evalstand.report.filters import term
 from evalstand.report.headlines import (
     BY_MEAN_SCORE,
     ShownBy,
@@ -72,6 +81,10 @@ def run_page(
     `by` names the metadata keys to give figures for; with None, those that group the cases are chosen. `since` has
     each Eval's comparison with the previous Run, and `changes` are blocks on what differs from that.
     """
+    links = {
+        name: CaseLinks.of_run(run["id"] if cases else None, _name_in_titles(run, name), figures)
+        for name, figures in run["by_eval"].items()
+    }
     blocks = [
         *_opening(run),
         *_coverage(run),
@@ -80,9 +93,10 @@ def run_page(
         Links([*(_case_links(run) if cases else []), *_comparison_links(run, since or {})]),
         *_moved_since(since or {}),
         Pictures(_histograms(run)),
-        *_scorers(run),
+        *_scorers(run, links),
         *_labels(run),
-        *_breakdowns(run, by),
+        *_breakdowns(run, by, links),
+        *_failures(run, links),
         *_errors_by_cause(run, has_cases=cases is not None),
     ]
     blocks += changes
@@ -225,12 +239,13 @@ def _histogram(title: str, x_label: str, bins: list[Bin], edge_text: Callable[[f
     return Chart(title, [Series("Attempts", points)], x_label=x_label, y_label="Attempts", last_edge=last_edge)
 
 
-def _scorers(run: RunDetails) -> list[Block]:
+def _scorers(run: RunDetails, links: Mapping[str, CaseLinks]) -> list[Block]:
     """Return the tables of scorers and of measures, where there are any to list."""
     evals = [TitledEval(eval_name, figures) for eval_name, figures in run["by_eval"].items()]
     blocks: list[Block] = []
     if any(map(has_several_measures, run["by_eval"].values())):
-        blocks += [Heading("Scorers"), scorers_table(evals, names_evals=len(evals) > 1)]
+        table = scorers_table(evals, names_evals=len(evals) > 1)
+        blocks += [Heading("Scorers"), with_scorer_links(table, [(each.figures, links[each.title]) for each in evals])]
     if measures := measures_blocks(evals, names_evals=len(evals) > 1):
         blocks += [Heading("Measures"), *measures]
     if preferences := preference_blocks(evals):
@@ -249,14 +264,29 @@ def _labels(run: RunDetails) -> list[Block]:
     ]
 
 
-def _breakdowns(run: RunDetails, by: Sequence[str] | None) -> list[Block]:
+def _breakdowns(run: RunDetails, by: Sequence[str] | None, links: Mapping[str, CaseLinks]) -> list[Block]:
     """Return each Eval's figures by repeat, by class and by metadata key."""
     blocks: list[Block] = []
     for eval_name, figures in run["by_eval"].items():
         slices, name = run["slices"][eval_name], _name_in_titles(run, eval_name)
         blocks += repeat_blocks(figures, name)
-        blocks += class_blocks(figures, name)
-        blocks += [slice_table(key, slices[key], name) for key in keys_shown(slices, figures, by)]
+        blocks += [_with_class_links(block, links[eval_name]) for block in class_blocks(figures, name)]
+        if groups := run.get("failures", {}).get(eval_name):  # an earlier release's site has none
+            blocks += confusion_blocks(groups["confusion"], links[eval_name])
+        for key in keys_shown(slices, figures, by):
+            blocks.append(with_slice_links(slice_table(key, slices[key], name), key, links[eval_name]))
+    return blocks
+
+
+def _with_class_links(block: Block, links: CaseLinks) -> Block:
+    return linked(block, lambda row: links.to(term("expected", "=", row[0].text))) if type(block) is Table else block
+
+
+def _failures(run: RunDetails, links: Mapping[str, CaseLinks]) -> list[Block]:
+    blocks: list[Block] = []
+    for eval_name, groups in run.get("failures", {}).items():
+        if tables := failure_blocks(groups, run["by_eval"][eval_name], links[eval_name]):
+            blocks += [Heading(title_for("What the failures share", _name_in_titles(run, eval_name))), *tables]
     return blocks
 
 
@@ -270,7 +300,7 @@ def _errors_by_cause(run: RunDetails, *, has_cases: bool) -> list[Block]:
         first = cause["first"]
         rows.append(
             [
-                Cell(cause["cause"], link=f"{paths.run_link(run['id'])}#cause={cause['key']}"),
+                Cell(cause["cause"], link=CaseLinks(paths.run_link(run["id"])).to(f"cause:{cause['key']}")),
                 Cell(f"scorer {cause['scorer']}" if cause["scorer"] else "task"),
                 Cell(f"{cause['count']:,}"),
                 Cell(first["case_id"] or fmt.UNKNOWN, link=paths.run_link(run["id"], first["ordinal"])),
