@@ -12,7 +12,7 @@
   const FOLDED_START = /^(?:[^\n]{0,100}\n?){1,30}/u; // about thirty lines on a screen
   const ESCAPES = /(?:\\u[0-9a-fA-F]{4}|\\["\\/nrt])+/g;
   const SAID = /"(role|content|text)": "((?:[^"\\]|\\.)*)/g;
-  const PIECE = 1_000_000; // characters that one press unfolds
+  const PIECE = 2_000_000; // characters that one press unfolds
   let preferred = null;
 
   const part = (title, ...controls) => element("div", { class: "part" }, element("h3", {}, title), controls);
