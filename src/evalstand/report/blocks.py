@@ -10,13 +10,33 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from math import isfinite
 from numbers import Real
+from os import PathLike
 from typing import Any, NamedTuple, TypeAlias, TypedDict
 
 from evalstand.base.classes import quick_dataclass
-from evalstand.base.errors import UsageError
+from evalstand.base.errors import UsageError, choices
 from evalstand.report import formatting as fmt
 from evalstand.results.documents import StatusCounts
 from evalstand.results.json_data import jsonable
+
+# A custom report may give a block anything. It is checked as the block is made, so that a message has the user's line.
+
+
+def _listed(given: Any, kind: type, takes: str) -> list[Any]:
+    """Return the items of a list or a generator, all of which must be of one kind. `takes` says so to the user."""
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        raise UsageError(f"{takes}, but was given one {type(given).__name__}. Put it in brackets: [...].")
+    items = list(given)
+    for item in items:
+        if not isinstance(item, kind):
+            raise UsageError(f"{takes}, but one of them is of the type {type(item).__name__}.")
+    return items
+
+
+def _check_link(link: Any) -> None:
+    if link is not None and not isinstance(link, str | PathLike):
+        raise UsageError(f"A link is text, such as `attempt.link`, but this one is of the type {type(link).__name__}.")
+
 
 # Text and figures
 
@@ -68,6 +88,10 @@ class Figures:
 
     figures: Sequence[Figure]
 
+    def __post_init__(self) -> None:
+        takes = "Figures takes a list of Figures, such as `measure.figure()` makes"
+        vars(self).update(figures=_listed(self.figures, Figure, takes))
+
 
 @quick_dataclass(frozen=True)
 class Counts:
@@ -118,6 +142,9 @@ class Cell:
     counts: Counts | None = None
     verdict: str = ""  # "better", "worse" or "inconclusive", for its shape and colour
 
+    def __post_init__(self) -> None:
+        _check_link(self.link)
+
 
 @quick_dataclass(frozen=True)
 class Column:
@@ -142,7 +169,8 @@ class Table:
     folded: str = ""  # a title behind which a browser folds the table
 
     def __init__(self, columns: Iterable[Any], rows: Iterable[Iterable[Any]], folded: str = "") -> None:
-        heads = list(columns)
+        heads = _listed(columns, object, "A Table takes a list of columns")
+        rows = [_listed(row, object, "Each row of a Table is a list of cells") for row in rows]
         cells = [[_as_cell(value) for value in row] for row in rows]
         for number, row in enumerate(cells, 1):
             if len(row) != len(heads):
@@ -184,6 +212,8 @@ class Links:
 
 # Charts
 
+_CHART_KINDS = ("bars", "line", "scatter")
+
 
 @dataclass(frozen=True)
 class Point:
@@ -197,6 +227,14 @@ class Point:
     is_hollow: bool = False
     apart: str = ""  # why it is left off its series' line, which is written beside it
 
+    def __post_init__(self) -> None:
+        _check_link(self.link)
+        if self.y is not None and not isinstance(self.y, Real):
+            raise UsageError(f"A Point's y is {self.y!r}. Give a number, or None.")
+        if self.interval is not None:
+            bounds = _listed(self.interval, Real, "A Point's interval is a list of two numbers")
+            vars(self).update(interval=bounds if all(map(isfinite, bounds)) else None)
+
 
 @dataclass(frozen=True)
 class Series:
@@ -206,7 +244,7 @@ class Series:
     points: Sequence[Point]
 
     def __post_init__(self) -> None:
-        vars(self).update(points=list(self.points))  # it may be a generator
+        vars(self).update(points=_listed(self.points, Point, "A Series takes a list of Points"))
 
 
 @dataclass(frozen=True)
@@ -224,7 +262,12 @@ class Chart:
     last_edge: str = ""  # for a histogram, whose bars are each named after the edge that they start at
 
     def __post_init__(self) -> None:
-        vars(self).update(series=list(self.series))
+        vars(self).update(series=_listed(self.series, Series, f"Chart {self.title!r} takes a list of Series"))
+        if self.kind not in _CHART_KINDS:
+            raise UsageError(f"Chart {self.title!r} has {self.kind!r}. {choices(self.kind, _CHART_KINDS, 'kinds')}")
+        for unit in (self.x_unit, self.y_unit):
+            if unit not in fmt.UNITS:
+                raise UsageError(f"Chart {self.title!r} has {unit!r}. {choices(unit, fmt.UNITS, 'units')}")
 
 
 @quick_dataclass(frozen=True)
@@ -415,6 +458,9 @@ class Page:
     path: str = ""
     section: str = ""  # the path of the page in the menu that it belongs under, if not its own
     aside: Sequence[Cell] = ()  # a list of links beside it
+
+    def __post_init__(self) -> None:
+        vars(self).update(facts=_listed(self.facts, object, "A Page's facts are a list of texts"))
 
 
 # A custom page or a note is stored as JSON, so that the browser and the terminal draw the same blocks.

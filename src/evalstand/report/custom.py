@@ -8,20 +8,16 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from math import fsum, isfinite, sqrt
-from numbers import Real
 from typing import Any, NamedTuple, TypeAlias, overload
 
 from evalstand.base.errors import UsageError, choices
 from evalstand.models import Score
 from evalstand.report import formatting as fmt
-from evalstand.report.blocks import CUSTOM_BLOCKS, Block, Cell, Chart, Figure, Point, Series, Text
+from evalstand.report.blocks import CUSTOM_BLOCKS, Block, Cell, Figure, Point, Text
 from evalstand.results.documents import AttemptResult, Interval, ScoreData
 from evalstand.results.figures import naturally
 from evalstand.results.missing import Use, counts_as_zero, gap_of, has_verdict
 from evalstand.results.statistics import Mean, t_critical
-
-_CHART_KINDS = ("bars", "line", "scatter")
-
 
 # The Sample
 
@@ -302,33 +298,19 @@ class PageFamily:
     parts: Mapping[Any, CustomSample]
     blocks: Callable[[Any, CustomSample], Iterable[Block]]
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.parts, Mapping) or not callable(self.blocks):
+            raise UsageError("PageFamily takes a title, a dict such as `sample.by(name)`, and a function(key, part).")
+
 
 def checked_blocks(given: Iterable[Any]) -> list[Block]:
     """Return a custom page's blocks, or refuse them. A string stands for a Text, and one block for a list of it."""
-    items = [given] if isinstance(given, (str, *CUSTOM_BLOCKS)) else list(given)
+    items = [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
     blocks: list[Block] = []
     for item in items:
         block = Text(item) if isinstance(item, str) else item
         if not isinstance(block, CUSTOM_BLOCKS):
             names = ", ".join(cls.__name__ for cls in CUSTOM_BLOCKS)
             raise UsageError(f"A page holds a {type(block).__name__}, which is no block. The blocks are {names}.")
-        if isinstance(block, Chart):
-            _check_chart(block)
         blocks.append(block)
     return blocks
-
-
-def _check_chart(chart: Chart) -> None:
-    """Refuse a Chart that could not be drawn."""
-    if chart.kind not in _CHART_KINDS:
-        raise UsageError(f"Chart {chart.title!r} has {chart.kind!r}. {choices(chart.kind, _CHART_KINDS, 'kinds')}")
-    for unit in (chart.x_unit, chart.y_unit):
-        if unit not in fmt.UNITS:
-            raise UsageError(f"Chart {chart.title!r} has {unit!r}. {choices(unit, fmt.UNITS, 'units')}")
-    for series in chart.series:
-        if not isinstance(series, Series) or not all(isinstance(point, Point) for point in series.points):
-            raise UsageError(f"Chart {chart.title!r} takes a list of Series, each with a list of Points.")
-        for point in series.points:
-            numbers = [0 if point.y is None else point.y, *(point.interval or ())]
-            if not all(isinstance(number, Real) for number in numbers):
-                raise UsageError(f"Chart {chart.title!r} has a Point whose y is {point.y!r}. Give a number, or None.")
