@@ -157,7 +157,7 @@ def test_a_slow_load_has_a_sign_and_a_failed_one_another_try(made, browser):
     with browser.new_context() as context:
         page, waiting = context.new_page(), []
         page.route("**/rows-*.js", lambda route: route.abort(), times=1)
-        page.route("**/details-*.js", lambda route: waiting.append(route), times=1)  # noqa: PLW0108 - it inspects its handler
+        page.route("**/details-*.js", lambda route: waiting.append(route), times=1)
         page.goto(f"{made.root.as_uri()}/plain/{run_page(made)}#id=c3")
         page.locator(".pager").get_by_role("button", name="Try again").click()
         expect(page.locator("#attempt")).to_contain_text("Loading c3…")
