@@ -158,7 +158,12 @@ def test_rows_and_depth_are_read_up_to_their_limits(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "head", "row"),
-    [("t.csv", "A title\n\ninput,expected\n", '"a\nb",c\n\n , \n'), ("t.jsonl", "\n", '{"input": 1}\n \n')],
+    [
+        ("t.csv", "A title\n\ninput,expected\n", '"a\nb",c\n\n , \n'),
+        ("t.csv", "sep=;\nA title\n\ninput;expected\n", "a;c\n\n;\n ; \n"),
+        ("t.csv", "input,expected\n", ",c\n"),
+        ("t.jsonl", "\n", '{"input": 1}\n \n'),
+    ],
 )
 def test_too_many_rows_are_refused_before_the_first_is_read(tmp_path, monkeypatch, name, head, row):
     monkeypatch.setattr(limits, "MOST_ROWS", 3)

@@ -19,7 +19,6 @@ from evalstand.results.documents import PlannedEval
 from evalstand.results.gates import Finding, Reason, Verdict
 from evalstand.runner.request import BatchRequest
 from evalstand.runner.workspace import Workspace
-from evalstand.terminal.attempts import brief_lines, one_line
 from evalstand.terminal.pages import blocks_lines, page_lines
 from evalstand.terminal.progress import ProgressDisplay
 from evalstand.terminal.text import Screen, wrapped
@@ -96,6 +95,8 @@ def _finished_lines(result: BatchResult, options: RunOptions, console: Console) 
     news = None if options.quiet else _news(options, judged)
     is_brief = news is not None and any(lead.rivals > _MOST_RIVALS_IN_FULL for lead in news.leads)
     for failure, summary in [] if options.quiet else judged.failures[: 1 if is_brief else None]:
+        from evalstand.terminal.attempts import brief_lines, one_line
+
         yield ""
         yield from [one_line(failure, summary, screen)] if is_brief else brief_lines(failure, summary, screen)
     changes, sentences = {}, []

@@ -6,11 +6,12 @@ names and in this order, so a field that is added later needs a default, or olde
 
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import field, fields
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, Literal, NamedTuple, Self, TypedDict, TypeVar
 
+from evalstand.base.classes import quick_dataclass
 from evalstand.base.errors import UsageError
 from evalstand.base.sources import Source
 from evalstand.models import Status
@@ -103,7 +104,7 @@ class ImportOrigin(TypedDict):
     id: str | None  # the tool's own id for the run
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class EvalHeader:
     """What a Run's header says about one of its Evals."""
 
@@ -125,7 +126,7 @@ class EvalHeader:
     rivals: list[str] = field(default_factory=list)  # the Experiments whose outputs its own are compared with
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class Header:
     """What is known about a Run before it starts. It is the first file to be written."""
 
@@ -176,7 +177,7 @@ class Decision(TypedDict):
     seed: int
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class Seal:
     """How a Run ended. It is the last file to be written, and the Run never changes afterwards."""
 

@@ -123,6 +123,8 @@ class _Encoder:
             return self._masker.bytes(bytes(value)) if self._masker else value
         if depth >= _MAX_DEPTH:
             return self._opaque(kind, "(nested too deeply)")
+        if kind is dict and not value:  # as the metadata of most cases is
+            return {}
         for position, parent in enumerate(self._parents):
             if parent is value:
                 self._cyclic |= {id(each): each for each in self._parents[position:]}

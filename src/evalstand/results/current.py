@@ -5,11 +5,12 @@ Runs, from their headers and sources, and any rival's outputs. `sample` then fil
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import PurePosixPath
 from typing import NamedTuple, TypeAlias
 
+from evalstand.base.classes import quick_dataclass
 from evalstand.base.project import Project
 from evalstand.base.sources import Source, fingerprint, is_from_path
 from evalstand.record.catalog import Catalog
@@ -31,7 +32,7 @@ class _Config(NamedTuple):
     eval: str
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class EvalRun:
     """One Eval of one Run."""
 
@@ -62,7 +63,7 @@ def evals_of(run: StoredRun) -> list[EvalRun]:
     return [EvalRun(run, index, sources) for index in range(len(run.header.evals))]
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class MatchingRuns:
     """The Runs that stand for one Eval under one Experiment."""
 
@@ -75,7 +76,7 @@ class MatchingRuns:
         return self.basis.run.header.name
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class CurrentRuns:
     """The Runs that the current Sample is filled from."""
 

@@ -7,13 +7,14 @@ A table is held column by column, so that a million slots take about 200 MB and 
 import itertools
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import field, fields
 from itertools import accumulate, chain, islice
 from math import nan
 from operator import sub
 from sys import intern
 from typing import Any, Generic, Literal, NamedTuple, Self, TypeAlias, TypeGuard, TypeVar, get_args
 
+from evalstand.base.classes import quick_dataclass
 from evalstand.models import Status
 from evalstand.record.payloads import CellPayload, UsagePayload, split_cost, uncached_latency
 from evalstand.record.reader import Attachments, Slot, SlotReader
@@ -82,7 +83,7 @@ def _numbers() -> "array[float]":
     return array("d")
 
 
-@dataclass(eq=False)
+@quick_dataclass(eq=False)
 class _Table:
     """A dataclass whose fields are columns of equal length."""
 
@@ -135,7 +136,7 @@ class Nested(Generic[_Inner]):
         self.ends.extend(accumulate(map(len, spans), initial=self.ends.pop()))
 
 
-@dataclass
+@quick_dataclass()
 class ScoreColumns(_Table):
     """Scores. The value of a scorer that broke or skipped is NaN."""
 
@@ -147,7 +148,7 @@ class ScoreColumns(_Table):
     pair: list[PairFact | None] = field(default_factory=list)
 
 
-@dataclass
+@quick_dataclass()
 class UsageColumns(_Table):
     """The fields of the `usage` Attachment. What a carried Attempt spent is NaN, since its own Run paid for it."""
 
@@ -196,7 +197,7 @@ class UsageColumns(_Table):
         self.cost_usd[start:] = self.scorer_cost_usd[start:] = unknown
 
 
-@dataclass
+@quick_dataclass()
 class MeasureColumns(_Table):
     """What the Eval's measures gave. The value of one that broke, or gave None, is NaN."""
 
@@ -213,14 +214,14 @@ class MeasureColumns(_Table):
                 self.is_broken.append("error" in cell)
 
 
-@dataclass
+@quick_dataclass()
 class SliceColumns(_Table):
     """The slices that rows belong to."""
 
     name: list[SliceName] = field(default_factory=list)
 
 
-@dataclass(eq=False)
+@quick_dataclass(eq=False)
 class _Rows(_Table):
     """The columns of `Facts`."""
 

@@ -5,13 +5,14 @@ from array import array
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cache, cached_property, partial
 from itertools import chain, compress, filterfalse, islice, pairwise, repeat
 from math import comb, fsum, isnan
 from operator import eq, mul
 from typing import TYPE_CHECKING, TypedDict
 
+from evalstand.base.classes import quick_dataclass
 from evalstand.results.documents import (
     Bin,
     ClassFigures,
@@ -61,7 +62,7 @@ def status_counts(statuses: Iterable[SlotStatus]) -> StatusCounts:
     return by_status
 
 
-@dataclass
+@quick_dataclass()
 class LabelTally:
     """The labels of an Eval's cases, by the case's number."""
 

@@ -8,11 +8,11 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal, NamedTuple, Self, TypeAlias, get_args
 
+from evalstand.base.classes import quick_dataclass
 from evalstand.base.errors import UsageError
 from evalstand.base.files import read_text, shown, write_atomically
 from evalstand.base.project import Project
@@ -51,7 +51,7 @@ class LabelPlace(NamedTuple):
     by: str
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class Label:
     """What one person made of one output, or of one scorer's question about it."""
 

@@ -10,10 +10,10 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
 from evalstand.authoring.identity import BuiltIn
+from evalstand.base.classes import quick_dataclass
 from evalstand.base.errors import UsageError
 from evalstand.base.files import shown
 from evalstand.base.progress import BatchListener, OpenedRun, Progress
@@ -46,7 +46,7 @@ class BatchRefused(UsageError):
     """A mistake that shows only once the Batch has begun. The Batch is sealed as cancelled, and so counts nowhere."""
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class FinishedBatch:
     """A Batch whose Runs are sealed. Its results are in the Record."""
 

@@ -1,7 +1,7 @@
 """Plan a Batch from the declarations and the request: which Runs, under which settings, on which slots."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +11,7 @@ from evalstand.authoring.context import Context
 from evalstand.authoring.declarations import Eval, Experiment
 from evalstand.authoring.rivals import RivalOutput, rivals_named
 from evalstand.authoring.scope import Scope
+from evalstand.base.classes import quick_dataclass
 from evalstand.base.errors import NothingSelected, UsageError, choices
 from evalstand.base.files import shown
 from evalstand.base.options import Thresholds
@@ -33,7 +34,7 @@ Pairs: TypeAlias = dict[Experiment, list[Eval]]  # each Experiment with the Eval
 _Value = TypeVar("_Value")
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class LoadedCases:
     """All of an Eval's cases, selected or not, with their hashes."""
 
@@ -43,7 +44,7 @@ class LoadedCases:
     sources: tuple[Source, ...] = ()  # where those files are
 
 
-@dataclass
+@quick_dataclass()
 class Reused:
     """What one Eval of a Run takes from earlier Runs. Slots are numbered within the Eval."""
 
@@ -76,7 +77,7 @@ class Replay(Protocol):
         """End the Batch if a scorer has asked for something that ended with the original Attempt."""
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class EvalPlan:
     """One Eval's part in a Run."""
 
@@ -115,7 +116,7 @@ class EvalPlan:
         return self.cases.items[slot // self.repeat]
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class RunPlan:
     """One Run: an Experiment, its Evals and its limits."""
 
@@ -180,7 +181,7 @@ def pair_up(declarations: Declarations, *, whole_project: bool) -> Pairs:
     return pairs
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class Planner:
     """Applies a request to a project's declarations.
 

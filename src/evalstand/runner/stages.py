@@ -5,17 +5,17 @@ holds only one of two folders' modules of the same name. A Run also waits for an
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import combinations, product
 from pathlib import Path
 
+from evalstand.base.classes import quick_dataclass
 from evalstand.base.files import shown
 from evalstand.runner.plan import RunPlan
 
 _NEVER_IMPORTED_BY_NAME = {"__init__", "conftest"}
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class Stages:
     """Groups of Runs, by their positions in the Batch."""
 

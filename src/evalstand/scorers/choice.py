@@ -11,10 +11,10 @@ The phrases are English. The patterns hold literal spaces, so they are written i
 """
 
 import re
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
+from evalstand.base.classes import quick_dataclass
 from evalstand.base.reasoning import split_reply
 from evalstand.models import Score
 from evalstand.scorers.reasons import failure, listed, unusable_expected
@@ -158,7 +158,7 @@ def _plain_reply(text: str) -> str:
     return re.sub(r"[ \t]++", " ", text).strip()
 
 
-@dataclass(frozen=True, slots=True)
+@quick_dataclass(frozen=True, slots=True)
 class _Mention:
     """A letter that stands alone in the reply, with its position and the text near it on each side."""
 

@@ -6,10 +6,11 @@ The result is part of each call's cache key, so a change here makes cached verdi
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, is_dataclass
+from dataclasses import field, is_dataclass
 from hashlib import sha256
 from typing import Any, TypeAlias
 
+from evalstand.base.classes import quick_dataclass
 from evalstand.base.media import InlineMedia, MediaFinder
 from evalstand.base.reasoning import answer_of
 from evalstand.scorers.model_objects import as_json, is_model, unwrapped
@@ -18,7 +19,7 @@ from evalstand.scorers.model_objects import as_json, is_model, unwrapped
 ContentPart: TypeAlias = dict[str, Any]
 
 
-@dataclass(frozen=True)
+@quick_dataclass(frozen=True)
 class Material:
     """The texts that a judge grades by, under their titles, and the parts that follow them."""
 

@@ -5,7 +5,8 @@ Unpacking gzip and decoding text happen here alone, so every format gets the sam
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from io import IncrementalNewlineDecoder
+from io import IncrementalNewlineDecoder, StringIO
+from itertools import chain
 from pathlib import Path
 
 from evalstand.base.errors import UsageError, choices
@@ -79,22 +80,25 @@ class DataFile:
         return ""
 
     def lines(self) -> Iterator[str]:
-        """Yield each line with its end, as it is read. `str.splitlines` would also break at U+2028, which is data."""
+        """Give each line with its end, as it is read. `str.splitlines` would also break at U+2028, which is data."""
+        return chain.from_iterable(map(StringIO, self.stretches()))
+
+    def stretches(self) -> Iterator[str]:
+        """Yield the text as it is read, in stretches of whole lines."""
         number = 1
         unfinished: list[str] = []  # the parts of the line that is still being read
         unfinished_length = 0
         for piece in self.pieces():
-            *finished, rest = piece.split("\n")
+            finished, line_end, rest = piece.rpartition("\n")
             # A piece is far shorter than the limit, so only the line that began in an earlier one can pass it.
-            continuation = finished[0] if finished else rest
-            if unfinished_length + len(continuation) > limits.LONGEST_ROW:
+            continuation_length = piece.index("\n") if line_end else len(piece)
+            if unfinished_length + continuation_length > limits.LONGEST_ROW:
                 raise limits.too_long(f"{self.name} line {number}")
-            if finished:
-                finished[0] = "".join([*unfinished, finished[0]])
+            if line_end:
+                yield "".join([*unfinished, finished, line_end])
                 unfinished.clear()
                 unfinished_length = 0
-                yield from [f"{line}\n" for line in finished]
-            number += len(finished)
+            number += piece.count("\n")
             unfinished.append(rest)
             unfinished_length += len(rest)
         if last := "".join(unfinished):

@@ -7,10 +7,11 @@ import csv
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
 from evalstand.base.errors import UsageError
+from evalstand.tables import limits
 from evalstand.tables.data_file import DataFile
 from evalstand.tables.grids import SheetLine, filled_lines, find_header, grid_rows, take_head
 from evalstand.tables.limits import LONGEST_ROW, require_few_rows, too_long
@@ -49,10 +50,13 @@ def _read_delimited(file: DataFile, separators: str) -> Iterator[Row]:
     is_spaced = _is_spaced(heads[best], file)
     quotes_are_data = best == "\t" and _quotes_are_data(text)
     if heads[best] and file.may_have_too_many_rows():
+        lines_above_rows = find_header(heads[best], file.columns) + 1
+        if text.fewest_filled_lines(best) - lines_above_rows > limits.MOST_ROWS:
+            raise limits.too_many_rows(file.name)
         cells = text.reader(best, strict=True, is_spaced=is_spaced, quotes_are_data=quotes_are_data)
         filled = filter(str.strip, map("".join, cells))
         with suppress(csv.Error):  # reading the rows meets it again, and explains it
-            require_few_rows(file.name, islice(filled, find_header(heads[best], file.columns) + 1, None))
+            require_few_rows(file.name, islice(filled, lines_above_rows, None))
     lines = text.split(best, strict=True, is_spaced=is_spaced, quotes_are_data=quotes_are_data)
     return grid_rows(filled_lines(lines), file, f"{text.name} line")
 
@@ -71,6 +75,18 @@ class _DelimitedText:
         if self.stated_separator:
             return chain(["\n"], islice(self._file.lines(), 1, None))
         return self._file.lines()
+
+    def fewest_filled_lines(self, separator: str) -> int:
+        """Count the lines that surely are rows, without splitting them: their first cell starts with a character.
+
+        A quoted cell may hold line ends, so the count ends where quotes begin.
+        """
+        doubtful_line = re.compile(rf"\n(?![^\s{re.escape(separator)}])")
+        count = -1 if self.stated_separator else 0
+        for stretch in takewhile(lambda stretch: '"' not in stretch, self._file.stretches()):
+            line_starts = "\n" + stretch.removesuffix("\n")
+            count += line_starts.count("\n") - len(doubtful_line.findall(line_starts))
+        return count
 
     def reader(
         self, separator: str, *, strict: bool = False, is_spaced: bool = False, quotes_are_data: bool = False
