@@ -27,7 +27,7 @@ def test_cases_are_found_opened_and_linked_to(varied, tmp_path, start):
         browser.perform([{"type": "key", "id": "keys", "actions": strokes}])
 
     def click(selector, words=""):
-        found = f"[...document.querySelectorAll({selector!r})].findLast((each) => each.innerText.includes({words!r}))"
+        found = f"[...document.querySelectorAll({selector!r})].findLast((one) => one.textContent.includes({words!r}))"
         browser.value(f"{found}.click()")
 
     with start(tmp_path) as browser:
