@@ -79,7 +79,7 @@
 
   // Wraps each match in some element's texts in <mark>.
   function highlight(root, pattern) {
-    for (const folded of root.querySelectorAll(".folded")) folded.seek(pattern, (part) => highlight(part, pattern));
+    for (const folded of [root, ...root.querySelectorAll(".folded")]) folded.seek?.(pattern, (part) => highlight(part, pattern));
     const walker = document.createTreeWalker(root, NodeFilter.SHOW_TEXT);
     const texts = [];
     while (walker.nextNode()) texts.push(walker.currentNode);
