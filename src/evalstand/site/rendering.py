@@ -18,6 +18,7 @@ from evalstand.base.files import read_text, shown
 from evalstand.base.sources import Source, digest, file_digest, fingerprint
 from evalstand.report.blocks import Block, Page
 from evalstand.report.formatting import inline_text, visible
+from evalstand.report.glossary import term_for
 
 if TYPE_CHECKING:
     from jinja2 import BytecodeCache, Environment
@@ -175,6 +176,7 @@ def _templates(own: Path | None) -> "Environment":
     )
     environment.filters |= {"kind": lambda block: type(block).__name__, "layout": layout, "href": href}
     environment.filters |= {"thousands": "{:,}".format, "across": "{:.2%}".format, "markdown": markdown}
+    environment.filters["term"] = term_for
     return environment
 
 

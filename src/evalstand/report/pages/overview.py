@@ -32,6 +32,7 @@ from evalstand.report.blocks import (
 from evalstand.report.changes import note_text, run_name
 from evalstand.report.decisions import decision_sentences
 from evalstand.report.failures import CaseLinks, with_scorer_links, with_slice_links
+from evalstand.report.glossary import glossary_blocks
 from evalstand.report.headlines import (
     BY_PASS_RATE,
     ShownBy,
@@ -75,18 +76,6 @@ _SAMPLE_FACTS: dict[SampleKind, str] = {
     "recorded": "The project's files are not here, so these are the results of the last recorded project",
     "pooled": "Every distinct Attempt that matches the project, pooled",
     "named": "The Runs that were named, each whole",
-}
-_TERMS = {
-    "Pass rate": "The share of the cases that pass. A crash counts as a fail. Where some were not measured, "
-    "it says how many were.",
-    "95% interval": "The range that a rate or a mean would probably settle in, with more cases of the same kind.",
-    "Rank": "It counts what is missing as 0, so that failing to answer hard cases cannot win.",
-    "Verdict": "Paired on the cases that both sides have. It is “better” or “worse” when p is under 0.05, and "
-    "otherwise “inconclusive”, which does not mean that the two are equal. "
-    "Among many, p is corrected for their number.",
-    "Cost per case": "What the system itself spends on one case, with nothing cached. Judges and other calls that only "
-    "evaluate it are counted apart.",
-    "-": "Unknown, and never zero.",
 }
 _MOST_MATRIX_COLUMNS = 6  # of Evals, before the matrix is turned round
 _MOST_SETTING_TEXT = 4000  # characters
@@ -550,7 +539,7 @@ def _change_row(standing: Standing, since: SincePrevious) -> list[Cell]:
 
 
 def about_page(current: SampleSummary, notes: Sequence[Cell]) -> Page:
-    """Return the About page: links to the project's notes, each Eval and Experiment, and how to read the numbers."""
+    """Return the About page: links to the project's notes, each Eval and Experiment, and the glossary."""
     blocks: list[Block] = [Heading("Notes"), Links(notes)] if notes else []
     if not current["experiments"]:
         blocks.append(Text(NO_RUNS, "lead"))
@@ -563,8 +552,7 @@ def about_page(current: SampleSummary, notes: Sequence[Cell]) -> Page:
             blocks.append(Markdown(cleandoc(figures["description"])))
     for experiment in current["experiments"]:
         blocks += _about_experiment(experiment)
-    blocks.append(Heading("Reading the numbers"))
-    blocks.append(Table([Column("Term", "word"), Column("Meaning", "prose")], _TERMS.items()))
+    blocks += glossary_blocks()
     return Page("About", blocks, path=paths.ABOUT)
 
 
