@@ -78,7 +78,7 @@ def test_a_text_is_shown_as_written_and_whole(made, tab, form):
     show(tab, f"{address}&q=needle", "huge")
     expect(tab.locator("#cases tr[data-row]")).to_have_count(1)
     expect(panel.locator("mark")).to_have_text("needle")
-    assert panel.locator(".score").first.bounding_box()["y"] < 1200
+    assert panel.locator(".score").first.bounding_box()["y"] < 1500  # with the lines around the match
     with tab.expect_download() as download:
         panel.get_by_role("button", name="Save").click()
     assert download.value.path().read_text() == "filler text\n" * 90_000 + "the needle"
