@@ -59,6 +59,12 @@ def reviewed(project):
     return project
 
 
+def test_a_gap_in_the_sample_needs_only_the_labels_that_fill_it(reviewed):
+    [first] = fill(reviewed, "--sample", 1, label=lambda row: "", name="first.csv")
+    fill(reviewed, "--sample", 30, label=lambda row: "" if row["key"] == first["key"] else truth(row))
+    assert "1 more is needed" in flat(reviewed.cli("review", "--from", "sheet.csv", "--by", "ana", code=0).out)
+
+
 def test_a_sample_measures_the_judge_and_corrects_its_figure(reviewed):
     project = reviewed
     project.write("labels/README.md", "Not ours")

@@ -24,6 +24,7 @@ from evalstand.results.reviewing import (
     ReviewedResult,
     can_be_checked,
     results_with_keys,
+    sample_order,
     sampled_rows,
     verdict_of_scorer,
 )
@@ -122,17 +123,18 @@ class LabelledEval:
         facts = self._sample.facts
         states = {each.row: consensus(label.label for label in self._labels_of(each, None)) for each in self._results}
         states = {row: state for row, state in states.items() if state != "unlabelled"}
-        sampled, available = sampled_rows(facts, states)
-        wanted = min(FEWEST_SAMPLED, available)
+        order = sample_order(facts)
+        sampled = sampled_rows(order, states)
+        needed = sum(row not in states for row in order[:FEWEST_SAMPLED])
         value = interval = None
-        if sampled and len(sampled) >= wanted:
+        if sampled and not needed:
             value, interval = corrected_rate(*self._strata({row: states[row] for row in sampled}))
         labels = [self._all_labels_of(each) for each in self._distinct]
         tags = Counter(tag for of_one in labels for tag in {tag for label in of_one for tag in label.tags})
         return {
             "labelled": sum(each.row in states for each in self._distinct),
             "sampled": len(sampled),
-            "needed": max(0, wanted - len(sampled)),
+            "needed": needed,
             "pass_rate": value,
             "pass_rate_interval": interval,
             "agreement": self.agreement(None),

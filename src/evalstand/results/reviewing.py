@@ -122,8 +122,7 @@ def verdict_of_scorer(result: AttemptResult, scorer: str) -> bool | None:
     return next((score["passed"] for score in result["scores"] if score["scorer_name"] == scorer), None)
 
 
-def sampled_rows(facts: Facts, labelled: Container[int]) -> tuple[list[int], int]:
-    """Return the labelled start of the order of sampling, and how many rows that order has in all."""
-    order = sample_order(facts)
+def sampled_rows(order: list[int], labelled: Container[int]) -> list[int]:
+    """Return the labelled start of the order of sampling."""
     count = next((position for position, row in enumerate(order) if row not in labelled), len(order))
-    return order[:count], len(order)
+    return order[:count]
