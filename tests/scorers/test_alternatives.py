@@ -12,7 +12,7 @@ RIVER = ["Danube", "Donau"]
 def test_a_list_needs_any_of_and_the_reason_says_so(name):
     scorer = getattr(scorers, name)
     assert f"any_of({name})" in scorer("Donau", RIVER).metadata["reason"]
-    for expected in (RIVER, set(RIVER), '["Danube", "Donau"]', "Donau"):
+    for expected in (RIVER, set(RIVER), '["Danube", "Donau"]', str(RIVER), "Donau"):
         score = any_of(scorer)("Donau", expected)
         assert (score.scorer_name, score.value, score.metadata["compared_with"]) == (name, 1, "Donau")
 
@@ -27,6 +27,7 @@ def test_the_best_score_stands_unless_an_answer_could_not_be_tried():
     assert any_of(levenshtein)("Donax", RIVER).value == 0.8
     assert any_of(last_number)("3", ["three", 3]).passed is True
     assert "'three'" in any_of(last_number)("4", ["three", 3]).error
+    assert any_of(contains)("DanubeDonau", "['Danube' 'Donau']").passed is False
     assert "at least one" in any_of(contains)("Donau", []).error
 
 

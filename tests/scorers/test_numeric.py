@@ -133,6 +133,14 @@ def test_an_expected_value_without_a_number_is_a_fault_of_the_dataset(compare, e
         ("5 millionaires", 5),
         ("7 dozen", 7),
         ("$5M", 5_000_000),
+        ("$5 M", 5_000_000),
+        ("$5 Monday", 5),
+        ("**2** million", 2_000_000),
+        ("2 **million**", 2_000_000),
+        (r"$\boxed{2}$ million", 2_000_000),
+        ("a 2-million budget", 2_000_000),
+        ("1÷8", 0.125),
+        (r"1 \div 8", 0.125),
         ("40k", 40_000),
         ("5m", 5),
         ("答案是3万5000元", 35_000),
@@ -204,6 +212,7 @@ UNCERTAIN += [
     "101_2",
     "3分之2",
     "2 and a half",
+    "2 thirds",
 ]
 UNCERTAIN += [
     r"2\pi",

@@ -8,6 +8,7 @@ REPLIES = [
     "<think>\nDRAFT\n</think>\n\nANSWER",
     "DRAFT\n</think>\nANSWER",
     "<thinking>DRAFT</thinking><answer>ANSWER</answer>",
+    "<THINKING>DRAFT</THINKING><Answer>ANSWER</Answer>",
     "ANSWER\n<reasoning>DRAFT</reasoning>",
     "<seed:think>DRAFT</seed:think>ANSWER",
     "[THINK]DRAFT[/THINK]ANSWER",

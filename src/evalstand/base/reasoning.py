@@ -7,7 +7,7 @@ import re
 from typing import Any, NamedTuple
 
 # <think> is most families' tag, at times with a prefix, as in <seed:think>. Prompts ask for the others.
-_TAG = r"(?: [a-z]{1,12} [:_] )? (?: think | thinking | thought | reasoning | scratchpad )"
+_TAG = r"(?i: (?: [a-z]{1,12} [:_] )? (?: think | thinking | thought | reasoning | scratchpad ) )"
 _OPENING = rf"""
       < {_TAG} >
     | \[THINK\]                                                # Mistral
@@ -38,8 +38,8 @@ _NEXT_MARK = rf"""(?x)
     | (?P<closing> {_CLOSING} )
 """
 # What some families put around the answer that follows their reasoning.
-_BEFORE_ANSWER = r"<(?:answer|response)>|<\|(?:START_RESPONSE|START_TEXT|begin_of_solution)\|>"
-_AFTER_ANSWER = r"(?:</(?:answer|response)>|<\|(?:END_RESPONSE|END_TEXT|end_of_solution|return|end)\|>)\Z"
+_BEFORE_ANSWER = r"<(?i:answer|response)>|<\|(?:START_RESPONSE|START_TEXT|begin_of_solution)\|>"
+_AFTER_ANSWER = r"(?:</(?i:answer|response)>|<\|(?:END_RESPONSE|END_TEXT|end_of_solution|return|end)\|>)\Z"
 
 
 class SplitReply(NamedTuple):

@@ -1,5 +1,6 @@
 """`any_of`: let a scorer accept any of several expected answers."""
 
+import ast
 import inspect
 import json
 from collections.abc import Awaitable, Iterator
@@ -57,10 +58,17 @@ def any_of(scorer: Scorer) -> Scorer:
 
 
 def items_of(value: Any) -> list[Any] | None:
-    """Return the items of a list, a set or an array, or of a JSON list in a table's cell. Anything else gives None."""
+    """Return the items of a list, a set or an array, or of a list in a table's cell. Anything else gives None.
+
+    A cell holds JSON, or a list as Python prints it, which is how pandas saves one.
+    """
     if isinstance(value, str) and value.lstrip().startswith("["):
         with suppress(ValueError, RecursionError):
             return list(json.loads(value))
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            printed = ast.literal_eval(value.strip())
+            if isinstance(printed, list) and repr(printed) == value.strip():  # numpy's ['a' 'b'] would parse as ['ab']
+                return printed
     if isinstance(value, set | frozenset):
         return sorted(value, key=repr)
     items = unwrapped(value)

@@ -22,7 +22,7 @@ _LETTER = r"[A-Za-zÀ-ÖØ-öø-\u052f]"
 
 # Spellings that are made plain before the text is searched.
 
-_PLAIN_SIGNS = str.maketrans("٫٬．／⁄∕−－﹣‐‑‒➖⋅＄￥", ".,.///-------·$¥")
+_PLAIN_SIGNS = str.maketrans("٫٬．／⁄∕÷−－﹣‐‑‒➖⋅＄￥", ".,.////-------·$¥")
 _LATEX_SPACE = r"\\[,;: ]|(?<=\d)~"
 _LATEX_COMMA = r"\{,\}|,\\!"
 _FULL_WIDTH_COMMA = r"(?<=\d)，(?=\d{3}(?!\d))"
@@ -45,7 +45,9 @@ _SCALES = {
     10**9: r"billions?|milliard(?:s|en?)?|miliard[oi]|bilh(?:ão|ões)|bn|mrd|млрд|миллиард(?:а|ов)?|مليار",
     10**12: r"trillions?|billionen|bill[oó]n(?:es)?",
 }
-_SCALE = rf"[ \u00a0]? (?: \\text\{{[ ]? )? (?i: {'|'.join(_SCALES.values())} ) (?: (?<!{_LETTER}) | (?!{_LETTER}) )"
+# What may stand between a number and its scale, as in `**2** million`, `\boxed{2}\text{ million}` and `2-million`.
+_BEFORE_SCALE = r"(?: - | [*_`$}]{0,3} [ \u00a0]? (?: \*{1,3} | \\text\{[ ]? )? )"
+_SCALE = rf"{_BEFORE_SCALE} (?i: {'|'.join(_SCALES.values())} ) (?: (?<!{_LETTER}) | (?!{_LETTER}) )"
 # These are scales after a sum of money. Elsewhere `m` is a unit, and the capitals may be either.
 _SCALE_LETTERS = {"k": 10**3, "m": 10**6, "b": 10**9}
 
@@ -72,7 +74,7 @@ _AFTER = rf"""
     | (?: {_TIMES} | [ ]?/[ ]? | [ ] )? (?: \\pi\b | π | pi\b | √\d*+ | (?=\\sqrt) {_FORMULA} )
     | \. (?=\\overline) {_FORMULA}
     | (?<=\d{{4}}) -\d\d?-\d\d?
-    | [ ] (?: and[ ]a[ ](?: half | quarter ) | squared | cubed | mil ) \b
+    | [ ] (?: and[ ]a[ ](?: half | quarter ) | squared | cubed | mil | halves | thirds | fourths | fifths | tenths ) \b
 """
 
 # The branches that set neither `digits` nor `formula` use up digits that are not numbers.
@@ -94,7 +96,8 @@ _NUMERAL = rf"""(?x)
       (?: {_TIMES} 10 (?P<power_of_ten> {_POWER} ) )?
       (?: (?P<scales> (?: {_SCALE} ){{1,3}}+ )
           (?P<lesser> (?: [ ]? {_DIGITS} (?: {_SCALE} ){{1,3}}+ ){{0,5}}+ (?: {_DIGITS} )? )    # 3万5千
-        | (?P<scale_letter> [kKmMbB] ) (?! {_LETTER} | \d )
+        | (?(currency) (?: [ \u00a0] (?= [KMB] (?![)&-]) ) )? )    # $5 M, but not the choices $5 B) $6
+          (?P<scale_letter> [kKmMbB] ) (?! {_LETTER} | \d )
       )?
       (?P<after> (?: {_AFTER} )*+ )
       (?= (?P<unit> {_LETTER} )? )                     # a letter that follows at once: 12kg
@@ -179,7 +182,7 @@ def _plain_spelling(text: str) -> str:
     if not text.isascii():
         text = re.sub(_FULL_WIDTH_COMMA, ",", with_plain_numbers(text).translate(_PLAIN_SIGNS))
     if "\\" in text or "{" in text:
-        text = re.sub(_LATEX_SPACE, " ", re.sub(_LATEX_COMMA, ",", text))
+        text = re.sub(_LATEX_SPACE, " ", re.sub(_LATEX_COMMA, ",", text)).replace("\\div", "/")
     text = re.sub(_SPACED_THOUSANDS, lambda match: re.sub(r"\D", "", match[0]), text)
     return re.sub(_LATEX_FRACTION, _plain_fraction, text) if "frac" in text else text
 
@@ -252,6 +255,6 @@ def _scale_of(words: str) -> int:
     """Return the product of some words of scale, as of `hundred thousand`."""
     product = 1
     for found in re.finditer(f"(?x){_SCALE}", words):
-        word = found[0].removeprefix("\\text{").strip().removeprefix("\\text{").strip()
+        word = re.sub(rf"(?x) \A {_BEFORE_SCALE}", "", found[0])
         product *= next(scale for scale, pattern in _SCALES.items() if re.fullmatch(pattern, word, re.IGNORECASE))
     return product
