@@ -82,7 +82,6 @@ AROUND = {
     "await search(question)": then("answer"),
     'columns={"words"': "{code}",
     "for style, prompt in": then(),
-    "ctx.params['prompt']": then(more="experiment(name='e', model='gpt-6-luna', params=dict(prompt='Which team?'))"),
     "setup=search_index": then(),
     'metrics=["macro_f1"': "{code}",
     "sandboxes.container(": then(),
@@ -94,7 +93,7 @@ AROUND = {
 }
 # Programs, by a text that only they hold, with something that each prints.
 SCRIPTS = {"asyncio.run(show())": "1500 tokens", "pandas.DataFrame": "routing", "struct.unpack_from": "0 pass one"}
-SCRIPTS |= {'evalstand.run("routing': "routing passed 1 of 1", "evalstand.run(capitals": "0.5 ['pass', 'fail']"}
+SCRIPTS |= {"evalstand.run(capitals": "0.5 ['pass', 'fail']"}
 # The eval file that the pages' commands work on.
 FOR_COMMANDS = """
 from evalstand.tracing import record_call

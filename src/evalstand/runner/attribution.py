@@ -6,7 +6,15 @@ users meet them. In short, a source counts for an Eval of a Run if:
 - it is a package, or a module that the Eval's code can reach;
 - it was read while the project loaded, by such a module, and its text did not go only into others' `params`;
 - one of the Eval's own Attempts read it;
-- someone else read it before the Eval's last Attempt ended, on a route that may have kept it.
+- someone else read it before the Eval's last Attempt ended, on a route that may have kept it;
+- one of its Attempts read a file that another part of the Batch wrote, and anyone at all had read this source by then.
+
+A module that an experiment file imports, other than for an Experiment's own functions, counts for every Eval. So does
+one that no import statement leads to. An experiment file counts for an Experiment whose functions it defines or builds.
+
+Another Eval's read on a route that may have kept it is cleared only if each of that Eval's Attempts made it, one of
+them began after another had ended, and each of this Eval's Attempts read on the same line. What a `setup` read counts
+for each later Experiment whose own setup does not read in the same place.
 """
 
 from collections.abc import Iterable, Iterator
