@@ -43,6 +43,9 @@ def test_a_matrix_ends_briefly_and_points_at_the_run_that_matters(project, provi
     assert "C ranks first of 6" in latest
     assert "shows no change from" in project.cli("compare", "B", code=0).out
 
+    gated = project.cli("run", "-e", "[BC]", "--baseline", "B", code=0).out
+    assert [row(gated, name).endswith("no change") for name in "BC"] == [True, True]
+
 
 def test_a_failure_names_its_scorer_and_a_repeated_case_appears_once(project):
     project.write_eval("""

@@ -80,7 +80,9 @@ def test_calls_are_priced_and_held_to_the_budget_and_their_messages_are_not_reco
     assert {(node["input"], node["output"]) for result in results for node in result["traces"]} == {(None, None)}
     assert "10 requests to models went out despite --offline" in run["warnings"][0]
 
-    assert project.run("--budget", "0.00001", code=1)["stopped"] == "budget"
+    run = project.run("--budget", "0.00001", "--cassette", "replies.jsonl", "--requests-per-minute", "1", code=1)
+    assert run["stopped"] == "budget"
+    assert [warning.split()[1] for warning in run["warnings"] if "Add --capture" in warning] == ["cassette", "limits"]
     assert len(provider.seen) == 11
 
 

@@ -162,10 +162,26 @@ async def task(n, ctx):
     saved = decision(runs["a"])["attempts_saved"]
     assert decision(runs["a"])["saved_usd"] == pytest.approx(saved * 0.01)
     for command, outcome in [("accept", "best"), ("rescore", "undecided")]:
-        [run] = project.cli(command, runs["a"]["id"], "--json", code=0).json["runs"]
+        done = project.cli(command, runs["a"]["id"], "--json", code=0)
+        [run] = done.json["runs"]
         assert (run["stopped"], run["not_needed"], decision(run)["outcome"]) == ("decided", saved, outcome)
         compared = project.cli("compare", run["id"], runs["b"]["id"], "--json").json
         assert (compared["verdict"], compared["p_value"]) == ("worse", None)
+    assert "qa: Stopped by a decision on the scores before a rescore: a" in done.err
+
+
+@pytest.mark.parametrize("flag", ["--parallel", "--no-parallel"])
+def test_a_small_budget_is_spent_on_cases_that_all_the_experiments_share(project, flag):
+    code = """
+from evalstand.tracing import record_call
+async def task(n):
+    record_call(name="call", cost_usd=0.01)
+    return n
+"""
+    matrix(project, code, a=1, b=1, c=1)
+    counts = [run["result_count"] for run in race(project, flag, "--budget", 0.2, code=1).values()]
+    assert sum(counts) == 20
+    assert min(counts) >= 5
 
 
 def test_an_experiment_that_cannot_go_on_holds_up_no_other(project):

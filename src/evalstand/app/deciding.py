@@ -29,6 +29,7 @@ from evalstand.runner.workspace import Workspace
 
 _LEAST_AHEAD = 16  # slots that a Run may start beyond the cases that every Run has finished
 _SHARE_AHEAD = 8  # or this part of those cases, so that one slow case holds up a long Eval less and less
+_SHARE_AHEAD_ON_BUDGET = 2  # and with a budget, at most this part of them
 
 
 class _Rival(NamedTuple):
@@ -74,8 +75,10 @@ class _Entry:
         frontier = self.race.frontier(running) if self.race else None
         if frontier is not None:
             # A high concurrency is reached by doubling, or it would pay for every case before the first result.
-            repeat = self.plan.repeat
-            ahead = max(_LEAST_AHEAD, min(self.run.queue.plan.concurrency, frontier * repeat))
+            repeat, run_plan = self.plan.repeat, self.run.queue.plan
+            ahead = max(_LEAST_AHEAD, min(run_plan.concurrency, frontier * repeat))
+            if run_plan.budget:  # or the first Run would spend it on cases that the others never reach
+                ahead = min(ahead, max(frontier * repeat // _SHARE_AHEAD_ON_BUDGET, 1))
             stop = min(frontier + max(-(-ahead // repeat), frontier // _SHARE_AHEAD), stop)
         slots = [
             slot for case in self.order[self.fed : stop] for slot in self.slots_of(case) if slot in self.unfinished

@@ -109,6 +109,8 @@ class InterceptedCall(TracedCall):
                 keep_secret("api_key", secret)
             self._ask_gateway()
         else:
+            if policy:
+                _warn_of_unapplied_settings(policy)
             self.admission.set_result(None)
 
     # Before it is sent.
@@ -270,6 +272,14 @@ class InterceptedCall(TracedCall):
             error = LLMError("No whole reply was read.")
         self.fail(error, may_be_billed=self._sent_at is not None and not never_connected)
         self.node.input_tokens, self.node.output_tokens = tokens.input, tokens.output
+
+
+def _warn_of_unapplied_settings(policy: CallPolicy) -> None:
+    """Warn that a cassette or a limit, which the user has asked for, passes over a call that is not captured."""
+    if policy.cassette and not policy.offline:  # offline, the Run warns of the requests that went out
+        policy.warn("The cassette leaves out the application's own model calls. Add --capture to keep them too.")
+    if policy.has_limits:
+        policy.warn("The limits do not hold for the application's own model calls. Add --capture to limit them too.")
 
 
 def _as_object(body: Any) -> JsonObject:

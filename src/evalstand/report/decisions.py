@@ -44,8 +44,11 @@ def _outcome_sentences(decided: Sequence[_Decided]) -> Iterator[str]:
             yield f"Surely {outcome} than {rival}: {_with_cases(group)}."
     if baselines := [each for each in decided if each.decision["outcome"] == "baseline"]:
         yield f"The baseline was no longer needed: {_with_cases(baselines)}."
-    if undecided := [each for each in decided if each.decision["outcome"] == "undecided"]:
-        yield f"Undecided: {_with_cases(undecided)}."
+    undecided = [each for each in decided if each.decision["outcome"] == "undecided"]
+    if rescored := [each for each in undecided if each.decision["attempts_saved"]]:
+        yield f"Stopped by a decision on the scores before a rescore: {_with_cases(rescored)}."
+    if still_open := [each for each in undecided if not each.decision["attempts_saved"]]:
+        yield f"Undecided: {_with_cases(still_open)}."
 
 
 def _rival_name(decided: _Decided) -> str:

@@ -83,9 +83,11 @@ def _lead_on(reader: FactReader, eval_name: str, runs: Sequence[RunSummary]) -> 
 
 
 def _changes(reader: FactReader, runs: Sequence[RunSummary]) -> Iterator[ChangeSince]:
-    """Yield the change in each Eval that has a previous Run. A Run with a baseline is compared with that instead."""
+    """Yield the change in each Eval that has a previous Run, unless every Run is compared with a baseline instead."""
+    if all("baseline" in run for run in runs):
+        return
     names = {run["name"] for run in runs}
-    run_ids = {run["id"] for run in runs if "baseline" not in run}
+    run_ids = {run["id"] for run in runs}
     for series in series_in(run for run in reader.catalog.published if run.header.name in names).values():
         for earlier, later in with_predecessors(series):
             if later.run.id in run_ids:
