@@ -123,7 +123,7 @@ def verdict_sentence(tested: PairedFigures, a_name: str, b_name: str, *, is_rate
     if tested["verdict"] != "inconclusive":
         power = f"That is corrected for the number of scorers. Alone it would be {_alone(tested)}."
     elif tested["test"] == "sequential":
-        power = "`evalstand run --resume` completes the Runs, for a more sensitive test."
+        power = "Whole Runs give a more sensitive test. `evalstand run --resume` completes those that are not stale."
     elif tested["smallest_detectable"] is None:
         power = "So few cases cannot show any difference."
     else:

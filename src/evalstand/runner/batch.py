@@ -390,7 +390,8 @@ class _ActiveRun:
         self.queue.finish(report.attempt.slot, report.usage)
         if budget and budget.unpriced_calls and not had_unpriced:
             self._warn_now(
-                "Some model calls cannot be priced, so the budget does not count them. Set [tool.evalstand.prices]."
+                "Some model calls cannot be priced, so the budget does not count them. Set [tool.evalstand.prices], "
+                "or if they ended without a reply, a longer timeout."
             )
 
     def _collect_from_calls(self) -> None:
