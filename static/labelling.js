@@ -191,6 +191,8 @@ evalstand.labelling = async (section, signal) => {
     field[name].addEventListener("input", () => current && store.write(draftName(current.key), { note: field.note.value, tags: field.tags.value }));
   }
   field.undo.addEventListener("click", undo);
+  // If a clicked button kept the focus, the space bar would press it again, and not scroll.
+  find(".verdicts").addEventListener("click", (event) => event.detail > 0 && event.target.closest("button")?.blur());
   field.start.addEventListener("click", () => (field.by.value.trim() ? choose() : field.by.focus()));
   field.save.addEventListener("click", () => drawKept(store.save(ours(), by)));
   addEventListener("keydown", press, { signal });

@@ -56,7 +56,7 @@ def test_labels_given_by_keyboard_are_blind_survive_a_reload_and_are_a_random_sa
     project = recorded
     project.cli("build", code=0)
     tab.goto((project.site / "index.html").as_uri())
-    tab.get_by_role("link", name="Label", exact=True).click()
+    tab.get_by_role("link", name="Label outputs here").click()
     begin(tab)
     at(tab, 1)
     shown = tab.locator("#labelling .work").inner_text()
@@ -98,6 +98,11 @@ def test_labels_given_by_keyboard_are_blind_survive_a_reload_and_are_a_random_sa
         *[("pass", None, None, None)] * 3,
     ]
 
+    corrected = stored.read_text("utf-8").replace("far off", "on reflection").replace('"at":"2', '"at":"3')
+    stored.write_text(corrected, "utf-8")
+    assert "For 1 of them, a later label" in " ".join(project.cli("review", "--from", file, code=0).out.split())
+    assert stored.read_text("utf-8") == corrected
+
     # In another browser, the same person goes on from what the project has.
     assert_builds_as_if_clean(project)
     with opened(browser) as other, under_a_sub_path(project.site) as served:
@@ -138,3 +143,27 @@ def test_what_is_built_for_labelling_is_bounded_holds_no_text_and_is_not_in_scor
     project.cli("build", "--scores-only", code=0)
     assert not list(project.site.glob("label*/*")) and not (project.site / "label.html").exists()
     assert "label.html" not in (project.site / "index.html").read_text("utf-8")
+
+
+def test_of_a_pair_the_chosen_output_is_stored_as_the_better_on_whichever_side_it_was(project, tab):
+    project.write_eval("""
+        def better(output):
+            return Score("better", 1.0, metadata={"rival_output": "theirs", "choices": ["A", "B"]})
+        evaluate(name="qa", cases=numbered(6), task=lambda n: "ours", scorers=[better])
+    """)
+    project.cli("run")
+    project.cli("build", code=0)
+    tab.goto((project.site / "label.html").as_uri())
+    begin(tab)
+    tab.get_by_label("Question").select_option("better")
+    tab.locator("h2", has_text="Which is better?").wait_for()
+    keys = []
+    for number in range(1, 7):
+        at(tab, number, total=6)
+        keys.append("ab"[tab.locator(".answers pre").all_inner_texts().index("theirs" if number == 6 else "ours")])
+        tab.keyboard.press(keys[-1])
+    tab.get_by_text("You have labelled all").wait_for()
+    assert set(keys[:5]) == {"a", "b"}
+    project.cli("review", "--from", saved(tab, project.root), code=0)
+    [stored] = (project.root / "labels").glob("*.txt")
+    assert [json.loads(line)["label"] for line in stored.read_text("utf-8").splitlines()[1:]] == ["pass"] * 5 + ["fail"]

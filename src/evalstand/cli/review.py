@@ -166,9 +166,13 @@ def _store(
         raise UsageError(f"{shown(source)} has no label yet. Fill in its column `label`, and save it.")
     stored = reader.labels.by_place
     changed = [label for label in labels if label.place not in stored or stored[label.place].data() != label.data()]
+    # The report's file has all that a browser ever gave, and must not undo a correction that was made since.
+    newer = [label for label in changed if label.place not in stored or stored[label.place].at <= label.at]
     folder = labels_folder(invocation.project)
-    save_labels(folder, changed)
+    save_labels(folder, newer)
     same = f" {len(labels) - len(changed):,} of them had been stored before." if len(changed) < len(labels) else ""
+    if len(newer) < len(changed):
+        same += f" For {len(changed) - len(newer):,} of them, a later label by the same person stands."
     people = fmt.visible(fmt.some(sorted({label.by for label in labels}), 3))
     invocation.say([f"Stored {fmt.plural(len(labels), 'label')} by {people} in {shown(folder)}/.{same}"])
     return labels

@@ -10,6 +10,7 @@ from typing import NotRequired, TypedDict
 from evalstand.report import formatting as fmt
 from evalstand.report.blocks import ShardScripts
 from evalstand.results.labels import Label
+from evalstand.results.pairs import PairChoice
 from evalstand.results.reviewing import ReviewedResult, review_queue
 from evalstand.results.sample import EvalSample
 
@@ -21,7 +22,7 @@ class QueuedPair(TypedDict):
     """Two outputs to choose between."""
 
     texts: list[str]  # A and B
-    own: str  # the one that a pass says is the better
+    own: PairChoice  # the one that a pass says is the better
 
 
 class QueuedOutput(TypedDict):
@@ -78,4 +79,7 @@ def _queued(reviewed: ReviewedResult, shard: int, labels: Mapping[str, Sequence[
         }
 
     with_verdicts = [score["scorer_name"] for score in result["scores"] if score["passed"] is not None]
-    yield queued(reviewed.key, with_verdicts)
+    yield queued(reviewed.key, [name for name in with_verdicts if name not in reviewed.pairs])
+    for name, pair in reviewed.pairs.items():
+        texts = [fmt.visible(fmt.shortened(text, _MOST_PAIR_TEXT)) for text in pair.texts]
+        yield {**queued(pair.key, [name]), "pair": {"texts": texts, "own": pair.choice_for("pass")}}

@@ -474,7 +474,10 @@ def _label_blocks(fresh: Sequence[Standing]) -> list[Block]:
     if blocks:
         links = [Cell(each.title, "each disagreement", link=each.link) for each in fresh if each.figures["human"]]
         blocks = [Heading("Checked against labels"), *blocks, Links(links)]
-    return blocks + unchecked_notes(evals)
+    blocks += unchecked_notes(evals)
+    if blocks and not any(standing.experiment.get("scores_only") for standing in fresh):
+        blocks.append(Links([Cell("Label outputs here", "with nothing to install", link=paths.LABELLING)]))
+    return blocks
 
 
 def _stale_blocks(stale: Sequence[Standing]) -> list[Block]:
