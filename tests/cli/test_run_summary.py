@@ -57,3 +57,16 @@ def test_a_failure_names_its_scorer_and_a_repeated_case_appears_once(project):
     assert (text.count("✗ fail"), re.findall(r"  scorer +(\w+)", text)) == (1, ["polite"])
     assert "Since the last Run" not in text
     assert "no change" in project.cli("run", code=1).out
+
+
+def test_no_change_is_not_said_over_a_scorer_that_moved_or_cases_that_were_not_compared(project):
+    project.write_eval("""
+        later = "LATER" in os.environ
+        def recall(output):
+            return 0.1 if later else 0.9
+        evaluate(name="fell", cases=numbered(4), task=int, scorers=[exact, recall])
+        evaluate(name="grew", cases=numbered(4 if later else 1), task=int, scorers=[exact])
+    """)
+    project.cli("run", code=0)
+    said = " ".join(project.cli("run", env={"LATER": "1"}, code=0).out.split())
+    assert "recall 0.900 to 0.100" in said and "no change (1 of 4 compared)" in said

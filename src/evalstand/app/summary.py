@@ -103,7 +103,7 @@ def _finished_lines(result: BatchResult, options: RunOptions, console: Console) 
     if news:
         from evalstand.report.pages.news import change_cell, lead_sentence, spending_sentence
 
-        changes = {(change.run_id, change.eval_name): change_cell(change.tested) for change in news.changes}
+        changes = {(change.run_id, change.eval_name): change_cell(change) for change in news.changes}
         # A decision has named its winner already.
         sentences = [lead_sentence(lead) for lead in news.leads if "not_needed" not in lead.leader]
         if len(judged.runs) > 1:

@@ -410,6 +410,10 @@ class EvalPair:
             **self._optional_fields(),
         }
 
+    def moved_scorers(self, headline: PairedFigures) -> list[MovedFigure]:
+        """Return the scorers whose change the headline hides, without the cost of a whole comparison."""
+        return _moved_figures(headline, self._by_scorer(), {})
+
     def _optional_fields(self) -> OptionalComparisonFields:
         fields: OptionalComparisonFields = {}
         if self.measures:

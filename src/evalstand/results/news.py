@@ -10,7 +10,7 @@ from evalstand.record.catalog import Catalog
 from evalstand.record.reader import SlotReader
 from evalstand.results.compare import EvalPair, correct_for_number
 from evalstand.results.current import EvalRun, evals_of
-from evalstand.results.documents import PairedFigures, RunSummary
+from evalstand.results.documents import MovedFigure, PairedFigures, RunSummary
 from evalstand.results.facts import FactReader
 from evalstand.results.history import series_in, with_predecessors
 from evalstand.results.missing import Use
@@ -36,6 +36,8 @@ class ChangeSince(NamedTuple):
     eval_name: str
     previous_id: str
     tested: PairedFigures
+    cases: int  # that the later Run selected, compared or not
+    moved: list[MovedFigure]  # looked for only when no case was fixed or broken
 
 
 @dataclass(frozen=True)
@@ -91,5 +93,9 @@ def _changes(reader: FactReader, runs: Sequence[RunSummary]) -> Iterator[ChangeS
     for series in series_in(run for run in reader.catalog.published if run.header.name in names).values():
         for earlier, later in with_predecessors(series):
             if later.run.id in run_ids:
-                tested = _tested(_sample(reader, earlier), _sample(reader, later))
-                yield ChangeSince(later.run.id, later.eval.name, earlier.run.id, tested)
+                after = _sample(reader, later)
+                pair = EvalPair(_sample(reader, earlier), after, Use.HEADLINE)
+                tested = pair.headline.figures()
+                moved = [] if tested["fixed"] or tested["broken"] else pair.moved_scorers(tested)
+                cases = len(after.facts.case_ids)
+                yield ChangeSince(later.run.id, later.eval.name, earlier.run.id, tested, cases, moved)

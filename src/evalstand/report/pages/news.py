@@ -6,17 +6,22 @@ from math import fsum
 from evalstand.report import formatting as fmt
 from evalstand.report.blocks import Cell
 from evalstand.report.verdicts import broken_text, is_unchanged, lead_finding
-from evalstand.results.documents import PairedFigures, RunSummary
-from evalstand.results.news import Lead
+from evalstand.results.documents import RunSummary
+from evalstand.results.news import ChangeSince, Lead
 
 
-def change_cell(tested: PairedFigures) -> Cell:
+def change_cell(change: ChangeSince) -> Cell:
     """Say "better: 17 fixed, 2 broken" of a comparison with the previous Run."""
+    tested = change.tested
     if not tested["shared_cases"]:
         return Cell("no shared case")
+    note = f"{tested['shared_cases']:,} of {change.cases:,} compared" if tested["shared_cases"] < change.cases else ""
+    if change.moved:
+        most = change.moved[0]
+        return Cell(f"{most['name']} {fmt.score(most['a_value'])} to {fmt.score(most['b_value'])}", note)
     if is_unchanged(tested):
-        return Cell("no change")
-    return Cell(f"{tested['verdict']}: {tested['fixed']:,} fixed, {broken_text(tested)}")
+        return Cell("no change", note)
+    return Cell(f"{tested['verdict']}: {tested['fixed']:,} fixed, {broken_text(tested)}", note)
 
 
 def lead_sentence(lead: Lead) -> str:
