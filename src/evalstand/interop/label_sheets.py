@@ -11,8 +11,8 @@ from evalstand.base.errors import UsageError, choices
 from evalstand.base.files import shown, write_atomically
 from evalstand.interop.table import verdict_in
 from evalstand.report.cases import TEXT_FIELDS, text_of
-from evalstand.report.details import case_details
 from evalstand.report.formatting import plural, shortened
+from evalstand.report.labelled_texts import agent_texts
 from evalstand.report.rows import csv_cell, text_of_cell
 from evalstand.results.documents import LabelVerdict
 from evalstand.results.facts import FactReader
@@ -49,8 +49,9 @@ def write_sheet(path: Path, reader: FactReader, queue: Sequence[ReviewedResult],
         texts = [text_of(result, field) for field in TEXT_FIELDS]
         if pair:
             texts = [text_of(result, "input"), *pair.texts]
-        elif conversation := case_details(result, None).conversation:
-            texts[-1] = "\n".join([*(f"{message.label}: {message.text}" for message in conversation), "", texts[-1]])
+        else:
+            said, changed = agent_texts(result)
+            texts[-1] = "\n\n".join(filter(None, [said, texts[-1], changed]))
         given = (
             [pair.choice_for(own.label) if pair else own.label, own.note, ", ".join(own.tags)] if own else ["", "", ""]
         )

@@ -35,10 +35,13 @@ def case_key(case_hash: bytes) -> str:
 
 
 def label_key(case_hash: bytes, result: AttemptResult) -> str:
-    """Return the key of a case and its output. What an agent said is part of its output."""
-    turns = result["evidence"]["conversation"] if result["evidence"] else []
+    """Return the key of a case and its output. What an agent said and changed is part of its output."""
+    evidence = result["evidence"]
+    turns = evidence["conversation"] if evidence else []
+    files = evidence["diff"]["files"] if evidence and evidence["diff"] else []
+    changed = [[file["path"], file["status"], file["patch"]] for file in files]
     said = [[turn["message"], turn["text"]] for turn in turns if turn["scorer"] is None]
-    content = json.dumps([result["output"], said], sort_keys=True)
+    content = json.dumps([result["output"], said, *changed], sort_keys=True)
     return f"{case_key(case_hash)}-{digest(content.encode())[:12]}"
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 from evalstand.report import formatting as fmt
 from evalstand.report.cases import TEXT_FIELDS, text_of
-from evalstand.report.details import case_details
+from evalstand.report.labelled_texts import agent_texts
 from evalstand.results.agreement import reasoning_in
 from evalstand.results.documents import LabelVerdict
 from evalstand.results.labels import Label, now, save_labels, tags_in
@@ -75,8 +75,7 @@ class LabellingView(View):
             return
         result = self._current.result
         sections = {field.capitalize(): text_of(result, field) for field in TEXT_FIELDS}
-        said = [f"{message.label}: {message.text}" for message in case_details(result, None).conversation]
-        sections["Conversation"] = "\n".join(said)
+        sections["Conversation"], sections["Changed files"] = agent_texts(result)
         sections["Metadata"] = fmt.value_text(result["metadata"], indent=None) if result["metadata"] else ""
         if pair := self._pair:
             sections = {"Input": sections["Input"], "Output A": pair.texts[0], "Output B": pair.texts[1]}
