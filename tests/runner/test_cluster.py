@@ -233,6 +233,19 @@ for name, off in [("right", 0), ("wrong", 1)]:
     assert 0 < runs[1]["counts"]["fail"] < 500
 
 
+def test_a_file_that_changes_under_local_workers_is_stale_and_not_blamed_on_what_was_sent(project):
+    project.write("prompt.txt", "old")
+    project.write_eval("""
+def task(n):
+    text = Path("prompt.txt").read_text()
+    os.system("echo new >> prompt.txt")
+    return n, text, Path("prompt.txt").read_text()
+evaluate(name="qa", cases=numbered(1), task=task, scorers=[lambda output: True])
+""")
+    assert project.run("--cluster", "local:1", code=0)["warnings"] == []
+    assert project.run("--resume", code=0)["carried"] == 0
+
+
 def test_a_case_that_kills_its_process_is_named_and_costs_no_other(project, cluster):
     project.write_eval('evaluate(name="qa", cases=numbered(6), task=lambda n: n or os._exit(9), scorers=[exact])')
     run = project.run("--cluster", cluster.address, code=2)

@@ -60,11 +60,12 @@ class NewsReader:
         self._workspace = workspace
         self._waiting_counts: dict[str, int] = {}  # by process
         self._warned_kinds: set[SourceKind] = set()
+        self._has_copies = not isinstance(workspace.request.cluster, int)  # local workers use the client's own files
 
     def read(self, process: str, news: News) -> None:
         observer, policy = self._workspace.observer, self._workspace.policy
         for seen in observer.merge(seen._replace(source=self._from_root(seen.source)) for seen in news.sources):
-            if seen.fingerprint is not None:
+            if seen.fingerprint is not None and self._has_copies:
                 self._warn_if_different(seen.source, seen.fingerprint)
         for warning in news.warnings:
             policy.warn(warning)
