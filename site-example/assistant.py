@@ -29,9 +29,19 @@ async def ask(model, prompt, ticket, **properties):
     schema = {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
     reply = await llm.acall(
         model,
-        [{"role": "system", "content": (PROMPTS / f"{prompt}.txt").read_text()}, {"role": "user", "content": ticket}],
+        messages(prompt, ticket),
         response_format={"type": "json_schema", "json_schema": {"name": prompt, "schema": schema}},
         temperature=0,
         max_tokens=60,
     )
     return json.loads(reply.text)
+
+
+def messages(prompt, ticket):
+    """A prompt's file holds its instructions, and after an empty line any examples, each as `ticket => answer`."""
+    instructions, _, examples = (PROMPTS / f"{prompt}.txt").read_text().partition("\n\n")
+    chat = [{"role": "system", "content": instructions}]
+    for example in examples.splitlines():
+        asked, answered = example.split(" => ")
+        chat += [{"role": "user", "content": asked}, {"role": "assistant", "content": answered}]
+    return [*chat, {"role": "user", "content": ticket}]

@@ -13,7 +13,7 @@ KEYWORDS = {
 
 
 def route(ticket):
-    with trace("match keywords", input=ticket) as node:
+    with trace("match keywords", input=ticket, cost_usd=0) as node:
         text = ticket.lower()
         hits = {team: [word for word in words if re.search(rf"\b{word}", text)] for team, words in KEYWORDS.items()}
         node.output = {team: words for team, words in hits.items() if words}
@@ -22,7 +22,7 @@ def route(ticket):
 
 
 def extract(ticket):
-    with trace("find the order", input=ticket) as node:
+    with trace("find the order", input=ticket, cost_usd=0) as node:
         found = re.search(r"\bA\d{4}\b", ticket)
         order = node.output = found and found[0]
     is_angry = re.search(r"!|\?\?|\b[A-Z]{5,}\b", ticket)

@@ -21,7 +21,7 @@ def details(row):
 
 evaluate(
     name="routing",
-    description="Send each support ticket to billing, shipping, account or technical.",
+    description="Send each support ticket to billing, shipping, account or technical. The prices are assumptions.",
     cases=dataset("tickets.csv", input="text", expected="team"),
     task=route,
     scorers=[exact],
@@ -31,7 +31,7 @@ evaluate(
 
 evaluate(
     name="extraction",
-    description="Read the order number and the tone of a ticket into JSON.",
+    description="Read the order number and the tone of a ticket into JSON. The prices are assumptions.",
     cases=dataset("tickets.csv", input="text", expected=details, limit=20),
     task=extract,
     scorers=[json_fields(require_all=True)],

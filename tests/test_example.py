@@ -1,5 +1,7 @@
 """`site-example/`: its committed Record and report, and the README's command."""
 
+import json
+import re
 import shlex
 import shutil
 
@@ -26,12 +28,10 @@ def test_the_committed_report_is_what_the_committed_record_builds(example):
     fresh, committed = (files_of(example.root / name) | {MANIFEST: b""} for name in ("fresh", "report"))
     differing = sorted(path for path in fresh | committed if fresh.get(path) != committed.get(path))
     assert not differing, "run: evalstand -C site-example build --record record --out report"
-    assert sum(len(data) for name in ("record", "report") for data in files_of(EXAMPLE / name).values()) < 2e6
+    assert sum(len(data) for name in ("record", "report") for data in files_of(EXAMPLE / name).values()) < 4.5e6
     current = example.cli("show", "--record", "record", "--json").json
     assert (current["sample"], current["warnings"]) == ("current", [])
-    assert not any(each["stale"] for each in current["experiments"]), (
-        "run: evalstand -C site-example run --record record"
-    )
+    assert not any(each["stale"] for each in current["experiments"]), "run: site-example/remake.sh"
 
 
 def test_the_readmes_command_needs_no_key_and_changes_nothing_that_is_committed(example):
@@ -58,11 +58,24 @@ def test_an_edited_ticket_is_all_that_is_executed_again_and_an_edited_prompt_is_
     executed = {
         (run["name"], each["case_id"]) for run in runs for each in example.results(run) if each["member"] == "origin"
     }
-    assert executed == {(name, "t02") for name in ("rules", "smollm2-135m", "smollm2-360m")}
+    assert executed == {(name, "t02") for name in ("rules", "smollm2-135m", "smollm2-360m", "templates")}
 
     example.write("prompts/route.txt", "Name the team.")
     stale = {each["name"]: each["stale_because"] for each in example.cli("show", "--json").json["experiments"]}
     assert stale["smollm2-360m"] == ["prompts/route.txt"]
+
+
+def test_the_report_has_the_prompts_history_costs_and_a_judge_checked_by_labels_that_it_credits():
+    pages = {path: data.decode() for path, data in files_of(EXAMPLE / "report").items() if path.endswith(".html")}
+    assert all(note in pages["history.html"] for note in ("Describe the teams", "Three examples for each team"))
+    assert any("I cannot sign in on my new laptop" in text for path, text in pages.items() if "compare/" in path)
+    assert any("What the failures share: routing" in text for text in pages.values())
+    for words in ("Pass rate against cost", "The prices are assumptions", "corrected by 30 random labels"):
+        assert words in pages["index.html"]
+
+    lines = [line for path in EXAMPLE.glob("labels/*.*") for line in path.read_text("utf-8").splitlines()]
+    assert {json.loads(line)["by"] for line in lines if line.startswith("{")} == {"model-labelled"}
+    assert not [path for path, text in pages.items() if re.search(r"\b(people|humans?|by hand)\b", text, re.IGNORECASE)]
 
 
 def test_every_page_opens_from_disk_and_under_a_sub_path(tab):
