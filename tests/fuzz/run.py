@@ -1,4 +1,13 @@
-"""Fuzz one target with atheris: `python tests/fuzz/run.py TARGET -max_total_time=60`. The flags are libFuzzer's."""
+"""Fuzz one target with atheris: `python tests/fuzz/run.py TARGET -max_total_time=60`. The flags are libFuzzer's.
+
+`frames` takes any bytes as a segment and as a body. `record` gives a Record one frame of a wrong shape and a sound CRC,
+and `site` also builds its HTML. `csv`, `tsv`, `json`, `jsonl`, `yaml` and `csv.gz` import any bytes. `xlsx`, `inspect`,
+`inspect_archive`, `promptfoo` and `database` import a sound file with a few parts changed. An import must be refused
+with a message, or give Runs that pass `check` and can be shown.
+
+atheris saves an input that fails as `crash-*` in the current folder. Once the fault is fixed, add the input to
+test_findings.py.
+"""
 
 import sys
 from pathlib import Path
