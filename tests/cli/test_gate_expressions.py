@@ -108,3 +108,19 @@ def test_an_unknown_name_or_slice_is_refused_and_an_emptied_slice_is_listed(proj
     assert "is ungated: no case of that slice was selected" in gate(
         "pass_rate[tier=critical]>=1", "--limit", 12, code=0
     )
+
+
+def test_a_gate_is_not_escaped_when_the_scorer_that_names_its_figure_always_breaks(project):
+    project.write_eval("""
+        def retrieval(output, ctx):
+            return {"recall": ctx.params["recall"]}
+
+        evaluate(name="qa", cases=numbered(3), task=int, scorers=[exact, retrieval], gates=["exact>=1", "recall>=0.8"])
+        experiment(name="sound", params={"recall": 0.9})
+        experiment(name="broken")
+    """)
+    runs = project.cli("run", "--json", code=1).json["runs"]
+    met = {run["name"]: [check["met"] for check in run["gates"]] for run in runs}
+    assert met == {"sound": [True, True], "broken": [True, False]}
+    said = project.cli("run", "-q", "-e", "broken", "--threshold", "recall=0.5", code=2).text
+    assert "is not met: that figure is unknown" in " ".join(said.split())

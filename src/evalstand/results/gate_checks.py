@@ -87,11 +87,20 @@ def gate_checks(
             _apply_to_own_figure(check, gate, part, baseline, allowance)
             continue
         check["remark"] = _why_not_applied(gate, sample, part, baseline)
-        if gate.is_kappa and not check["remark"]:
+        if check["remark"] == "no_such_figure" and _may_be_lost(gate, figures, baseline):
+            check["remark"], check["met"] = "unknown", False
+        elif gate.is_kappa and not check["remark"]:
             _apply_to_kappa(check, gate, figures)
         elif part and not check["remark"]:
             _apply(check, gate, part, baseline, allowance)
     return checks
+
+
+def _may_be_lost(gate: Gate, figures: FullFigures, baseline: EvalSample | None) -> bool:
+    """Return whether a figure may be absent only because its scorer broke. One that never returns names no scores."""
+    if gate.figure in BUILT_IN_FIGURES or (gate.is_delta and baseline is None):
+        return False
+    return any(scorer["broken"] and scorer["mean"] is None for scorer in figures["by_scorer"].values())
 
 
 def _is_own_figure(sample: EvalSample, name: str) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from enum import Enum, auto
 
 from evalstand.base.classes import quick_dataclass
-from evalstand.base.gate_syntax import QUALITY_FIGURES, Gate, parse_gate
+from evalstand.base.gate_syntax import BUILT_IN_FIGURES, QUALITY_FIGURES, Gate, parse_gate
 from evalstand.results.documents import EvalComparison, EvalSummary, GateCheck, RunSummary
 from evalstand.results.gate_checks import error_allowance, gate_names, own_error_allowance
 
@@ -136,7 +136,9 @@ def verdict_of(runs: list[RunSummary], options: GateOptions) -> Verdict:
 def _unknown_figures(runs: list[RunSummary]) -> Iterator[Finding]:
     """Yield a finding for each figure that a gate names and no Eval has. It is enough that one Eval has it."""
     checks = [check for run in runs for check in run["gates"] if check["remark"] != "no_such_slice"]
-    known = {check["figure"] for check in checks if check["remark"] != "no_such_figure"}
+    named = {name for run in runs for figures in run["by_eval"].values() for name in gate_names(figures)}
+    # A gate that failed only because a broken scorer might have given its figure does not show that the name exists.
+    known = {check["figure"] for check in checks if check["remark"] != "no_such_figure"} & {*named, *BUILT_IN_FIGURES}
     unknown = {check["figure"]: check for check in checks if check["figure"] not in known}
     for name in sorted(unknown):
         yield Finding(Reason.UNKNOWN_FIGURE, UNMEASURED, runs[0], check=unknown[name])
