@@ -18,7 +18,7 @@ PAGES = {path.stem: path for path in [REPOSITORY / "README.md", *sorted(REPOSITO
 # What a fragment leaves to the reader.
 GIVEN = """
 import os, sqlite3, tempfile
-from contextlib import asynccontextmanager, closing, contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from types import SimpleNamespace as Thing
 from evalstand import *
@@ -37,28 +37,14 @@ def giving(value):
 
 search, write = giving(["a passage"]), giving("billing")
 my_app = Thing(run=giving(Thing(text="billing", steps=[Thing(tool="refund", args={}, output=1)])))
-machine = Thing(exec=giving(Thing(code=0, out="billing", err="")), upload=giving(None), download=giving(b"image"))
-
-@asynccontextmanager
-async def start_machine():
-    yield machine
-
-cloud = Thing(start_machine=start_machine)
-
-async def send(text, ctx):
-    return (await ctx.send(text)).text
-
-async def execute(text, ctx):
-    return (await ctx.sandbox.run(["true"])).stdout
 """
 ROUTING = "evaluate(name='routing', cases=cases, task={task}, scorers=[exact])"
 IN_A_TASK = """
 async def task(text, ctx):
     turn = await ctx.send(text)
-    await ctx.sandbox.write("chart.png", b"image")
 {indented}
     return "billing"
-experiment(name="e", agent=lambda message, conversation: agents.Turn("", tool_calls=[]), sandbox=sandboxes.local())
+experiment(name="e", agent=lambda message, conversation: agents.Turn("", tool_calls=[]))
 """ + ROUTING.format(task="task")
 
 
@@ -68,28 +54,20 @@ def then(task="route", more=""):
 
 # By a text that only that example holds: the eval file around it. The others are whole eval files.
 AROUND = {
-    "my_app.run": then("send", "experiment(name='e', agent=support)"),
     "agents.user(": "cases, refunded = [Case('one', dict(order='A17'))], lambda output: True\n{code}\n"
     "experiment(name='e', agent=lambda message, conversation: 'Done.')",
     "def worst_length": "{code}",
     "agents.http(": then(),
     "/opt/coder": "experiment = dict\n" + then(),  # it is built, but the program is the reader's
     '"asks first"': IN_A_TASK,
-    "ctx.attach(": IN_A_TASK,
     "connection.executescript": "{code}",
     'dataset("tickets.csv"': "{code}",
     'dataset("gsm8k.jsonl"': "cases = {code}\n" + ROUTING.format(task="route"),
     "await search(question)": then("answer"),
-    'columns={"words"': "{code}",
     "for style, prompt in": then(),
     "setup=search_index": then(),
     'metrics=["macro_f1"': "{code}",
-    "sandboxes.container(": then(),
-    "class Remote": then("execute", "experiment(name='e', sandbox=remote)"),
     "def is_brief": "cases = [Case('one', 'price', '1.0')]\n{code}",
-    "def cites_source": "cases = [Case('one', 1, metadata=dict(source='billing'))]\n"
-    + then().replace("exact", "cites_source"),
-    "record_call(": then("answer"),
 }
 # Programs, by a text that only they hold, with something that each prints.
 SCRIPTS = {"asyncio.run(show())": "1500 tokens", "pandas.DataFrame": "routing", "struct.unpack_from": "0 pass one"}

@@ -3,7 +3,8 @@
 Code in this package keeps to four rules:
 
 - The runner calls a built-in scorer on its event loop, so each takes time linear in the output. That is why many
-  patterns use possessive quantifiers (`*+`, `++`), which never backtrack.
+  patterns use possessive quantifiers (`*+`, `++`), which never backtrack. The user's own pattern has no such bound,
+  nor has a schema's `unevaluatedItems` or `unevaluatedProperties`.
 - Most eval files import this package, so its modules and heavy libraries are imported, and patterns compiled, on
   first use.
 - `authoring.scoring` knows a built-in scorer by its module's prefix, and a function that makes one by the return
