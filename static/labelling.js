@@ -118,7 +118,8 @@ evalstand.labelling = async (section, signal) => {
     for (const name of [...VERDICTS, ...CHOICES]) field[name].hidden = CHOICES.includes(name) !== isPair;
     field.undo.disabled = !last;
     find(".work").hidden = false;
-    if (find("h2").getBoundingClientRect().top < 0) find("h2").scrollIntoView();
+    if (!next) scrollTo(0, 0); // to "Save labels"
+    else if (last) find("h2").scrollIntoView(); // so that a phone has room for the output
     current = next ?? null;
     if (waiting[1]) load(waiting[1]).catch(() => {}); // its own turn reports the fault
   }
@@ -150,7 +151,7 @@ evalstand.labelling = async (section, signal) => {
   function offerScorers(wanted) {
     const names = [...new Set(queue().outputs.flatMap((output) => output.scorers))];
     const title = (name) => (queue().outputs.some(({ pair, scorers }) => pair && scorers[0] === name) ? `Which is better (${name})` : `Only ${name}`);
-    field.scorer.replaceChildren(new Option("The whole output", ""), ...names.map((name) => new Option(title(name), name)));
+    field.scorer.replaceChildren(new Option("Whole output", ""), ...names.map((name) => new Option(title(name), name)));
     if (names.includes(wanted)) field.scorer.value = wanted;
     field.scorer.parentNode.hidden = !names.length;
   }
