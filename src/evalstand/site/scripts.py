@@ -21,7 +21,7 @@ from evalstand.report.paths import run_link
 from evalstand.report.rows import LABEL_FIELDS, RunIdentity, csv_cell, field_names, flat_values, label_values
 from evalstand.results.documents import AttemptResult, RunDetails, RunOutline, SlotResult, attempt_in
 from evalstand.results.json_data import json_bytes
-from evalstand.site.rendering import render_markdown
+from evalstand.site.markdown import render_markdown
 from evalstand.site.texts import TextReader, TextTable
 
 SCRIPT_START, SCRIPT_END = b"evalstand.arrive(", b");\n"

@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from evalstand.base.project import Project
 from evalstand.base.sources import Source, digest, fingerprint
@@ -37,6 +38,9 @@ from evalstand.site.case_files import CaseFiles
 from evalstand.site.json_files import EvalSource, JsonFiles, Predecessor, Predecessors, SampleSource
 from evalstand.site.parts import is_part
 from evalstand.site.reading import Site
+
+if TYPE_CHECKING:
+    from evalstand.site.html_files import HtmlFiles
 
 _NOTES_LIST, _REPORT_LIST = "api/pages/notes.json", "api/pages/report.json"
 _FILE_INPUT = "the file "  # how the name of an input starts that is one of the project's files
@@ -416,17 +420,7 @@ def html_stage(graph: Graph, runs: RunsStage, sample: SampleStage, custom: Custo
     if images := template_images(templates):
         graph.builder.target("html: images", {path: digest(data) for path, data in images}, lambda: images)
 
-    def make_scripts(run: StoredRun) -> Files:
-        return _case_files(graph, run).scripts(graph.site, graph.site.summary(run.id))
-
-    for run in runs.with_plain_shards:
-        inputs = {"its results": graph.of_file(paths.run_json(run.id)), **_inputs_of_scripts(graph, run)}
-        graph.case_files[run.id] = graph.target(f"html: {run.id} cases", inputs, partial(make_scripts, run))
-
-    for run in graph.runs:
-        if graph.results.labels_input(run):
-            inputs = {"its data": graph.of_file(paths.run_json(run.id))}
-            graph.label_files[run.id] = graph.target(f"html: {run.id} labels", inputs, partial(html.labels, run.id))
+    _scripts_of_runs(graph, runs, html)
 
     corrected = corrected_verdicts(graph.site.current()) if len(sample.experiments) > 2 else {}
     for key, run_ids in sample.comparisons.items():
@@ -446,14 +440,7 @@ def html_stage(graph: Graph, runs: RunsStage, sample: SampleStage, custom: Custo
 
     history = list(filter(graph.reader.catalog.is_published, graph.runs))
     if len(history) > 1:
-        scripts, secret = {}, graph.results.secret_of(history[-1]) if graph.layout.scores_only else ""
-        for run in reversed(history):
-            if run.id in graph.case_files:
-                inputs = {"its Record files": graph.results.of_run(run), "its cases": graph.of_cases([run.id])}
-                if secret:
-                    inputs["the oldest Run"] = graph.results.of_record(history[-1].id)
-                make = partial(html.values, partial(graph.results.sample, run), secret)
-                scripts[run.id] = graph.target(f"html: {run.id} values", inputs, make)[-1]
+        scripts = _values_of_runs(graph, history, html)
         built = sorted({each.key for by_eval in sample.predecessors.values() for each in by_eval.values()})
         inputs = {"its data": graph.of_file(paths.RUNS), "the Runs' values": joined([*scripts.values(), *built])}
         page("two Runs", inputs, partial(html.two_runs, scripts, built))
@@ -470,7 +457,7 @@ def html_stage(graph: Graph, runs: RunsStage, sample: SampleStage, custom: Custo
             page(f"cases of {eval_name}", inputs, partial(html.side_by_side, eval_name, sources))
 
     if not graph.layout.scores_only:
-        queues = _label_queues(graph, sample, html.label_queue)
+        queues = _label_queues(graph, sample, html)
         page("labelling", {"its outputs": joined(queues)}, partial(html.labelling, queues))
 
     for entry in custom.pages:
@@ -483,7 +470,37 @@ def html_stage(graph: Graph, runs: RunsStage, sample: SampleStage, custom: Custo
     page("overview", of_sample, html.overview)
 
 
-def _label_queues(graph: Graph, sample: SampleStage, make: Callable[[str, list[EvalSource]], Files]) -> list[str]:
+def _scripts_of_runs(graph: Graph, runs: RunsStage, html: "HtmlFiles") -> None:
+    """Build the scripts of each Run's plain shards, and of its labels."""
+
+    def make_scripts(run: StoredRun) -> Files:
+        return _case_files(graph, run).scripts(graph.site, graph.site.summary(run.id))
+
+    for run in runs.with_plain_shards:
+        inputs = {"its results": graph.of_file(paths.run_json(run.id)), **_inputs_of_scripts(graph, run)}
+        graph.case_files[run.id] = graph.target(f"html: {run.id} cases", inputs, partial(make_scripts, run))
+
+    for run in graph.runs:
+        if graph.results.labels_input(run):
+            inputs = {"its data": graph.of_file(paths.run_json(run.id))}
+            graph.label_files[run.id] = graph.target(f"html: {run.id} labels", inputs, partial(html.labels, run.id))
+
+
+def _values_of_runs(graph: Graph, history: list[StoredRun], html: "HtmlFiles") -> dict[str, str]:
+    """Build what the browser needs to compare any two Runs that have their cases. Return each one's script, by id."""
+    scripts = {}
+    secret = graph.results.secret_of(history[-1]) if graph.layout.scores_only else ""
+    for run in reversed(history):
+        if run.id in graph.case_files:
+            inputs = {"its Record files": graph.results.of_run(run), "its cases": graph.of_cases([run.id])}
+            if secret:
+                inputs["the oldest Run"] = graph.results.of_record(history[-1].id)
+            make = partial(html.values, partial(graph.results.sample, run), secret)
+            scripts[run.id] = graph.target(f"html: {run.id} values", inputs, make)[-1]
+    return scripts
+
+
+def _label_queues(graph: Graph, sample: SampleStage, html: "HtmlFiles") -> list[str]:
     """Build each Eval's outputs to label, and return the paths of their scripts."""
     by_eval: dict[str, list[RankedExperiment]] = {}
     for experiment in sorted(sample.experiments, key=lambda each: each["label"]):
@@ -498,5 +515,6 @@ def _label_queues(graph: Graph, sample: SampleStage, make: Callable[[str, list[E
             "its cases": graph.of_cases(run_ids),
             "its labels": graph.reader.labels.digest_of([eval_name]),
         }
-        scripts += graph.target(f"html: outputs of {eval_name} to label", inputs, partial(make, eval_name, sources))
+        make = partial(html.label_queue, eval_name, sources)
+        scripts += graph.target(f"html: outputs of {eval_name} to label", inputs, make)
     return scripts
