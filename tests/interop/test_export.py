@@ -54,7 +54,7 @@ def test_without_a_run_it_is_the_current_sample(project):
 
     rows = [(row["case_id"], row["run_id"], row["stale"]) for row in done.json["rows"]]
     assert rows == [("c0", third["id"], True), ("c1", second["id"], True)]
-    assert "qa_eval.py changed" in done.err and "1 of 3 slots have no readable Attempt" in done.err
+    assert "qa_eval.py changed" in done.err and "1 of 3 results were not recorded" in done.err
     with pytest.raises(UsageError, match="Did you mean 'qa'"):
         load(experiment="qaa", record=project.root)
 

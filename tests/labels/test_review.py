@@ -75,11 +75,14 @@ def test_a_sample_measures_the_judge_and_corrects_its_figure(reviewed):
     assert "holds what is not stored" in project.cli("review", "--out", "sheet.csv", code=2).err
     assert "20 more are needed" in flat(project.cli("review", "--from", "sheet.csv", "--by", "ana", code=0).out)
     assert [figures(project)["human"][name] for name in ("labelled", "sampled", "pass_rate")] == [10, 10, None]
+    assert re.search(r"judge agrees with \d+ of 10 labels", flat(project.cli("show", env={"COLUMNS": "200"}).out))
 
     assert [row["key"] for row in fill(project, "--sample", 80)[:10]] == [row["key"] for row in rows]
     said = flat(project.cli("review", "--from", "sheet.csv", "--by", "ana", code=0).out)
     assert "corrected by 80 random labels, 40.0% pass" in said and "where the scorers pass 60.0%" in said
-    assert "too long 20" in said
+    assert "too long 20" in said and "Labelled by ana." in said
+    overview = flat(project.cli("show", env={"COLUMNS": "200"}).out)
+    assert "Corrected by the labels, 40.0% pass" in overview and "40.0% by the labels" in overview
     agreement = figures(project)["by_scorer"]["judged"]["agreement"]
     counts = [agreement[name] for name in ("true_pass", "false_pass", "false_fail", "true_fail", "kappa")]
     assert (counts, agreement["false_pass_rate"]) == ([40, 20, 0, 20, 0.5], 0.5)

@@ -6,18 +6,20 @@ from shlex import quote
 from evalstand.report import formatting as fmt
 from evalstand.report import paths
 from evalstand.report.blocks import Block, Cell, Column, Heading, Table, Text
-from evalstand.report.headlines import BY_PASS_RATE, is_unchecked_judge
+from evalstand.report.headlines import BY_PASS_RATE, agreement_text, is_unchecked_judge
 from evalstand.report.tables import TitledEval
 from evalstand.results.correction import FEWEST_SAMPLED
 from evalstand.results.documents import Agreement, AgreementChange, EvalSummary, Interval, RunDetails
 
 _MOST_TAGS = 12
+_MOST_LABELLERS = 6
 _WHOLE_CASE = "(the case's status)"
 
 
 def label_blocks(evals: Sequence[TitledEval]) -> list[Block]:
     """Return what the labels say of some Evals, or nothing if they have none."""
     labelled = [each for each in evals if each.figures["human"]]
+    humans = [human for each in evals if (human := each.figures["human"])]
     sentences = [human_sentence(each) for each in labelled]
     blocks: list[Block] = [Text(sentence) for sentence in sentences if sentence]
     rows = [[Cell(each.title), *row] for each in labelled for row in _agreement_rows(each.figures)]
@@ -37,9 +39,10 @@ def label_blocks(evals: Sequence[TitledEval]) -> list[Block]:
     scorers = (scorer for each in labelled for scorer in each.figures["by_scorer"].values())
     if any(scorer.get("agreement") and "position_consistency" in scorer for scorer in scorers):
         blocks.append(Text("Of a pair, a pass means that this output is the better. A judge's tie is a miss.", "note"))
-    for each in labelled:
-        human = each.figures["human"]
-        if human and human["tags"]:
+    if labellers := sorted({name for human in humans for name in human["labellers"]}):
+        blocks.append(Text(f"Labelled by {fmt.some(labellers, _MOST_LABELLERS)}.", "note"))
+    for each, human in zip(labelled, humans, strict=True):
+        if human["tags"]:
             tags = [f"{tag} {count:,}" for tag, count in human["tags"].items()]
             blocks.append(Text(f"{each.title}, kinds of failure by tag: {fmt.some(tags, _MOST_TAGS)}."))
     return blocks
@@ -75,13 +78,10 @@ def _agreement_rows(figures: EvalSummary) -> list[list[Cell]]:
 def _agreement_cells(agreement: Agreement) -> list[Cell]:
     true_pass, false_pass = agreement["true_pass"], agreement["false_pass"]
     false_fail, true_fail = agreement["false_fail"], agreement["true_fail"]
-    right, people = true_pass + true_fail, agreement["between_people"]
+    people = agreement["between_people"]
     ceiling = f"between labellers {_kappa_text(people['kappa'])}, on {people['pairs']:,}" if people else ""
     return [
-        Cell(
-            f"{right:,} of {right + false_pass + false_fail:,}",
-            f"{agreement['unsure']:,} unsure" if agreement["unsure"] else "",
-        ),
+        Cell(agreement_text(agreement), f"{agreement['unsure']:,} unsure" if agreement["unsure"] else ""),
         Cell(_kappa_text(agreement["kappa"]), ceiling),
         _error_cell(
             false_pass, false_pass + true_fail, agreement["false_pass_rate"], agreement["false_pass_rate_interval"]

@@ -8,10 +8,7 @@ from typing import Literal, TypeAlias
 from evalstand.base.media import MediaFinder
 from evalstand.report import formatting as fmt
 from evalstand.report.blocks import CaseRow, Cases, ScoreCell, ShardScripts
-from evalstand.report.details import (
-    ScoreDetails,
-    case_details,
-)
+from evalstand.report.details import ScoreDetails, case_details, verdict_of
 from evalstand.results.attempts import is_failure
 from evalstand.results.documents import (
     AttemptResult,
@@ -19,7 +16,6 @@ from evalstand.results.documents import (
     LabelData,
     RunOutline,
     RunSummary,
-    ScoreData,
     SlotResult,
     attempt_in,
 )
@@ -113,17 +109,6 @@ def row_of(slot: SlotResult, run: ShownRun, titles: Sequence[str]) -> CaseRow:
         for score in result["scores"]
     ]
     return row
-
-
-def verdict_of(score: ScoreData) -> str:
-    """Return the status of one score."""
-    if score["error"]:
-        return "unmeasured"
-    if "skipped" in score:
-        return "skipped"
-    if score["passed"] is None:
-        return "scored"
-    return "pass" if score["passed"] else "fail"
 
 
 def marks_of(result: AttemptResult) -> list[str]:

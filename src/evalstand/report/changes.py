@@ -1,7 +1,7 @@
 """Tell one Run from another in words: by its note, by what changed since the last, and by the diff of that."""
 
 from collections.abc import Container, Iterable, Iterator
-from itertools import takewhile
+from itertools import groupby, pairwise, takewhile
 from typing import Any
 
 from evalstand.base.patches import patch_between
@@ -46,17 +46,21 @@ def what_changed_in(newest_first: Iterable[StoredRun], wanted: Container[str]) -
 
 
 def change_blocks(changed: ChangedConditions, comparison: Comparison | None = None, *, hint: str) -> list[Block]:
-    """Return a table of what differs, and the diffs. `hint` is said of the sources that have none."""
+    """Return the diffs, after a table of whatever else differs. `hint` is said of the sources that have none."""
     differences = _differences(changed) | (_judges(comparison) if comparison else {})
     if not differences:
         return [Text(_NOTHING_CHANGED)]
-    rows = [[name, *values] for name, values in differences.items()]
-    blocks: list[Block] = [Table([Column("What"), Column("A", "prose"), Column("B", "prose")], rows)]
+    diffs: list[Block] = []
     for name, values in changed["params"].items():
         if _needs_diff(values):
-            before, after = (f"{fmt.value_text(value).removesuffix(chr(10))}\n" for value in values)
-            blocks += _patch(f"params[{name!r}]", patch_between(before, after))
-    return blocks + source_blocks(changed, hint=hint)
+            before, after = (fmt.value_text(value).removesuffix("\n") + "\n" for value in values)
+            diffs += _patch(f"params[{name!r}]", patch_between(before, after))
+    diffs += source_blocks(changed, hint=hint)
+    shown_whole = {block.title for block in diffs if isinstance(block, Patch)}
+    rows = [[name, *values] for name, values in differences.items() if name not in shown_whole]
+    if not rows:
+        return diffs
+    return [Table([Column("What"), Column("A", "prose"), Column("B", "prose")], rows), *diffs]
 
 
 def source_blocks(changed: ChangedConditions, *, hint: str) -> list[Block]:
@@ -119,22 +123,34 @@ def _patch(title: str, hunks: str) -> list[Block]:
 
 def _marked(lines: list[str]) -> Iterator[PatchLine]:
     """Where one line replaces another, mark the part of each that differs. A prompt is often one long line."""
-    edits = [index for index, line in enumerate(lines) if not line.startswith("\\")]
-    signs = f"  {''.join(lines[index][:1] for index in edits)}  "
-    partners: dict[int, int] = {}
-    for position, index in enumerate(edits[:-1]):
-        if signs[position + 2 : position + 4] == "-+" and signs[position + 1] != "-" and signs[position + 4] != "+":
-            partners |= {index: edits[position + 1], edits[position + 1]: index}
+    partners = _replacements(lines)
     for index, line in enumerate(lines):
-        if index not in partners:
-            yield PatchLine(line)
-            continue
-        ours, theirs = line[1:].split(" "), lines[partners[index]][1:].split(" ")
-        start = _shared_count(ours, theirs)
-        end = len(ours) - _shared_count(ours[start:][::-1], theirs[start:][::-1])
-        before, changed, after = " ".join(ours[:start]), " ".join(ours[start:end]), " ".join(ours[end:])
-        offset = 1 + len(before) + (0 < start < len(ours))
-        yield PatchLine(line, offset, offset + len(changed)) if before or after else PatchLine(line)
+        yield _marked_against(line, lines[partners[index]]) if index in partners else PatchLine(line)
+
+
+def _replacements(lines: list[str]) -> dict[int, int]:
+    """Pair each lone removed line with the lone added line after it. Each one's index gives the other's."""
+    indexes = [index for index, line in enumerate(lines) if not line.startswith("\\")]  # not "\\ No newline"
+    stretches = [(sign, list(group)) for sign, group in groupby(indexes, lambda index: lines[index][:1])]
+    partners = {}
+    for (sign, removed), (next_sign, added) in pairwise(stretches):
+        if (sign, next_sign) == ("-", "+") and len(removed) == len(added) == 1:
+            partners[removed[0]], partners[added[0]] = added[0], removed[0]
+    return partners
+
+
+def _marked_against(line: str, other: str) -> PatchLine:
+    """Mark the words between those that two lines start and end with alike. If they share none, mark nothing."""
+    ours, theirs = line[1:].split(" "), other[1:].split(" ")
+    start = _shared_count(ours, theirs)
+    end = len(ours) - _shared_count(ours[start:][::-1], theirs[start:][::-1])
+    before, changed, after = " ".join(ours[:start]), " ".join(ours[start:end]), " ".join(ours[end:])
+    if not before and not after:
+        return PatchLine(line)
+    offset = len("+") + len(before)
+    if 0 < start < len(ours):
+        offset += len(" ")
+    return PatchLine(line, offset, offset + len(changed))
 
 
 def _shared_count(ours: list[str], theirs: list[str]) -> int:

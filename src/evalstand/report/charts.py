@@ -45,9 +45,7 @@ class PlacedPoint:
     title: str  # its tooltip
     label: str = ""  # its name, or its number in the legend
     label_x: float = 0
-    label_side: int = (
-        0  # a name is to the right (1) or the left (-1) of its dot. A number (0) is joined to it by a line
-    )
+    label_side: int = 0  # a name is right (1) or left (-1) of its dot. A number (0) is joined to it by a line
 
 
 @dataclass(frozen=True)
@@ -223,7 +221,8 @@ def _with_numbers(marks: Sequence[PlacedPoint], numbers: Sequence[str]) -> list[
         boxes = (
             _Box(mark.x + x * _DOT_WIDTH / 2, mark.y + y * _LINE_HEIGHT / 2, width, _LINE_HEIGHT) for x, y in _STEPS
         )
-        box = next((box for box in boxes if box.is_free(taken)), _Box(mark.x, mark.y))
+        beside = (box for box in boxes if abs(box.x - mark.x) >= width / 2)  # not on the dot's own interval
+        box = next((box for box in beside if box.is_free(taken)), _Box(mark.x, mark.y))
         taken.append(box)
         numbered[at] = replace(mark, label=number, label_x=box.x, label_y=box.y)
     return numbered

@@ -28,7 +28,6 @@ from evalstand.results.documents import (
 
 ScoreStatus: TypeAlias = Literal["pass", "fail", "scored", "unmeasured", "skipped"]
 
-_STATUS_OF_VERDICT: dict[bool | None, ScoreStatus] = {True: "pass", False: "fail", None: "scored"}
 _CHECK_KEYS = frozenset({"check", "file", "line", "source"})  # the metadata that `ctx.check` gives a score
 _IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # an SVG is a document, so it is only a download
 
@@ -143,6 +142,17 @@ def case_details(result: AttemptResult, most: int | None) -> CaseDetails:
     return details
 
 
+def verdict_of(score: ScoreData) -> ScoreStatus:
+    """Return the status of one score."""
+    if score["error"]:
+        return "unmeasured"
+    if "skipped" in score:
+        return "skipped"
+    if score["passed"] is None:
+        return "scored"
+    return "pass" if score["passed"] else "fail"
+
+
 def origin_of(result: AttemptResult) -> str:
     """Return the id of the Run that executed a result."""
     return Locator.parse(result["locator"]).run_id
@@ -162,12 +172,10 @@ def _score_details(score: ScoreData, most: int | None) -> ScoreDetails:
     """Lift the reason, the traceback and a check's source line out of a score's metadata."""
     metadata = dict(score["metadata"])
     if score["error"]:
-        status: ScoreStatus = "unmeasured"
         reason = score["error"]
         if type(metadata.get("frames")) is list:
             reason = "\n".join([reason, *map(str, metadata.pop("frames"))])
     else:
-        status = "skipped" if "skipped" in score else _STATUS_OF_VERDICT[score["passed"]]
         reason = metadata.pop("reason") if type(metadata.get("reason")) is str else ""
     source = None
     if metadata.keys() >= _CHECK_KEYS:
@@ -176,7 +184,7 @@ def _score_details(score: ScoreData, most: int | None) -> ScoreDetails:
         metadata = {key: value for key, value in metadata.items() if key not in _CHECK_KEYS}
     return ScoreDetails(
         name=_text(score["scorer_name"], most),
-        status=status,
+        status=verdict_of(score),
         value=fmt.score(score["value"]),
         reason=_text(reason, most) if reason else "",
         metadata=_text(metadata, most) if metadata else "",

@@ -61,9 +61,8 @@ class Export:
         results = sum(each.tally.figures["result_count"] for each in self._evals)
         expected = sum(each.tally.figures["expected"] for each in self._evals)
         if results < expected:
-            self.warnings.append(
-                f"{expected - results:,} of {expected:,} slots have no readable Attempt, and so no row."
-            )
+            missing = f"{expected - results:,} of {expected:,} results"
+            self.warnings.append(f"{missing} were not recorded or cannot be read, and so have no row.")
         self.count = 0  # of the results given so far
         scorers = dict.fromkeys(name for each in self._evals for name in _scorers_of(each.facts))
         self.names = field_names(scorers, dict.fromkeys(title for each in self._evals for title in self._titles(each)))

@@ -12,7 +12,8 @@ from typing import TypeAlias
 
 from evalstand.base.errors import UsageError, choices
 from evalstand.report import formatting as fmt
-from evalstand.report.cases import TEXT_FIELDS, column_text, text_of, verdict_of
+from evalstand.report.cases import TEXT_FIELDS, column_text, text_of
+from evalstand.report.details import verdict_of
 from evalstand.results.attempts import errors_of, reason_of, reasons_of
 from evalstand.results.documents import AttemptResult, LabelData, SlotResult, attempt_in
 from evalstand.results.json_data import slice_values

@@ -10,17 +10,18 @@ from collections.abc import Callable, Mapping, Sequence
 from inspect import cleandoc
 from typing import TYPE_CHECKING, Any
 
+from evalstand.results.json_data import value_text as value_text
+
 if TYPE_CHECKING:
     from markdown_it.token import Token
 
-if TYPE_CHECKING:
     from evalstand.results.documents import StatusCounts
 
 UNKNOWN = "-"
 
-# Control codes, marks that reverse the direction of text, and halves of surrogate pairs.
 _MARKDOWN_SIGN = re.compile(r"[][*_`#<>&~\\]|^(?:[-+=]|\d+[.)] )", re.MULTILINE)
 _ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/nrt])+')
+# Control codes, marks that reverse the direction of text, and halves of surrogate pairs.
 _HIDDEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _ASCII_HIDDEN = bytes([*range(9), *range(11, 32), 127])
 
@@ -42,8 +43,8 @@ def score(value: float | None) -> str:
     return f"{value:.3f}" if value in (0, 1) else f"{min(max(value, 0.001), 0.999):.3f}"
 
 
-def quantity(value: float | None, *, signed: bool = False) -> str:
-    """Format a number on any scale, to four significant digits or to the unit."""
+def number(value: float | None, *, signed: bool = False) -> str:
+    """Format a number that has no unit: whole from 1,000, and otherwise to four significant digits."""
     if value is None:
         return UNKNOWN
     sign = "+" if signed else ""
@@ -58,13 +59,6 @@ def beside(value: float, limit: float) -> str:
         if (shown > limit, shown < limit, shown == 0) == (value > limit, value < limit, value == 0):
             return text
     return repr(value)
-
-
-def number(value: float | None) -> str:
-    """Format a number that has no unit: whole from 1,000, and otherwise to four significant digits."""
-    if value is None:
-        return UNKNOWN
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:z.4g}"
 
 
 def cost(usd: float | None, unpriced: int = 0) -> str:
@@ -245,11 +239,6 @@ def inline_text(token: "Token") -> str:
 def unescaped(text: str) -> str:
     """Put the characters that JSON's escapes stand for in their place, so that a text can be read and searched."""
     return _ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), text) if "\\" in text else text
-
-
-def value_text(value: Any, *, indent: int | None = 2) -> str:
-    """Return text as it is, and any other JSON data as JSON."""
-    return value if type(value) is str else json.dumps(value, ensure_ascii=False, indent=indent)
 
 
 def quoted(value: Any) -> str:

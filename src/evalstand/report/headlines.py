@@ -7,11 +7,11 @@ the mean of several is never shown as a result.
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from math import ceil
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from evalstand.report import formatting as fmt
 from evalstand.report.blocks import Cell
-from evalstand.results.documents import EvalSummary, ScorerFigures, ShownFigure, SliceFigures
+from evalstand.results.documents import Agreement, EvalSummary, ScorerFigures, ShownFigure, SliceFigures
 
 _MOST_SCORERS = 4  # side by side. A table of scorers has the rest
 _NO_FIGURE: ShownFigure = {"value": None, "interval": None, "measured": 0, "crashed": 0, "expected": 0}
@@ -34,9 +34,18 @@ class ShownBy(NamedTuple):
 
     def cell(self, figures: SliceFigures) -> Cell:
         cell = shown_cell(self.of(figures), self.unit)
-        if cell.text != fmt.UNKNOWN and any(map(is_unchecked_judge, self._scorers_in(figures))):
-            return replace(cell, note=fmt.joined(", ", cell.note, "unchecked judge"))
-        return cell
+        if cell.text == fmt.UNKNOWN:
+            return cell
+        return replace(cell, note=fmt.joined(", ", cell.note, self.trust_note(figures)))
+
+    def trust_note(self, figures: SliceFigures) -> str:
+        """Say what labels make of this figure, or of the judge that it rests on, or that they have not checked it."""
+        human = cast("EvalSummary", figures).get("human")  # a slice has none
+        if self == BY_PASS_RATE and human and human["pass_rate"] is not None:
+            return f"{fmt.percent(human['pass_rate'])} by the labels"
+        scorers = self._scorers_in(figures)
+        notes = [judge_note(scorer) for scorer in sorted(scorers, key=is_unchecked_judge, reverse=True)]
+        return next(filter(None, notes), "")
 
     def _scorers_in(self, figures: SliceFigures) -> list[ScorerFigures]:
         """Return the scorers that this figure rests on."""
@@ -52,6 +61,22 @@ BY_MEAN_SCORE = ShownBy("Mean score", "score")
 def is_unchecked_judge(scorer: ScorerFigures) -> bool:
     """Say whether a model gave a scorer's values, and no label has been held against them."""
     return scorer["is_judge"] and "agreement" in scorer and scorer["agreement"] is None
+
+
+def judge_note(scorer: ScorerFigures) -> str:
+    """Say how far a judge can be trusted, or nothing of any other scorer."""
+    if is_unchecked_judge(scorer):
+        return "unchecked judge"
+    agreement = scorer.get("agreement")
+    if not agreement or not scorer["is_judge"]:
+        return ""
+    return f"judge agrees with {agreement_text(agreement)} labels"
+
+
+def agreement_text(agreement: Agreement) -> str:
+    """Say "14 of 29" of the verdicts that labels bear out."""
+    right = agreement["true_pass"] + agreement["true_fail"]
+    return f"{right:,} of {right + agreement['false_pass'] + agreement['false_fail']:,}"
 
 
 def has_verdicts(figures: SliceFigures) -> bool:
@@ -152,7 +177,15 @@ def result_sentence(subject: str, figures: EvalSummary) -> str:
         has_repeats = figures["expected"] > figures["declared_cases"] or figures["repeat_n"] > 1 or figures["retried"]
         rated = fmt.plural(figure["measured"] + figures["retried"], "attempt" if has_repeats else "case")
         phrase = fmt.with_remarks(f"passes {figures['pass_count']:,} of {rated}: {value}", interval, measured)
-    return f"{subject} {phrase}."
+    return fmt.joined(" ", f"{subject} {phrase}.", _corrected_sentence(figures))
+
+
+def _corrected_sentence(figures: EvalSummary) -> str:
+    human = figures.get("human")  # a site of an earlier release has none
+    if not human or human["pass_rate"] is None:
+        return ""
+    interval = fmt.interval(human["pass_rate_interval"], "percent")
+    return f"Corrected by the labels, {fmt.percent(human['pass_rate'])} pass ({interval})."
 
 
 def crash_phrase(figures: SliceFigures) -> str:

@@ -19,23 +19,23 @@ def _rows(figures: EvalSummary) -> Iterator[list[Cell]]:
     for name, measure in figures.get("measures", {}).items():
         broke = fmt.plural(measure["broken"], "error") if measure["broken"] else ""
         note = fmt.measured(measure["measured"], measure["expected"])
-        interval = " to ".join(map(fmt.quantity, measure["interval"] or ()))
+        interval = " to ".join(map(fmt.number, measure["interval"] or ()))
         yield [
             Cell(name, fmt.joined(", ", "mean", broke)),
-            Cell(fmt.quantity(measure["mean"]), note, interval=interval),
+            Cell(fmt.number(measure["mean"]), note, interval=interval),
         ]
     for name, metric in figures.get("own_metrics", {}).items():
         note = fmt.measured(metric["measured"], metric["expected"])
         if figures["result_count"] and not metric["measured"]:
             note = "needs one Run: evalstand run --resume"
-        yield [Cell(name, "metric"), Cell(fmt.quantity(metric["value"]), note)]
+        yield [Cell(name, "metric"), Cell(fmt.number(metric["value"]), note)]
 
 
 def difference_rows(compared: EvalComparison) -> Iterator[list[Cell]]:
     """Yield the rows for a comparison's table of figures, whose last two columns are a chart and a verdict."""
     for name, change in (compared.get("measures", {}) | compared.get("own_metrics", {})).items():
-        interval = " to ".join(fmt.quantity(bound, signed=True) for bound in change["interval"] or ())
-        delta = Cell(fmt.quantity(change["delta"], signed=True), interval=interval)
+        interval = " to ".join(fmt.number(bound, signed=True) for bound in change["interval"] or ())
+        delta = Cell(fmt.number(change["delta"], signed=True), interval=interval)
         is_of_fewer = change["shared_cases"] < compared["shared_cases"]
         title = Cell(name, fmt.plural(change["shared_cases"], "case") if is_of_fewer else "")
-        yield [title, Cell(fmt.quantity(change["a"])), Cell(fmt.quantity(change["b"])), delta, Cell(), Cell()]
+        yield [title, Cell(fmt.number(change["a"])), Cell(fmt.number(change["b"])), delta, Cell(), Cell()]

@@ -104,7 +104,7 @@ def _answers(sample: EvalSample, *, is_by_verdict: bool, with_outputs: bool) -> 
         if errors.totals[case] and errors.counts[case] > 1:
             notes.append(fmt.plural(round(errors.totals[case]), "error"))
         elif errors.totals[case] and shown.status != "error":
-            notes.append("a scorer broke")
+            notes.append("scorer error")
         pointer = Pointer(shown.run_id, shown.ordinal, shown.status, value, ", ".join(notes))
         answers[case] = _Answer(pointer, (shown.status if value is None else value, errors.mean(case)), outputs[case])
     return answers

@@ -15,7 +15,7 @@ from evalstand.report.headlines import (
     figures_beside,
     has_several_scorers,
     headlines_for,
-    is_unchecked_judge,
+    judge_note,
     shown_cell,
 )
 from evalstand.report.paths import comparison_link
@@ -229,7 +229,7 @@ def _scorer_row(name: str, scorer: ScorerFigures) -> list[Cell]:
     broke = fmt.plural(scorer["broken"], "error") if scorer["broken"] else ""
     skipped = f"skipped {scorer['skipped']:,}" if scorer["skipped"] else ""
     return [
-        Cell(name, fmt.joined(", ", broke, skipped, "unchecked judge" if is_unchecked_judge(scorer) else "")),
+        Cell(name, fmt.joined(", ", broke, skipped, judge_note(scorer))),
         shown_cell(scorer["headline"], "score"),
         _drawn_cell(scorer["headline"]),
         Cell(

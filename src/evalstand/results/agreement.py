@@ -140,6 +140,7 @@ class LabelledEval:
             "agreement": self.agreement(None),
             "between_people": _between_people(self._labels_of(each, None) for each in self._distinct),
             "tags": dict(sorted(tags.items(), key=lambda item: (-item[1], item[0]))),
+            "labellers": sorted({label.by for of_one in labels for label in of_one}),
         }
 
     def _strata(self, sampled: dict[int, LabelState]) -> tuple[list[Stratum], int]:

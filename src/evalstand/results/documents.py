@@ -108,6 +108,7 @@ class HumanFigures(TypedDict):
     agreement: Agreement | None  # with the cases' statuses
     between_people: BetweenPeople | None
     tags: dict[str, int]  # how many outputs have each, the commonest first
+    labellers: list[str]
 
 
 LabelVerdict: TypeAlias = Literal["pass", "fail", "unsure"]

@@ -100,11 +100,14 @@ def _scrubbed_labels(result: LabelledResult) -> LabelledResult:
 
 
 def scrubbed_summary(summary: _Summary) -> _Summary:
-    """Return a Run's or an Experiment's figures without their params, classes, columns and slices."""
+    """Return a Run's or an Experiment's figures without their params, classes, columns, slices and labellers."""
     scrubbed = summary.copy()
     scrubbed["params"] = dict.fromkeys(summary["params"], LEFT_OUT)
     scrubbed["by_class"] = {}
-    scrubbed["by_eval"] = {name: {**each, "by_class": {}, "columns": []} for name, each in summary["by_eval"].items()}
+    scrubbed["by_eval"] = {
+        name: {**each, "by_class": {}, "columns": [], "human": each["human"] and {**each["human"], "labellers": []}}
+        for name, each in summary["by_eval"].items()
+    }
     scrubbed["slices"] = {name: {} for name in summary["by_eval"]}
     scrubbed["scores_only"] = True
     return scrubbed

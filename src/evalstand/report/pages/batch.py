@@ -105,7 +105,7 @@ def plan_page(evals: Sequence[PlannedEval]) -> Page:
         to_execute=sum(planned["to_execute"] for planned in evals),
         to_carry=sum(planned["to_carry"] for planned in evals),
     )
-    return Page("Dry run", blocks, facts=[totals, "nothing was executed or written", "--json lists every slot"])
+    return Page("Dry run", blocks, facts=[totals, "nothing was executed or written", "--json lists every case"])
 
 
 def _planned_eval_blocks(planned: PlannedEval) -> list[Block]:

@@ -39,7 +39,7 @@ def history_page(runs: Sequence[RunSummary], changes: Mapping[str, list[str]]) -
     if not runs:
         return Page("History", [Text(NO_RUNS, "lead")], path=paths.HISTORY)
     facts = [f"{fmt.plural(len(runs), 'Run')}, newest first"]
-    return Page("History", [_runs_table(runs, changes)], facts=facts, path=paths.HISTORY)
+    return Page("History", [_runs_table(runs, changes, has_id_column=True)], facts=facts, path=paths.HISTORY)
 
 
 def trends_page(runs: Sequence[RunSummary], changes: Mapping[str, list[str]]) -> Page:
@@ -51,7 +51,7 @@ def trends_page(runs: Sequence[RunSummary], changes: Mapping[str, list[str]]) ->
     if charts:
         blocks += [Heading("Trends", _TREND_NOTE), Pictures(charts)]
     note = f"The newest {_RUNS_IN_TABLE}. The list at the side has them all." if len(runs) > _RUNS_IN_TABLE else ""
-    blocks += [Heading("Runs", note), _runs_table(runs[:_RUNS_IN_TABLE], changes)]
+    blocks += [Heading("Runs", note), _runs_table(runs[:_RUNS_IN_TABLE], changes, has_id_column=False)]
     links = [_run_link(run, changes.get(run["id"], [])) for run in runs]
     return Page("History", blocks, facts=[fmt.plural(len(runs), "Run")], path=paths.HISTORY, aside=links)
 
@@ -74,28 +74,28 @@ def _choice(runs: Sequence[RunSummary], scripts: Mapping[str, str]) -> TwoRuns:
     return TwoRuns(by_name, a=earlier["id"], b=runs[0]["id"], page=paths.TWO_RUNS)
 
 
-def _runs_table(runs: Sequence[RunSummary], changes: Mapping[str, list[str]]) -> Table:
-    """Return a row for each Eval of each Run."""
+def _runs_table(runs: Sequence[RunSummary], changes: Mapping[str, list[str]], *, has_id_column: bool) -> Table:
+    """Return a row for each Eval of each Run. In a browser the id stands under the Run's name, to save room."""
     labels, ids, changed, names, commits, every = [], [], [], [], [], []
     for run in runs:
         remarks = _shard_note(run) + (" (imported)" if run["kind"] == "import" else "")
+        label = run_name(run["note"], run["started_at"])
         for eval_name, figures in run["by_eval"].items():
-            labels.append(Cell(run_name(run["note"], run["started_at"]), link=paths.run_link(run["id"])))
+            labels.append(Cell(label, "" if has_id_column else run["id"], link=paths.run_link(run["id"])))
             ids.append(run["id"])
             changed.append(fmt.some(changes.get(run["id"], []), 3))
             names.append(Cell(fmt.title(run["name"], eval_name) + remarks, partial_note(figures)))
             commits.append(fmt.commit(run["git_sha"], run["git_dirty"]))
             every.append(figures)
-    return table_of(
-        [
-            FilledColumn(Column("Run (UTC)", "text" if any(run["note"] for run in runs) else "id"), labels),
-            *([FilledColumn(Column("What changed", is_optional=True), changed)] if any(changed) else []),
-            FilledColumn(Column("Id", "id"), ids),
-            FilledColumn(Column("Name"), names),
-            *eval_columns(every, uncached=False),
-            FilledColumn(Column("Commit", "id", is_optional=True), commits),
-        ]
-    )
+    columns = [FilledColumn(Column("Run (UTC)", "text" if any(run["note"] for run in runs) else "id"), labels)]
+    if any(changed):
+        columns.append(FilledColumn(Column("What changed", is_optional=True), changed))
+    if has_id_column:
+        columns.append(FilledColumn(Column("Id", "id"), ids))
+    columns += [FilledColumn(Column("Name"), names), *eval_columns(every, uncached=False)]
+    if has_id_column or any(run["git_sha"] for run in runs):
+        columns.append(FilledColumn(Column("Commit", "id", is_optional=True), commits))
+    return table_of(columns)
 
 
 def _run_link(run: RunSummary, changed: list[str]) -> Cell:
@@ -133,21 +133,35 @@ def _trend_chart(eval_name: str, runs: list[RunSummary]) -> Chart:
         title=fmt.title(runs[0]["name"], eval_name) + _shard_note(runs[0]),
         series=series,
         kind="line",
-        x_label="Commit" if any(run["git_sha"] for run in runs) else "Started (UTC)",
+        x_label=_axis_title(runs),
         y_label=headlines[0].title if len(headlines) == 1 else "Mean",
         y_unit=headlines[0].unit,
     )
 
 
+def _axis_title(runs: Sequence[RunSummary]) -> str:
+    if any(run["note"] for run in runs):
+        return "Run"
+    return "Commit" if any(run["git_sha"] for run in runs) else "Started (UTC)"
+
+
+def _name_on_axis(run: RunSummary) -> str:
+    """Name a Run by its note, or else by its commit, or outside Git by its time."""
+    if run["note"]:
+        return note_text(run["note"])
+    if run["git_sha"]:
+        return run["git_sha"][:7] + ("*" if run["git_dirty"] else "")
+    return fmt.short_moment(run["started_at"])
+
+
 def _trend_point(run: RunSummary, eval_name: str, shown: ShownBy, most_cases: int) -> Point:
-    """Return a Run's point, named by its commit, or by its time outside Git. A spot check stays off the line."""
+    """Return a Run's point. A spot check stays off the line."""
     figures = run["by_eval"][eval_name]
     figure, cases = shown.of(figures), recorded_cases(figures)
     size = fmt.joined(", ", partial_note(figures) or fmt.plural(cases, "case"), gaps_note(figure))
     is_spot_check = cases < min(most_cases, figures["declared_cases"]) and not run["shard"]
-    dirty_mark = "*" if run["git_dirty"] else ""
     return Point(
-        x=run["git_sha"][:7] + dirty_mark if run["git_sha"] else fmt.short_moment(run["started_at"]),
+        x=_name_on_axis(run),
         y=figure["value"],
         interval=figure["interval"],
         label=fmt.joined(", ", note_text(run["note"]), fmt.moment(run["started_at"]), _version(run), size),

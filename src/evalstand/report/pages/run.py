@@ -63,7 +63,7 @@ from evalstand.report.tables import (
     verdict_cell,
 )
 from evalstand.report.verdicts import broken_text, fixed_text, gate_sentence, moved_sentence
-from evalstand.results.documents import Bin, BriefComparison, RunDetails, SincePrevious
+from evalstand.results.documents import Bin, BriefComparison, EvalSummary, RunDetails, SincePrevious
 
 _MOST_SCORER_TOTALS = 3  # the table of scorers has them all
 _MOST_PARAMS_TEXT = 300  # characters
@@ -165,8 +165,9 @@ def _totals(run: RunDetails) -> list[Block]:
         columns = eval_columns(list(run["by_eval"].values()), uncached=False)
         return [table_of([FilledColumn(Column("Eval"), names), *columns])]
 
-    means = by_each_scorer([run])[:_MOST_SCORER_TOTALS] if has_several_scorers(run) else [BY_MEAN_SCORE]
-    totals = [_headline_total(run, shown) for shown in dict.fromkeys([*headlines_for([run]), *means])]
+    [figures] = run["by_eval"].values()
+    means = by_each_scorer([figures])[:_MOST_SCORER_TOTALS] if has_several_scorers(figures) else [BY_MEAN_SCORE]
+    totals = [_headline_total(figures, shown) for shown in dict.fromkeys([*headlines_for([figures]), *means])]
     latency = run["latency_ms"]
     slowest = "" if latency["p95"] is None else f"95th percentile {fmt.duration(latency['p95'])}"
     reused = original_latency_phrase(run["cached_latency_count"])
@@ -177,8 +178,8 @@ def _totals(run: RunDetails) -> list[Block]:
     return [Figures(totals), Counts(run["counts"])]
 
 
-def _headline_total(run: RunDetails, shown: ShownBy) -> Figure:
-    cell = shown.cell(run)
+def _headline_total(figures: EvalSummary, shown: ShownBy) -> Figure:
+    cell = shown.cell(figures)
     return Figure(shown.title, cell.text, fmt.joined(", ", cell.interval, cell.note))
 
 
