@@ -35,7 +35,7 @@ MADE_BY_US = ("Context", "Conversation", "Sandbox", "Scorer", "LLMError", "Sampl
 WITH_MEMBERS = (*MADE_BY_US, "Turn", "CommandResult", "LLMResponse", "Score", "Result")
 MANUAL = "".join(each.read_text("utf-8") for each in REPOSITORY.glob("docs/*.md"))
 # Objects whose keys are the user's own names, and values that are the user's own data.
-KEYED_BY_THE_USER = {"by_eval", "by_scorer", "metrics", "by_class", "distributions"}
+KEYED_BY_THE_USER = {"by_eval", "by_scorer", "metrics", "by_class", "distributions", "failures"}
 OPAQUE = {"params", "metadata", "input", "expected", "output", "columns", "slices", "mean_scores_by_scorer"}
 
 
