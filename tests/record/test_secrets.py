@@ -1,12 +1,14 @@
 """Values of environment variables that look like secrets are in no file that evalstand writes."""
 
 import json
+from typing import Literal, get_args, get_origin, is_typeddict
 from urllib.parse import quote, quote_plus
 
 import pytest
 from harness import files_of
 
-from evalstand.record.masking import keep_secret
+from evalstand.record import payloads, schema
+from evalstand.record.masking import Masker, keep_secret
 from evalstand.record.segments import scan
 from evalstand.record.values import Packer, unpack
 
@@ -134,3 +136,16 @@ def test_a_variable_that_holds_one_of_the_formats_own_words_does_no_harm(project
     env = {f"W{number}_KEY": word for number, word in enumerate(words) if word.islower()}
     assert project.run("--resume", env=env)["counts"] == first["counts"]
     assert not [name for name, data in files_of(project.record).items() if b"[masked" in data]
+
+
+def test_no_key_or_fixed_word_of_the_format_is_ever_masked(monkeypatch):
+    """GROUP_KEY=conversation would damage an agent's evidence, and CACHE_KEY=baseline the seal of a decided Run."""
+    types = [*vars(schema).values(), *vars(payloads).values()]
+    words = {key for each in types if is_typeddict(each) for key in each.__annotations__}
+    words |= {word for each in types if get_origin(each) is Literal for word in get_args(each)}
+    words |= {*schema.ATTACHMENT_VERSIONS, "overflow-000001.seg"}
+    assert {"conversation", "baseline", "evidence"} <= words
+    for number, word in enumerate(words):
+        monkeypatch.setenv(f"W{number}_KEY", word)
+    masker = Masker()
+    assert [word for word in words if masker.text(word) != word] == []

@@ -36,8 +36,11 @@ _FORMAT_WORDS = " ".join(
     [
         *(each.name for record in (Header, EvalHeader, Seal, Trace) for each in fields(record)),
         "completed cancelled unmeasured reference accepted database variable provisional",
-        "sources-000001.seg attachments-000001.seg",
-        "cache_hits uncached_unpriced_calls untraced_calls uncached_scorer_cost_usd",
+        "sources-000001.seg attachments-000001.seg overflow-000001.seg",
+        "against_run attempts_saved baseline undecided",
+        "cache_hits untraced_calls offline_requests cut_off_replies uncached_latency_ms uncached_unpriced_calls",
+        "uncached_scorer_cost_usd uncached_evaluation_cost_usd uncached_evaluation_unpriced_calls is_measure",
+        "evidence conversation tool_calls arguments commands exit_code timed_out truncated no_patch media_type",
     ]
 )
 
