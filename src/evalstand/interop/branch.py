@@ -16,9 +16,8 @@ from evalstand.base.project import Project
 from evalstand.interop.incoming import is_unfinished_import, receiving
 from evalstand.record import schema
 from evalstand.record.catalog import Catalog
-from evalstand.record.overflow import OVERFLOW
 from evalstand.record.source_texts import TEXT_NAME, SourceTexts
-from evalstand.record.stored import StoredRun
+from evalstand.record.stored import RUN_ID, StoredRun, run_folder
 from evalstand.record.writer import GIT_ATTRIBUTES
 
 # This file tells the Record's branch from one that holds anything else.
@@ -26,7 +25,7 @@ _MARKER_FILE = "evalstand-record.md"
 _MARKER_TEXT = "This branch holds the results of evals. `evalstand push` adds to it, and `evalstand pull` reads it.\n"
 
 # Others can write to the branch, so only paths of this form are pulled.
-_RUN_FILE = re.compile(r"runs/(?P<run_id>run-[0-9a-f]{12})/(?P<name>[a-z0-9][a-z0-9.-]*)")
+_RUN_FILE = re.compile(rf"runs/(?P<run_id>{RUN_ID.pattern})/(?P<name>[a-z0-9][a-z0-9.-]*)")
 
 
 @dataclass(frozen=True)
@@ -77,7 +76,7 @@ class RecordBranch(RemoteBranch):
         for run in catalog.sealed.values():
             if run.id in on_branch or is_unfinished_import(catalog, run):
                 continue
-            damage = _damage_in(run)
+            damage = run.damage_in(schema.CORE, schema.SOURCES, schema.ATTACHMENTS, schema.OVERFLOW)
             if damage:
                 warnings.append(
                     f"{damage[0]}. That Run is not pushed, since the branch would keep the damage for good."
@@ -129,7 +128,7 @@ class RecordBranch(RemoteBranch):
         new, unsealed = [], []
         with receiving(self._project) as incoming:
             for run_id in blobs_by_run:
-                folder = self._project.record / "runs" / run_id
+                folder = run_folder(self._project.record, run_id)
                 if not folder.exists():
                     new.append(run_id)
                 elif not (folder / schema.SEAL).exists():
@@ -203,10 +202,9 @@ def _commit_message(run_ids: list[str]) -> str:
 
 
 def _files_of(run: StoredRun) -> list[Path]:
-    """Return a sealed Run's own files. Anything else in its folder, and any name that leads out of it, is left out."""
+    """Return a sealed Run's own files. Anything else in its folder is left out."""
     assert run.seal
-    segments = [name for name in run.seal.segments if Path(name).name == name]
-    return [run.folder / name for name in (schema.HEADER, schema.SEAL, *segments)]
+    return [run.folder / name for name in (schema.HEADER, schema.SEAL, *run.seal.segments)]
 
 
 def _size_warnings(run: StoredRun) -> list[str]:
@@ -217,12 +215,3 @@ def _size_warnings(run: StoredRun) -> list[str]:
         for name, size in run.seal.segments.items()
         if size > GITHUB_FILE_BYTES
     ]
-
-
-def _damage_in(run: StoredRun) -> list[str]:
-    """Read every frame of a Run, and return a message for each fault."""
-    damage: list[str] = []
-    for stream in (schema.CORE, schema.SOURCES, schema.ATTACHMENTS, OVERFLOW):
-        for _ in run.frames(stream, damage):
-            pass
-    return damage

@@ -5,7 +5,6 @@ fault in the last row must leave the Record untouched. So Attempts wait in a tem
 only their ids.
 """
 
-import re
 from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -29,12 +28,11 @@ from evalstand.record.payloads import (
     trace_payload,
 )
 from evalstand.record.schema import EarlyStop, EvalHeader, FinishedAttempt, Header, Reuse, Seal
+from evalstand.record.stored import RUN_ID
 from evalstand.record.values import NO_HASH, Packer, unpack
 from evalstand.record.writer import RunWriter
 from evalstand.tables.limits import MOST_ROWS
 from evalstand.tables.rows import excerpt
-
-_OUR_RUN_ID = re.compile(r"run-[0-9a-f]{12}")
 
 
 class RepeatedSlot(UsageError):
@@ -106,7 +104,7 @@ class RunDraft:
     def run_id(self) -> str:
         """An id that is the same for the same names and results, on any machine and from any form of the file."""
         run = self.run
-        if run.id and run == self._run_as_read and _OUR_RUN_ID.fullmatch(run.id):
+        if run.id and run == self._run_as_read and RUN_ID.fullmatch(run.id):
             return run.id  # links to a Run of evalstand 1.0.2 go on working
         names = [run.tool, run.id, run.name, run.eval, run.model]
         return "run-" + self._packer.hash(names, self._content_hash.digest()).hex()[:12]

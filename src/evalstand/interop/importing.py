@@ -25,6 +25,7 @@ from evalstand.interop.incoming import IncomingRuns, receiving
 from evalstand.interop.table import read_table
 from evalstand.models import describe_error
 from evalstand.record.catalog import Catalog
+from evalstand.record.stored import run_folder
 from evalstand.record.validate import MALFORMED
 from evalstand.record.values import Packer
 from evalstand.tables.data_file import DataFile
@@ -98,7 +99,7 @@ def import_files(project: Project, options: ImportOptions) -> ImportResult:
 
         with receiving(project) as incoming:
             # This is asked under the lock, since another import may be adding the same Runs.
-            new = {run_id: draft for run_id, draft in drafts.items() if not (project.record / "runs" / run_id).exists()}
+            new = {run_id: draft for run_id, draft in drafts.items() if not run_folder(project.record, run_id).exists()}
             batch_id = _add_batch(project, incoming, new) if new else None
     already_imported = [run_id for run_id in drafts if run_id not in new]
     return ImportResult(batch_id=batch_id, added=list(new), already_imported=already_imported, warnings=warnings)

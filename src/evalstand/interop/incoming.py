@@ -13,7 +13,7 @@ from filelock import FileLock
 from evalstand.base.project import Project
 from evalstand.record.catalog import Catalog
 from evalstand.record.locks import live_folder
-from evalstand.record.stored import StoredRun
+from evalstand.record.stored import StoredRun, run_folder
 from evalstand.record.writer import prepare_record, reseal
 
 
@@ -26,11 +26,11 @@ class IncomingRuns:
 
     def run_folder(self, run_id: str) -> Path:
         """Return where a Run is written before it is admitted."""
-        return self.folder / "runs" / run_id
+        return run_folder(self.folder, run_id)
 
     def admit(self, run_id: str) -> None:
         """Move one sealed Run into the Record."""
-        self.run_folder(run_id).rename(self._record / "runs" / run_id)
+        self.run_folder(run_id).rename(run_folder(self._record, run_id))
 
     def admit_batch(self, run_ids: Sequence[str]) -> None:
         """Move the Runs of one Batch into the Record, so that they all appear at one instant.
@@ -40,7 +40,7 @@ class IncomingRuns:
         reseal(self.run_folder(run_ids[0]), "cancelled")
         for run_id in run_ids:
             self.admit(run_id)
-        reseal(self._record / "runs" / run_ids[0], "completed")
+        reseal(run_folder(self._record, run_ids[0]), "completed")
 
     def withdraw_unfinished(self) -> None:
         """Take back the Runs that a killed import had moved in. The Run that hides the others goes last."""

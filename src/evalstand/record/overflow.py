@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 import msgpack
 
+from evalstand.record.schema import OVERFLOW
 from evalstand.record.segments import HEAD_SIZE, SegmentStream
-
-OVERFLOW = "overflow"  # the stream, and the first item of a list of pieces
 
 _MOST_ATTEMPT_BYTES = 64 * 2**20  # in one segment, which may already hold 16 MiB
 _PIECE_BYTES = 4 * 2**20
-_LIST_START = b"\x92" + msgpack.packb(OVERFLOW)  # an array of two items
+_LIST_START = b"\x92" + msgpack.packb(OVERFLOW)  # an array of two items: the stream's name, and the pieces
 
 
 class Piece(NamedTuple):

@@ -16,7 +16,7 @@ from typing import Any, BinaryIO, Literal, NamedTuple, Self, TypeAlias, cast
 from evalstand.record import schema
 from evalstand.record.catalog import Catalog
 from evalstand.record.core import Core, Members
-from evalstand.record.overflow import OVERFLOW, pieces_of
+from evalstand.record.overflow import pieces_of
 from evalstand.record.payloads import Payloads, StoredScore
 from evalstand.record.repeats import RepeatReader
 from evalstand.record.schema import ATTACHMENT_VERSIONS, FinishedAttempt, Reference, StoredAttempt
@@ -243,7 +243,7 @@ class SlotReader:
             return body
         parts = []
         for segment, piece_offset, size in pieces:
-            frame = self._read(attempt.run_id, OVERFLOW, segment, piece_offset, size)
+            frame = self._read(attempt.run_id, schema.OVERFLOW, segment, piece_offset, size)
             parts.append(unpack(body_at(frame, 0, piece_offset) or b""))
         return b"".join(parts)
 

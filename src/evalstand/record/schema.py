@@ -19,9 +19,9 @@ from evalstand.models import Status
 FORMAT = 1
 MOST_SLOTS = 100_000_000  # of one Run, selected or not
 
-# The files in a Run's folder: two of one frame each, and three streams of segments.
+# The files in a Run's folder: two of one frame each, and four streams of segments.
 HEADER, SEAL = "header", "complete"
-CORE, SOURCES, ATTACHMENTS = "core", "sources", "attachments"
+CORE, SOURCES, ATTACHMENTS, OVERFLOW = "core", "sources", "attachments", "overflow"
 
 # The version of each Attachment's payload that this release writes and reads.
 ATTACHMENT_VERSIONS = dict.fromkeys(

@@ -130,6 +130,14 @@ class StoredRun:
                 else:
                     yield segment, body
 
+    def damage_in(self, *streams: str) -> list[str]:
+        """Read every frame of some streams, and return a sentence for each fault."""
+        damage: list[str] = []
+        for stream in streams:
+            for _ in self.frames(stream, damage):
+                pass
+        return damage
+
     def _read_segment(self, segment: str, damage: list[str]) -> bytes:
         """Read a segment, up to the size that it had when it was sealed."""
         path = self.folder / segment

@@ -11,7 +11,6 @@ from evalstand.record import schema
 from evalstand.record.catalog import Catalog
 from evalstand.record.core import Core
 from evalstand.record.locks import RunLock, live_folder
-from evalstand.record.overflow import OVERFLOW
 from evalstand.record.reader import SlotReader
 from evalstand.record.schema import Reference, Seal, StoredAttempt
 from evalstand.record.segments import HEAD_SIZE, scan
@@ -48,10 +47,7 @@ def verify(catalog: Catalog) -> Verified:
 
 def _attachment_damage(reader: SlotReader, run: StoredRun, attempts: list[StoredAttempt]) -> list[str]:
     """Describe what is wrong with a Run's Attachments: with their frames, or else with what the frames hold."""
-    damage: list[str] = []
-    for stream in (schema.ATTACHMENTS, OVERFLOW):
-        for _ in run.frames(stream, damage):
-            pass
+    damage = run.damage_in(schema.ATTACHMENTS, schema.OVERFLOW)
     is_recovered = run.seal is not None and run.seal.recovered
     if damage and not is_recovered:
         return damage

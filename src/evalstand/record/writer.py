@@ -13,7 +13,7 @@ from pathlib import Path
 from evalstand.base.errors import UsageError
 from evalstand.record import schema
 from evalstand.record.locks import RunLock, live_folder
-from evalstand.record.overflow import OVERFLOW, spill
+from evalstand.record.overflow import spill
 from evalstand.record.repeats import share_repeats
 from evalstand.record.schema import EarlyStop, FinishedAttempt, Header, Reference, Seal, SealStatus, SourceUse
 from evalstand.record.segments import HEAD_SIZE, SegmentStream, write_whole
@@ -38,7 +38,7 @@ class RunWriter:
         self._folder = run_folder(record, header.id)
         self._lock = RunLock(record, header.id)
         self._start(record)
-        self._overflow = SegmentStream(self._folder, OVERFLOW)
+        self._overflow = SegmentStream(self._folder, schema.OVERFLOW)
         self._attachments = SegmentStream(self._folder, schema.ATTACHMENTS)
         self._sources = SegmentStream(self._folder, schema.SOURCES)
         self._core = SegmentStream(self._folder, schema.CORE)

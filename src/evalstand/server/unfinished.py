@@ -13,7 +13,7 @@ from typing import TypedDict
 from evalstand.record.catalog import Catalog
 from evalstand.record.locks import started_here
 from evalstand.record.reader import Slot
-from evalstand.record.stored import StoredRun, UnreadableRun, run_folder
+from evalstand.record.stored import RUN_ID, StoredRun, UnreadableRun, run_folder
 from evalstand.report import formatting as fmt
 from evalstand.report.cases import TEXT_FIELDS, text_of
 from evalstand.report.details import case_details, details_json
@@ -23,7 +23,7 @@ from evalstand.server.guards import Guarded, Refusal, Routes
 from evalstand.server.live import CaseEvent, RunEvent, case_event, run_event
 
 _CASES_PER_ANSWER = 100
-_RUN = "(run-[0-9a-f]{12})"
+_RUN = f"({RUN_ID.pattern})"
 
 
 class _RunSoFar:
@@ -58,7 +58,7 @@ class _RunSoFar:
 _run_so_far = lru_cache(maxsize=16)(_RunSoFar)
 
 
-def stopped_runs(record: Path) -> list[RunEvent]:
+def _stopped_runs(record: Path) -> list[RunEvent]:
     """Return each Run that crashed or was interrupted, unless its Experiment has been run since. Newest first."""
     catalog = Catalog.read(record)
     started = {folder.name for folder in started_here(record)}
@@ -88,7 +88,7 @@ class _StateRoute(Guarded):
     """The `ServerState`."""
 
     async def get(self) -> None:
-        stopped = await asyncio.to_thread(stopped_runs, self.rebuilder.project.record)
+        stopped = await asyncio.to_thread(_stopped_runs, self.rebuilder.project.record)
         self.send(ServerState(version=self.rebuilder.version, stopped=stopped, resume=self.settings["resume_command"]))
 
 
