@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from evalstand.interop.table import parse_quantity
+from evalstand.interop.cells import parse_quantity
 
 CLEAN = """\
 id,input,expected,output,passed,score,error,latency_ms,input_tokens,output_tokens,cost_usd,note

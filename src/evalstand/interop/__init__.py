@@ -4,5 +4,6 @@ An import starts in `importing`, which picks a reader for each file: `table`, `i
 `old_database`. Each reader turns its file into the records of `foreign`. `drafts` collects those and writes them as
 Runs, and `incoming` moves the Runs into the Record.
 
-`branch` pushes and pulls the Record, and `workflow` sets up GitHub Actions to do so.
+`branch` pushes and pulls the Record, and `workflow` sets up GitHub Actions to do so. `label_sheets` takes outputs to a
+spreadsheet and labels back, and `regression_set` turns results into a dataset.
 """

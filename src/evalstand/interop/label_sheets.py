@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from evalstand.base.errors import UsageError, choices
 from evalstand.base.files import shown, write_atomically
-from evalstand.interop.table import verdict_in
+from evalstand.interop.cells import verdict_in
 from evalstand.report.cases import TEXT_FIELDS, text_of
 from evalstand.report.formatting import plural, shortened
 from evalstand.report.labelled_texts import agent_texts

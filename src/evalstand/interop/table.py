@@ -1,7 +1,6 @@
 """Read a table that has a row for each Attempt, in any format that `dataset()` reads.
 
-Tables come from people and spreadsheets, so verdicts and numbers are accepted in any spelling that has one meaning.
-One that could have two is refused, with its line.
+`columns` finds which column holds each field, and `cells` reads the verdicts and numbers in them.
 """
 
 import re
@@ -9,13 +8,20 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
-from math import isfinite, isnan
 from typing import Any, TypeVar
-from unicodedata import normalize
 
 from evalstand.base.errors import UsageError
 from evalstand.interop import own_export
-from evalstand.interop.columns import UNIT_SCALE, ColumnNames, ScoreScale, TableColumns
+from evalstand.interop.cells import (
+    error_message,
+    is_missing,
+    parse_count,
+    parse_dollars,
+    parse_milliseconds,
+    scaled_score,
+    verdict_score,
+)
+from evalstand.interop.columns import UNIT_SCALE, ColumnNames, TableColumns
 from evalstand.interop.drafts import FileDrafts, RepeatedSlot, RunDraft
 from evalstand.interop.foreign import ForeignAttempt, ForeignRun, ForeignScore
 from evalstand.models import generated_id
@@ -161,18 +167,18 @@ class _ResultRow:
     def attempt(self) -> ForeignAttempt:
         """Return the row as an Attempt. Its case id is empty if the row gives none."""
         names = self._names
-        error = _error_message(self._value(names.error))
+        error = error_message(self._value(names.error))
         return ForeignAttempt(
             place=self._row.place,
             case_id=self.label(names.id),
-            repeat=self._parse_first(names.repeat, _parse_count) or 0,
+            repeat=self._parse_first(names.repeat, parse_count) or 0,
             input=self._value(names.input),
             expected=self._value(names.expected),
             metadata={name: self._values[name] for name in names.metadata if name in self._values},
             output=self._value(names.output),
             scores=self._scores() if error is None else [],
             error=error,
-            latency_ms=self._parse_first(names.latency, _parse_milliseconds),
+            latency_ms=self._parse_first(names.latency, parse_milliseconds),
             usage=self._usage(),
             columns=self._other_values,
         )
@@ -187,8 +193,8 @@ class _ResultRow:
             attempt.usage = {}  # no model was called, so no cost is missing
         self._values |= self._other_values
         for name in own_export.names_under("score.", row):
-            score = self._parse(f"score.{name}", partial(_scaled_score, name, UNIT_SCALE))
-            verdict = self._parse(f"passed.{name}", partial(_verdict_score, name))
+            score = self._parse(f"score.{name}", partial(scaled_score, name, UNIT_SCALE))
+            verdict = self._parse(f"passed.{name}", partial(verdict_score, name))
             if score:
                 attempt.scores.append(score._replace(passed=verdict.passed if verdict else None))
             elif error := row.values.get(f"error.{name}"):
@@ -224,20 +230,20 @@ class _ResultRow:
             if name not in self._values:
                 continue
             if name in self._names.verdict:
-                score = self._parse(name, partial(_verdict_score, name))
+                score = self._parse(name, partial(verdict_score, name))
             else:
-                score = self._parse(name, partial(_scaled_score, name, self._scales[name]))
+                score = self._parse(name, partial(scaled_score, name, self._scales[name]))
             scores.append(score or ForeignScore(name, None, error="The table has no value for it."))
         return scores
 
     def _usage(self) -> UsagePayload:
         """Return the row's tokens and cost. An unknown cost is marked, so that no total passes for complete."""
         usage: UsagePayload = {}
-        if (input_tokens := self._parse_first(self._names.input_tokens, _parse_count)) is not None:
+        if (input_tokens := self._parse_first(self._names.input_tokens, parse_count)) is not None:
             usage["input_tokens"] = input_tokens
-        if (output_tokens := self._parse_first(self._names.output_tokens, _parse_count)) is not None:
+        if (output_tokens := self._parse_first(self._names.output_tokens, parse_count)) is not None:
             usage["output_tokens"] = output_tokens
-        cost = self._parse_first(self._names.cost, _parse_dollars)
+        cost = self._parse_first(self._names.cost, parse_dollars)
         if cost is not None:
             usage["cost_usd"] = usage["uncached_cost_usd"] = cost
         elif usage or any(name in self._values for name in self._names.cost):
@@ -251,130 +257,9 @@ class _ResultRow:
     def _parse(self, name: str, parse: Callable[[Any], _Parsed]) -> _Parsed | None:
         """Parse one cell, or return None if it is empty. A fault is reported with its line and column."""
         value = self._values.get(name)
-        if _is_missing(value):
+        if is_missing(value):
             return None
         try:
             return parse(value)
         except ValueError as error:
             raise UsageError(f"{self._row.place}: {excerpt(value)} in the column {name!r} {error}.") from None
-
-
-# Cells, as people and spreadsheets write them. The text of each ValueError below goes on from "'x' in the column 'y'".
-
-_MISSING_WORDS = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "\\n"}
-_VERDICT_WORDS = {
-    **dict.fromkeys(["true", "pass", "passed", "yes", "y", "correct"], True),
-    **dict.fromkeys(["false", "fail", "failed", "no", "n", "incorrect"], False),
-}
-_ZERO_OR_ONE = re.compile(r"[01]([.,]0+)?")
-_PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
-_GROUPED_NUMBER = re.compile(
-    r"(?P<whole>[+-]?[1-9]\d{0,2}(?P<separator>[,. '’])\d{3}(?:(?P=separator)\d{3})*)"
-    r"(?:(?!(?P=separator))[.,](?P<decimals>\d+))?"  # the decimal mark differs from the thousands separator
-)
-
-
-def _is_missing(value: Any) -> bool:
-    """Return whether a cell is empty, or holds one of the many spellings of "unknown"."""
-    if isinstance(value, str):
-        return value.strip().casefold() in _MISSING_WORDS
-    return value is None or (isinstance(value, float) and isnan(value))
-
-
-def _verdict_word(value: Any) -> bool | None:
-    """Return the verdict of a boolean or of a word such as `pass`, and None for anything else."""
-    return value if isinstance(value, bool) else _VERDICT_WORDS.get(str(value).strip().casefold())
-
-
-def verdict_in(value: Any) -> bool | None:
-    """Return the verdict of a cell that holds a word, a boolean, 1 or 0, and None for any other."""
-    text = str(value).strip()
-    return text.startswith("1") if _ZERO_OR_ONE.fullmatch(text) else _verdict_word(value)
-
-
-def _error_message(value: Any) -> str | None:
-    """Return the task's error from its cell. Some tables put 0 or `false` there to say that there was none."""
-    if _is_missing(value) or value in (0, "0") or _verdict_word(value) is False:
-        return None
-    return str(value)
-
-
-def _verdict_score(name: str, value: Any) -> ForeignScore:
-    """Parse a cell of a `--verdict` column: a word, a boolean, 1 or 0."""
-    passed = verdict_in(value)
-    if passed is None:
-        raise ValueError("is not a verdict. Write true or false, pass or fail, yes or no, or 1 or 0")
-    return ForeignScore(name, float(passed), passed=passed)
-
-
-def _scaled_score(name: str, scale: ScoreScale, value: Any) -> ForeignScore:
-    """Parse a cell of a `--score` column. A word such as `pass` is a verdict, but 1 and 0 are values alone."""
-    if _verdict_word(value) is not None:
-        return _verdict_score(name, value)
-    number = _parse_number(value, "%")
-    if "%" in str(value) and scale == UNIT_SCALE:
-        share = number / 100
-    else:
-        share = (number - scale.worst) / (scale.best - scale.worst)
-    if not 0 <= share <= 1:
-        raise ValueError(
-            f"is not from {scale.worst:g} to {scale.best:g}. Give the column's scale, as in --score '{name}=1..5'"
-        )
-    return ForeignScore(name, abs(share))  # the worst value of a falling scale gives -0.0
-
-
-def _parse_count(value: Any) -> int:
-    return int(parse_quantity(value, is_whole=True))
-
-
-def _parse_milliseconds(value: Any) -> float:
-    return parse_quantity(value, "ms")
-
-
-def _parse_dollars(value: Any) -> float:
-    return parse_quantity(value, "$")
-
-
-def parse_quantity(value: Any, unit: str = "", *, is_whole: bool = False) -> float:
-    """Parse a count, a duration or a cost, none of which can be negative."""
-    number = _parse_number(value, unit, is_whole=is_whole)
-    if number < 0:
-        raise ValueError("is below zero. Leave the cell empty if it is not known")
-    return number
-
-
-def _parse_number(value: Any, unit: str = "", *, is_whole: bool = False) -> float:
-    """Parse a finite number, with a decimal point or comma. `unit` may stand before or after it."""
-    if type(value) not in (int, float, str):
-        raise ValueError("is not a number")
-    text = normalize("NFKC", str(value)).strip().casefold().replace("−", "-")
-    text = text.removeprefix(unit).removesuffix(unit).strip()
-    if isinstance(value, str):
-        text = _without_thousands_separators(text, is_whole=is_whole)
-    text = text.replace(",", ".")
-    if not _PLAIN_NUMBER.fullmatch(text) or not isfinite(number := float(text)):
-        raise ValueError("is not a number")
-    if is_whole and not number.is_integer():
-        raise ValueError("is not a whole number")
-    return number
-
-
-def _without_thousands_separators(text: str, *, is_whole: bool) -> str:
-    """Rewrite `1.250,5` as `1250.5`. Text that is not in groups of three digits is returned as it is.
-
-    A lone point or comma before three digits may be either a separator or a decimal mark. It is trusted only in its
-    usual role: 1.234 as a measure, and 1,234 as a count.
-    """
-    match = _GROUPED_NUMBER.fullmatch(text)
-    if not match:
-        return text
-    whole, separator, decimals = match["whole"], match["separator"], match["decimals"]
-    if whole.count(separator) == 1 and decimals is None:
-        if separator == ("." if is_whole else ","):
-            large, small = text.replace(separator, ""), float(text.replace(separator, "."))
-            raise ValueError(
-                f"could mean {large} or {small:g}. Write it without a thousands separator or decimal comma"
-            )
-        if separator == ".":
-            return text
-    return f"{whole.replace(separator, '')}.{decimals or 0}"
