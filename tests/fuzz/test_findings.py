@@ -77,7 +77,7 @@ def test_a_negative_size_costs_that_attempts_attachments(tmp_path):
     record = shutil.copytree(RELEASED, tmp_path / "record")
     [run] = (path.parent for path in record.glob(f"runs/*/{CORE}") if b"retried" in path.read_bytes())
     rewrite(run, CORE, change)
-    assert show_all(record) == [f"{run.name}/{ATTACHMENTS} has Attachments that cannot be read, of 1 of its Attempts"]
+    assert show_all(record) == [f"{run.name}/{ATTACHMENTS} holds parts of 1 of its results that cannot be read"]
 
 
 def refusal(path, data):

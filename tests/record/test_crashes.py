@@ -185,9 +185,7 @@ def test_attachments_lost_in_a_power_cut_are_reported_and_executed_again(project
     run.unseal()
     run.change("attachments-000001.seg", lambda data: data[:-30] + bytes(30))
     assert project.run("--resume")["carried"] == 3
-    assert verify(Catalog.read(project.record)).problems == [
-        f"{run.id} lost Attachments of 1 of its Attempts in a crash"
-    ]
+    assert verify(Catalog.read(project.record)).problems == [f"{run.id} lost parts of 1 of its results in a crash"]
 
 
 def test_an_unsealed_run_from_elsewhere_is_never_sealed_here(project, run):

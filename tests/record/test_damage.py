@@ -118,14 +118,14 @@ def test_references_to_a_run_that_is_gone_are_core_invalid(project, run):
     shutil.rmtree(run.path)
     summary = built(project, second["id"])
     assert (summary["expected"], counts(summary)) == (4, {"core_invalid": 4})
-    assert problems(project) == [f"{second['id']} has lost 4 of its slots, which need Attempts from {run.id}"]
+    assert problems(project) == [f"{second['id']} has lost 4 of its results, which were kept in {run.id}"]
 
 
 def test_a_retry_whose_failure_is_lost_is_core_invalid(project, run, folder_of):
     second = project.run("--rerun", "failed")
     run.flip(CORE, lambda body: body[:2] == ["attempt", 3])
     assert [state for state, _ in slots_of(project, folder_of(second))] == ["included"] * 3 + ["core-invalid"]
-    assert f"{second['id']} has lost 1 of its slots, which need Attempts from {run.id}" in problems(project)
+    assert f"{second['id']} has lost 1 of its results, which were kept in {run.id}" in problems(project)
 
 
 def test_a_run_that_cannot_be_opened_is_left_out_with_a_warning(project, run):

@@ -143,7 +143,7 @@ class RecordBranch(RemoteBranch):
                 incoming.admit(run_id)
         self._pull_texts(tip)
         warnings = [
-            f"{run_id} is here without its seal. Remove it with `evalstand clean`, and pull again."
+            f"{run_id} is here, but is incomplete. Remove it with `evalstand clean`, and pull again."
             for run_id in sorted(unsealed)
         ]
         return RunTransfer(run_ids=new, tip=tip, warnings=warnings)

@@ -133,7 +133,7 @@ class RunDraft:
         if not _is_recordable(attempt, content):
             raise UsageError(
                 f"{attempt.place} has an id, a time, a figure, a score or an error that cannot be one. "
-                "Mend or remove it."
+                "Fix or remove it."
             )
         reuse = "unknown" if attempt.latency_ms is None else reuse_of(calls_among(attempt.trace))
         spooled = _SpooledAttempt(attempt.started_at, attempt.latency_ms, reuse, content)
@@ -164,7 +164,10 @@ class RunDraft:
     def require_recordable(self) -> None:
         """Raise what writing the Run would raise, or ValueError if it could not be read back, but write nothing."""
         if self.slot_count > MOST_ROWS:
-            raise UsageError(f"{self._file} has {self.slot_count:,} slots, and at most {MOST_ROWS:,} can be imported.")
+            raise UsageError(
+                f"{self._file} has {self.slot_count:,} results (cases times repeats), and at most {MOST_ROWS:,} can be "
+                "imported."
+            )
         header = self._header(batch_id="batch", siblings=[self.run_id], started_at=self.run.started_at or 0)
         seal = Seal(
             status="completed",

@@ -107,11 +107,11 @@ class Catalog:
     def _incomplete_warning(self, run_id: str) -> str:
         """Say why a Run has no seal, and what can be done with it."""
         if self._lock(run_id).was_started_here():
-            why = "its writer stopped before sealing it. `evalstand run --resume` carries what it finished"
+            why = "it was killed or it crashed. `evalstand run --resume` keeps what it finished"
         else:
             why = (
-                f"its seal, {run_id}/{schema.SEAL}, is missing. It was not started here, so `evalstand run --resume` "
-                "cannot carry from it"
+                f"its last file, {run_id}/{schema.SEAL}, is missing. It was not started here, so "
+                "`evalstand run --resume` cannot carry from it"
             )
         return f"{run_id} is incomplete, and is left out: {why}; `evalstand clean` removes it."
 

@@ -53,10 +53,10 @@ def _attachment_damage(reader: SlotReader, run: StoredRun, attempts: list[Stored
         return damage
     lost_by_segment = Counter(attempt.segment for attempt in attempts if reader.attachments(attempt).damaged)
     if lost_by_segment and is_recovered:  # its seal took the segments as it found them, so their sizes cannot show this
-        return [*damage, f"{run.id} lost Attachments of {lost_by_segment.total():,} of its Attempts in a crash"]
+        return [*damage, f"{run.id} lost parts of {lost_by_segment.total():,} of its results in a crash"]
     for number, count in lost_by_segment.items():
         segment = schema.segment_name(schema.ATTACHMENTS, number)
-        damage.append(f"{run.id}/{segment} has Attachments that cannot be read, of {count:,} of its Attempts")
+        damage.append(f"{run.id}/{segment} holds parts of {count:,} of its results that cannot be read")
     return damage
 
 
@@ -72,7 +72,7 @@ def _lost_origins(reader: SlotReader, run: StoredRun, core: Core) -> list[str]:
         return []
     slots = {slot for slot, _ in lost}
     origins = ", ".join(sorted({reference.run_id for _, reference in lost}))
-    return [f"{run.id} has lost {len(slots):,} of its slots, which need Attempts from {origins}"]
+    return [f"{run.id} has lost {len(slots):,} of its results, which were kept in {origins}"]
 
 
 def crashed_runs(record: Path) -> Iterator[StoredRun]:

@@ -30,8 +30,8 @@ class RunWriter:
     def __init__(self, record: Path, header: Header, packer: Packer) -> None:
         if header.layout.slot_count > schema.MOST_SLOTS:
             raise UsageError(
-                f"{header.name} has {header.layout.slot_count:,} slots (cases times repeats), and a Run holds at most "
-                f"{schema.MOST_SLOTS:,}. Declare fewer cases or repeats."
+                f"{header.name} would have {header.layout.slot_count:,} results (cases times repeats), and a Run holds "
+                f"at most {schema.MOST_SLOTS:,}. Declare fewer cases or repeats."
             )
         self.header = header
         self._packer = packer
