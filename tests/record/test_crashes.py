@@ -209,7 +209,7 @@ def test_clean_removes_only_what_it_is_asked_to(project, run):
     removed = project.cli("clean", "--crashed", "--cache", "--yes", "--json", code=0).json["removed"]
     assert removed == [run.id, f".evalstand{os.sep}cache"]
     assert names_in(project.record / "runs") == [sealed]
-    assert names_in(project.record.parent) == [".gitignore", "live", "record"]
+    assert names_in(project.record.parent) == [".gitignore", "live", "record", "sources"]
     assert not list(project.record.parent.glob("live/run-*"))
 
 

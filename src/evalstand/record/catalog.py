@@ -107,7 +107,7 @@ class Catalog:
     def _incomplete_warning(self, run_id: str) -> str:
         """Say why a Run has no seal, and what can be done with it."""
         if self._lock(run_id).was_started_here():
-            why = "it was killed or it crashed. `evalstand run --resume` keeps what it finished"
+            why = "it was killed or it crashed. `evalstand run --resume` carries what it finished"
         else:
             why = (
                 f"its last file, {run_id}/{schema.SEAL}, is missing. It was not started here, so "
