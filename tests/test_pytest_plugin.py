@@ -126,11 +126,19 @@ def test_ctrl_c_seals_the_run_as_cancelled(project, under_pytest):
     project.write_eval("""
         evaluate(name="qa", cases=numbered(2), task=lambda n: Path(os.environ["TALLY"]).touch() or time.sleep(600))
     """)
-    process = under_pytest(start=True)
+    process = under_pytest("--evalstand-rerun", "all", start=True)
     wait_until((project.root.parent / "tally").exists)
     process.send_signal(signal.SIGINT)
     done = project.finish(process)
     assert (done.code, "sealed as cancelled" in done.text) == (130, True)
+    assert ("--resume" in done.text, "rerun" in done.text) == (True, False)  # the two would be refused together
+
+
+def test_a_file_that_cannot_be_written_is_an_error_and_no_traceback(project, under_pytest):
+    project.write_eval('evaluate(name="qa", cases=numbered(1), task=str)')
+    project.write("taken", "a file")
+    done = under_pytest("--evalstand-junit", "taken/junit.xml", code=2)
+    assert ("Error: File exists" in done.text, "Traceback" in done.text) == (True, False)
 
 
 def test_a_project_without_evals_sees_nothing_of_it(project, under_pytest):

@@ -18,6 +18,9 @@ EXIT_USAGE = 2
 EXIT_INTERRUPTED = 130
 
 _STARTED_IN = Path.cwd()  # before `-C` has changed it
+# The second of each is pytest's spelling.
+_RERUN_FLAGS = ("--rerun", "--evalstand-rerun")
+_RESUME_FLAGS = ("--resume", "--evalstand-resume")
 
 
 class BatchOutput(TypedDict):
@@ -90,7 +93,7 @@ def resume_command(program: str) -> str:
     kept = []
     previous = ""
     for word in sys.argv[1:]:
-        if previous != "--rerun" and word != "--resume" and not word.startswith("--rerun"):
+        if previous not in _RERUN_FLAGS and word.partition("=")[0] not in (*_RERUN_FLAGS, *_RESUME_FLAGS):
             kept.append(word)
         previous = word
     return join([program, *kept, "--resume"])

@@ -67,7 +67,7 @@ class SessionReport:
     default_outcome: ItemOutcome = _NOT_PLANNED
 
     @classmethod
-    def refusal(cls, error: UsageError) -> Self:
+    def refusal(cls, error: UsageError | OSError) -> Self:
         """Make the report of a Batch that a mistake kept from running."""
         skipped = ItemOutcome("skipped", "The evals did not run.")
         return cls(lines=[f"Error: {error_text(error)}"], exit_code=EXIT_USAGE, default_outcome=skipped)
@@ -256,7 +256,7 @@ class PytestBatch:
             outcomes = _item_outcomes(workspace.project.record, result)
         except _NoSlotChosen:
             return SessionReport()
-        except UsageError as error:
+        except (UsageError, OSError) as error:
             return SessionReport.refusal(error)
         without_failures = replace(result, judged=replace(result.judged, failures=[]))  # the items show those
         lines = list(summary_lines(without_failures, options, console, resume_command("pytest")))
