@@ -77,7 +77,7 @@ class Flag:
         if self.choices:
             return click.Choice(self.choices)
         if self.kind == "count":
-            return click.IntRange(min=1)
+            return click.INT  # its range is left to `check`
         if self.kind == "file":
             return click.Path(dir_okay=False, path_type=Path)
         return click.FLOAT if self.kind == "number" else click.STRING
@@ -173,11 +173,11 @@ class RunOptions:
 
     # What to reuse and to keep.
     resume: Annotated[
-        bool, Flag("--resume", "Carry recorded results whose case, config and sources are unchanged.", kind="switch")
+        bool, Flag("--resume", "Reuse the results that are still current, and execute the rest.", kind="switch")
     ] = False
     rerun: Annotated[
         Literal["failed", "all"] | None,
-        Flag("--rerun", "Execute these again, without reading the cache.", choices=("failed", "all")),
+        Flag("--rerun", "Execute the failed cases, or all, again with new model replies.", choices=("failed", "all")),
     ] = None
     dry: Annotated[bool, Flag("--dry", "Say what would be executed and why. Nothing is written.", kind="switch")] = (
         False
@@ -278,7 +278,7 @@ class RunOptions:
         float | None,
         Flag(
             "--requests-per-minute",
-            "The most model calls to one provider.",
+            "The most model calls a minute to each provider.",
             "N",
             kind="number",
             check=checks.above_zero,
@@ -317,7 +317,11 @@ class RunOptions:
     max_drop: Annotated[
         float | None,
         Flag(
-            "--max-drop", "With --baseline, also fail on a larger drop (0 to 1).", "SHARE", kind="number", rescore=True
+            "--max-drop",
+            "With --baseline, also fail on a drop over this (0 to 1).",
+            "SHARE",
+            kind="number",
+            rescore=True,
         ),
     ] = None
     fail_on_error: Annotated[
@@ -357,7 +361,7 @@ class RunOptions:
     ] = None
     output: Annotated[
         Literal["terminal", "markdown"],
-        Flag("--output", "The summary's form.", choices=("terminal", "markdown"), rescore=True),
+        Flag("--output", "How to print the summary.", choices=("terminal", "markdown"), rescore=True),
     ] = "terminal"
     quiet: Annotated[bool, Flag("-q --quiet", "Print only the figures and the gates.", kind="switch", rescore=True)] = (
         False
@@ -371,18 +375,19 @@ class RunOptions:
 
     def __post_init__(self) -> None:
         """Check each value, and then the rules between them."""
-        if self.max_drop is not None and (self.baseline is None or not 0 <= self.max_drop <= 1):
-            raise UsageError(
-                f"--max-drop {self.max_drop:g} needs --baseline, and is a share from 0 to 1 (0.02 for two points)."
-            )
+        if self.max_drop is not None and not 0 <= self.max_drop <= 1:
+            raise UsageError(f"--max-drop {self.max_drop:g} must be a share from 0 to 1 (0.02 for two points).")
+        if self.max_drop is not None and self.baseline is None:
+            raise UsageError(f"--max-drop {self.max_drop:g} needs --baseline, such as --baseline latest.")
         if self.gates and self.baseline is None:
             _refuse_gates_on_change(self.gates)
         for name, flag in FLAGS.items():
-            checked(name, getattr(self, name), label=flag.spelling)
+            checked(name, getattr(self, name), label=flag.spelling.split()[-1])
         if self.resume and self.rerun:
-            raise UsageError(f"--resume and --rerun {self.rerun} carry different things. Give one of them.")
+            raise UsageError(f"--resume and --rerun {self.rerun} reuse different results. Give one of them.")
         if not self.store and (self.resume or self.rerun == "failed"):
-            raise UsageError("Carrying adds references to the Record, so it cannot be combined with --no-store.")
+            reusing = "--resume" if self.resume else "--rerun failed"
+            raise UsageError(f"{reusing} builds on the Runs in the Record, so it cannot be combined with --no-store.")
         if self.seed is not None and not self.until_decided:
             raise UsageError(f"--seed {self.seed} orders the cases for --until-decided, so it needs that too.")
         if self.until_decided and self.shard:

@@ -54,18 +54,18 @@ def run(
     """
     batch = _prepare(
         targets,
-        experiment,
-        limit,
-        repeat,
-        concurrency,
-        parallel,
-        until_decided,
-        timeout,
-        budget,
-        resume,
-        cache,
-        quiet,
-        note,
+        experiment=experiment,
+        limit=limit,
+        repeat=repeat,
+        concurrency=concurrency,
+        parallel=parallel,
+        until_decided=until_decided,
+        timeout=timeout,
+        budget=budget,
+        resume=resume,
+        cache=cache,
+        quiet=quiet,
+        note=note,
     )
     if not _has_running_loop():
         return batch.execute()
@@ -96,18 +96,18 @@ async def arun(
     """Do as `run` does, without blocking the caller's event loop. Cancelling it seals the Runs as cancelled."""
     batch = _prepare(
         targets,
-        experiment,
-        limit,
-        repeat,
-        concurrency,
-        parallel,
-        until_decided,
-        timeout,
-        budget,
-        resume,
-        cache,
-        quiet,
-        note,
+        experiment=experiment,
+        limit=limit,
+        repeat=repeat,
+        concurrency=concurrency,
+        parallel=parallel,
+        until_decided=until_decided,
+        timeout=timeout,
+        budget=budget,
+        resume=resume,
+        cache=cache,
+        quiet=quiet,
+        note=note,
     )
     future = asyncio.wrap_future(_in_thread(batch))
     try:
@@ -120,6 +120,7 @@ async def arun(
 
 def _prepare(
     targets: tuple[Target, ...],
+    *,
     experiment: str | Sequence[str],
     limit: int | None,
     repeat: int | None,
@@ -162,7 +163,7 @@ def _prepare(
         timeout=checked("timeout", timeout),
         budget=checked("budget", budget),
         resume=checks.switch(resume, "resume"),
-        note=None if note is None else checks.text(note, "note"),
+        note=checked("note", note),
         use_cache=checks.switch(cache, "cache"),
         quiet=checks.switch(quiet, "quiet"),
     )
@@ -193,7 +194,7 @@ def _in_thread(batch: _PreparedBatch) -> Future[list[RunSummary]]:
         try:
             future.set_result(batch.execute())
         except KeyboardInterrupt:  # raised in the caller's task, it would stop the caller's whole loop
-            future.set_exception(InterruptedError("The Batch was interrupted, and is sealed as cancelled."))
+            future.set_exception(InterruptedError("The evals were interrupted. What had finished is kept."))
         except BaseException as error:
             future.set_exception(error)
 

@@ -11,7 +11,7 @@ import click
 from evalstand.app.console import EXIT_INTERRUPTED
 from evalstand.base.errors import UsageError
 from evalstand.base.files import shown
-from evalstand.cli.common import Invocation, command
+from evalstand.cli.common import PATH, Invocation, command
 from evalstand.cli.site_options import (
     SiteFlags,
     built_site,
@@ -33,19 +33,18 @@ from evalstand.site.own_pages import noticing_slow_report
 from evalstand.site.publishing import limit_warnings, megabytes, sizes_of
 from evalstand.site.reading import Site
 
-_PATH = click.Path(path_type=Path)
 _LARGE_SHARDS_BYTES = 10**7
 
 
 @command("evalstand build --out report --run latest")
-@click.option("--out", type=_PATH, metavar="DIR", help="The folder. [default: .evalstand/site]")
-@click.option("--single-file", type=_PATH, metavar="FILE", help="Write the whole report as one HTML file.")
+@click.option("--out", type=PATH, metavar="DIR", help="Where to write it. [default: .evalstand/site]")
+@click.option("--single-file", type=PATH, metavar="FILE", help="Write the whole report as one HTML file.")
 @sample_options
 @templates_option
 @scores_only_option
 @with_sources_option
 @storage_options
-@click.option("--explain", is_flag=True, help="Say why each target was rebuilt.")
+@click.option("--explain", is_flag=True, help="Say which parts were rebuilt, and why.")
 def build(invocation: Invocation, out: Path | None, single_file: Path | None, explain: bool, **flags: Any) -> None:
     """Build the report: a folder of HTML and JSON that opens from disk. Only what has changed is rebuilt."""
     _build_report(invocation, SiteFlags(**flags), out, single_file, explain=explain)
@@ -134,10 +133,10 @@ def _work_done(built: Built, folder: Path) -> str:
     type=click.IntRange(0, 65535),
     default=8420,
     metavar="PORT",
-    help="0 is any free one. [default: 8420]",
+    help="The port to listen on; 0 is any free one. [default: 8420]",
 )
 @click.option("--open/--no-open", "opens", default=False, help="Open a browser.")
-@click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="Only build the report, into DIR.")
+@click.option("--out", type=PATH, metavar="DIR", help="Only build the report, into DIR.")
 def view(
     invocation: Invocation, name: str | None, host: str, port: int, opens: bool, out: Path | None, **flags: Any
 ) -> int:

@@ -14,6 +14,21 @@ from evalstand.app.console import EXIT_INTERRUPTED, EXIT_USAGE, Console, error_t
 if TYPE_CHECKING:
     from evalstand.record.catalog import Catalog
 
+
+class _Count(click.types.IntParamType):
+    """A whole number from 1 up. Click's own range would put `[x>=1]` into the help and the error."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        number: int = super().convert(value, param, ctx)
+        if number < 1:
+            self.fail(f"{number} is not a whole number from 1 up.", param, ctx)
+        return number
+
+
+COUNT = _Count()
+PATH = click.Path(path_type=Path)
+FILE = click.Path(dir_okay=False, path_type=Path)
+
 change_folder = click.option(
     "-C",
     metavar="DIR",
@@ -24,9 +39,30 @@ change_folder = click.option(
     help="Work in DIR.",
 )
 record_option = click.option(
-    "--record", "--db", metavar="DIR", type=click.Path(path_type=Path), help="The Record. [default: .evalstand/record]"
+    "--record", "--db", metavar="DIR", type=PATH, help="The folder of Runs. [default: .evalstand/record]"
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document, and all else on stderr.")
+
+# These are for the commands that need them.
+experiments_option = click.option(
+    "-e", "--experiment", "experiments", multiple=True, metavar="NAME", help="Only these Experiments (globs too)."
+)
+whose_runs_option = click.option(
+    "-e", "--experiment", metavar="NAME", help="The Experiment whose Runs `latest` and `previous` mean."
+)
+where_option = click.option(
+    "--where",
+    multiple=True,
+    metavar="FILTER",
+    callback=lambda context, parameter, filters: " ".join(filters),
+    help="Only the cases that fit, such as 'tier:critical recall<0.5'.",
+)
+yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask for confirmation.")
+
+
+def confirmed(question: str) -> bool:
+    """Ask the person at the terminal. Where there is none, the answer is no."""
+    return bool(sys.stdin) and sys.stdin.isatty() and click.confirm(question, err=True)
 
 
 class Invocation(Console):
@@ -46,7 +82,7 @@ class Invocation(Console):
 
         if yes:
             self.say([notice])
-        elif not (sys.stdin.isatty() and click.confirm(f"{notice} {verb}?", err=True)):
+        elif not confirmed(f"{notice} {verb}?"):
             raise UsageError(f"{notice} Nothing was pushed; --yes agrees.")
 
     def catalog(self) -> "Catalog":
@@ -84,12 +120,3 @@ def command(example: str) -> Callable[[Callable[..., int | None]], click.Command
         return json_option(record_option(change_folder(made)))
 
     return decorate
-
-
-where_option = click.option(
-    "--where",
-    multiple=True,
-    metavar="FILTER",
-    callback=lambda context, parameter, filters: " ".join(filters),
-    help="Only the cases that fit, such as 'tier:critical recall<0.5'.",
-)

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import click
 
-from evalstand.cli.common import Invocation, command
+from evalstand.cli.common import PATH, Invocation, command
 from evalstand.interop.columns import ColumnNames
 from evalstand.interop.importing import ImportOptions, import_files
 from evalstand.record.catalog import Catalog
@@ -28,10 +28,10 @@ _COLUMN_HELP = {
     "--verdict": "Pass or fail, true or false, 1 or 0. Repeatable. [default: passed]",
     "--error": "The task's error, where it had one. [default: error]",
     "--repeat": "The number of the try. [default: repeat]",
-    "--latency": "Milliseconds. [default: latency_ms]",
-    "--input-tokens": "[default: input_tokens]",
-    "--output-tokens": "[default: output_tokens]",
-    "--cost": "US dollars. [default: cost_usd]",
+    "--latency": "The latency in milliseconds. [default: latency_ms]",
+    "--input-tokens": "The tokens sent. [default: input_tokens]",
+    "--output-tokens": "The tokens received. [default: output_tokens]",
+    "--cost": "The cost in US dollars. [default: cost_usd]",
     "--metadata": "A fact about the case, for `show --by`. Repeatable.",
     "--split-by": "Make an Experiment of each value, such as each model.",
 }
@@ -45,13 +45,13 @@ def _column_options(function: _Function) -> _Function:
 
 
 @command("evalstand import results.csv --input question --output answer --verdict correct")
-@click.argument("files", nargs=-1, required=True, metavar="FILE...", type=click.Path(path_type=Path))
+@click.argument("files", nargs=-1, required=True, metavar="FILE...", type=PATH)
 @click.option("--name", metavar="NAME", help="The Experiment's name. [default: from the file]")
 @click.option("--eval", metavar="NAME", help="The Eval's name. Only Evals of one name are compared.")
 @click.option("--model", metavar="NAME", help="The model that gave the outputs.")
 @_column_options
 @click.option("--records", metavar="KEY", help="The key or the sheet that holds a table's rows.")
-@click.option("--encoding", metavar="NAME", help="Such as windows-1252. [default: UTF-8]")
+@click.option("--encoding", metavar="NAME", help="A table's encoding, such as windows-1252. [default: UTF-8]")
 def import_(
     invocation: Invocation,
     files: tuple[Path, ...],

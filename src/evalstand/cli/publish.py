@@ -8,7 +8,7 @@ import click
 
 from evalstand.base.errors import UsageError
 from evalstand.base.files import shown
-from evalstand.cli.common import Invocation, command
+from evalstand.cli.common import PATH, Invocation, command, yes_option
 from evalstand.cli.site_options import (
     SiteFlags,
     sample_options,
@@ -28,16 +28,16 @@ from evalstand.site.reading import Site
 
 @command("evalstand publish --prefix pr-12 --scores-only")
 @click.option("--remote", default="origin", metavar="NAME", help="A remote's name or URL. [default: origin]")
-@click.option("--branch", default="gh-pages", metavar="NAME", help="[default: gh-pages]")
+@click.option("--branch", default="gh-pages", metavar="NAME", help="The branch to push to. [default: gh-pages]")
 @click.option("--prefix", default="", metavar="DIR", help="A folder of the branch, such as a pull request's preview.")
 @click.option("--remove", is_flag=True, help="Take the report off the branch instead.")
-@click.option("--site", type=click.Path(path_type=Path), metavar="DIR", help="Publish this built report as it is.")
+@click.option("--site", type=PATH, metavar="DIR", help="Publish this built report as it is.")
 @sample_options
 @templates_option
 @scores_only_option
 @with_sources_option
 @storage_options
-@click.option("-y", "--yes", is_flag=True, help="Do not ask.")
+@yes_option
 def publish(
     invocation: Invocation,
     remote: str,
@@ -99,11 +99,10 @@ def _build_for_publishing(invocation: Invocation, flags: SiteFlags) -> Path:
     # Someone who built the report without its texts, or with fewer Runs, must not publish more by leaving out a flag.
     # Sources go only when this command is asked for them.
     if replace(choice, with_sources=False).chooses_content:
-        choice = replace(choice, scores_only=choice.scores_only or last.scores_only).stored_like(last)
+        choice = replace(choice, scores_only=choice.scores_only or last.scores_only)
     else:
-        choice = replace(last, with_sources=choice.with_sources, compact=choice.compact, keep=choice.keep).stored_like(
-            last
-        )
+        choice = replace(last, with_sources=choice.with_sources, compact=choice.compact, keep=choice.keep)
+    choice = choice.stored_like(last)
     folder = project.site if choice.as_json() == last.as_json() else choice.working_folder(project)
     invocation.warn(build(project, catalog, folder, choice).warnings + catalog.warnings())
     return folder

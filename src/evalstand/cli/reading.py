@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, get_args
 import click
 
 from evalstand.base.errors import UsageError, choices
-from evalstand.cli.common import Invocation, command, where_option
+from evalstand.cli.common import COUNT, FILE, Invocation, command, experiments_option, where_option, whose_runs_option
 from evalstand.models import Status
 from evalstand.record.reader import SlotReader
 from evalstand.report import formatting as fmt
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 @command("evalstand history routing -n 5")
 @click.argument("name", required=False)
-@click.option("-n", "--limit", type=click.IntRange(min=1), default=20, metavar="N", help="How many Runs. [default: 20]")
+@click.option("-n", "--limit", type=COUNT, default=20, metavar="N", help="How many Runs. [default: 20]")
 def history(invocation: Invocation, name: str | None, limit: int) -> None:
     """List completed Runs, newest first: all of them, or those of one Experiment or Eval."""
     from evalstand.interop.hints import old_database_hint
@@ -60,7 +60,7 @@ def history(invocation: Invocation, name: str | None, limit: int) -> None:
 @command("evalstand compare gpt-6-luna claude-haiku --eval routing")
 @click.argument("a", required=False)
 @click.argument("b", required=False)
-@click.option("-e", "--experiment", metavar="NAME", help="Whose Runs `latest` and `previous` mean.")
+@whose_runs_option
 @click.option("--eval", "evals", multiple=True, metavar="NAME", help="Only these Evals.")
 @click.option("--full", is_flag=True, help="List every broken and fixed case.")
 @click.option("--output", type=click.Choice(["terminal", "markdown"]), default="terminal", help="How to print it.")
@@ -160,14 +160,14 @@ def _eval_names(sample: Sample) -> str:
 @command("evalstand export latest --format csv --out results.csv")
 @click.argument("run", required=False)
 @click.option("--format", "form", type=click.Choice(["csv", "jsonl"]), help="[default: by --out's extension, or csv]")
-@click.option("-e", "--experiment", "experiments", multiple=True, metavar="NAME", help="Only these Experiments.")
-@click.option("-o", "--out", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="[default: stdout]")
+@experiments_option
+@click.option("-o", "--out", type=FILE, metavar="FILE", help="Where to write. [default: standard output]")
 @click.option("--bom", is_flag=True, help="Start the CSV with the byte-order mark by which Excel knows UTF-8.")
-@click.option("--status", "statuses", multiple=True, metavar="LIST", help="Only results such as fail,error.")
+@click.option("--status", "statuses", multiple=True, metavar="LIST", help="Only these statuses, such as fail,error.")
 @where_option
 @click.option(
     "--as-cases",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=FILE,
     metavar="FILE",
     help="Append the cases to this JSON Lines dataset instead, unless it has them.",
 )
@@ -182,7 +182,7 @@ def export(
     where: str,
     as_cases: Path | None,
 ) -> None:
-    """Write a row for each Attempt of a RUN, or of the current results.
+    """Write a row for each result of a RUN, or for each current one.
 
     A RUN is an id, a unique prefix of one, `latest` or `previous`.
     """

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from getpass import getuser
 from pathlib import Path
 from typing import TypedDict
@@ -12,7 +11,8 @@ import click
 from evalstand.base.errors import UsageError, choices
 from evalstand.base.files import shown
 from evalstand.base.git import Git, GitMissing
-from evalstand.cli.common import Invocation, command
+from evalstand.cli.common import COUNT, FILE, Invocation, command, experiments_option
+from evalstand.record.names import fits
 from evalstand.record.reader import SlotReader
 from evalstand.report import formatting as fmt
 from evalstand.report.agreement_tables import label_blocks
@@ -25,8 +25,6 @@ from evalstand.results.reviewing import ReviewedResult, can_be_checked, review_q
 from evalstand.results.sample import EvalSample
 from evalstand.results.summaries import eval_summary
 from evalstand.terminal.pages import blocks_lines
-
-_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 class ReviewedEval(EvalSummary):
@@ -46,15 +44,15 @@ class ReviewOutput(TypedDict):
 
 @command("evalstand review --sample 50")
 @click.argument("run", required=False)
-@click.option("-e", "--experiment", "experiments", multiple=True, metavar="NAME", help="Only these Experiments.")
-@click.option("--eval", "evals", multiple=True, metavar="NAME", help="Only these Evals.")
-@click.option("--sample", "size", type=click.IntRange(min=1), metavar="N", help="Only a random N cases of each Eval.")
+@experiments_option
+@click.option("--eval", "evals", multiple=True, metavar="NAME", help="Only these Evals (globs too).")
+@click.option("--sample", "size", type=COUNT, metavar="N", help="Only a random N cases of each Eval.")
 @click.option(
     "--scorer", metavar="NAME", help="Answer this scorer's question, and not whether the whole output passes."
 )
 @click.option("--by", metavar="NAME", help="Who gives the labels. [default: Git's user.name]")
-@click.option("--out", type=_FILE, metavar="FILE", help="Write a CSV sheet to fill in.")
-@click.option("--from", "source", type=_FILE, metavar="FILE", help="Store the labels of a sheet or the report's file.")
+@click.option("--out", type=FILE, metavar="FILE", help="Write a CSV sheet to fill in.")
+@click.option("--from", "source", type=FILE, metavar="FILE", help="Store the labels of a sheet or the report's file.")
 def review(
     invocation: Invocation,
     run: str | None,
@@ -120,7 +118,7 @@ def _named(samples: list[EvalSample], patterns: Sequence[str]) -> list[EvalSampl
     known = sorted({each.basis.eval.name for each in samples})
     wanted = set() if patterns else set(known)
     for pattern in patterns:
-        fitting = {name for name in known if name == pattern or fnmatchcase(name, pattern)}
+        fitting = {name for name in known if fits(name, pattern)}
         if not fitting:
             raise UsageError(f"These results have no Eval {pattern!r}. {choices(pattern, known, 'Evals')}")
         wanted |= fitting

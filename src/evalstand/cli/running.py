@@ -16,7 +16,7 @@ import click
 from evalstand.app.console import EXIT_INTERRUPTED, exit_past_hung_threads, resume_command
 from evalstand.app.options import FLAGS, RunOptions
 from evalstand.base.errors import UsageError
-from evalstand.cli.common import Invocation, command
+from evalstand.cli.common import Invocation, command, whose_runs_option
 
 if TYPE_CHECKING:  # each command imports only what it needs: `watch` leaves the runner to its worker
     from evalstand.app.summary import PrintingCaller
@@ -26,21 +26,14 @@ if TYPE_CHECKING:  # each command imports only what it needs: `watch` leaves the
 _Function = Callable[..., int]
 
 _targets_argument = click.argument("targets", nargs=-1, metavar="[PATH[::CASE]]...")
-_whose_runs_option = click.option("-e", "--experiment", metavar="NAME", help="Whose Runs `latest` and `previous` mean.")
-
-
-def _flag(name: str, help_text: str | None = None) -> Callable[[_Function], _Function]:
-    """Give a command the flag of one field of `RunOptions`, with its usual help unless another is given."""
-    flag = replace(FLAGS[name], help=help_text) if help_text else FLAGS[name]
-    return flag.click_decorator(name)
 
 
 def _flags(names: Iterable[str]) -> Callable[[_Function], _Function]:
-    """Give a command the flags of these fields, in this order."""
+    """Give a command the flags of these fields of `RunOptions`, in this order."""
 
     def decorate(function: _Function) -> _Function:
         for name in reversed(list(names)):
-            function = _flag(name)(function)
+            function = FLAGS[name].click_decorator(name)(function)
         return function
 
     return decorate
@@ -74,7 +67,7 @@ def run(invocation: Invocation, targets: tuple[str, ...], **flags: object) -> in
 
 @command("evalstand rescore latest")
 @click.argument("name", metavar="RUN")
-@_whose_runs_option
+@whose_runs_option
 @click.option("--eval", "eval_name", metavar="NAME", help="For an imported Run: the Eval whose scorers apply.")
 @_flags(name for name, flag in FLAGS.items() if flag.rescore)
 def rescore(invocation: Invocation, name: str, experiment: str | None, eval_name: str | None, **flags: object) -> int:
@@ -93,7 +86,7 @@ def rescore(invocation: Invocation, name: str, experiment: str | None, eval_name
 
 @command("evalstand accept latest")
 @click.argument("names", nargs=-1, required=True, metavar="RUN|@ATTEMPT...")
-@_whose_runs_option
+@whose_runs_option
 def accept(invocation: Invocation, names: tuple[str, ...], experiment: str | None) -> int:
     """Make stored results current again, after a change that you know does not affect them.
 
@@ -111,12 +104,9 @@ def accept(invocation: Invocation, names: tuple[str, ...], experiment: str | Non
 
 @command("evalstand watch qa_eval.py --store")
 @_targets_argument
-@_flag("evals", "Only these Evals (globs too).")
-@_flag("experiments", "Only these Experiments (globs too).")
-@_flag("keywords", "Only cases whose id fits: words with and, or, not.")
-@_flag("limit", "Only the first N selected cases.")
+@_flags(["evals", "experiments", "keywords", "limit"])
 @click.option("--once", is_flag=True, help="Run once, and watch nothing.")
-@click.option("--store", "keep", is_flag=True, help="Keep each cycle in the Record.")
+@click.option("--store", "keep", is_flag=True, help="Keep the Runs of each cycle in the Record.")
 @_flags(["concurrency", "timeout", "use_cache"])
 def watch(invocation: Invocation, targets: tuple[str, ...], once: bool, keep: bool, **flags: object) -> int:
     """Run the evals, with a row for each case as it finishes, and run them again whenever a file changes.

@@ -2,14 +2,16 @@
 
 import click
 
-from evalstand.cli.common import Invocation, command
+from evalstand.cli.common import Invocation, command, yes_option
 from evalstand.cli.site_options import with_sources_option
 from evalstand.interop.branch import RecordBranch
 from evalstand.report import formatting as fmt
 
-_remote_option = click.option("--remote", default="origin", show_default=True, metavar="R", help="A name or a URL.")
+_remote_option = click.option(
+    "--remote", default="origin", metavar="NAME", help="A remote's name or URL. [default: origin]"
+)
 _record_branch_option = click.option(
-    "--branch", default="evalstand-record", show_default=True, metavar="B", help="The branch."
+    "--branch", default="evalstand-record", metavar="NAME", help="The branch of Runs. [default: evalstand-record]"
 )
 
 
@@ -17,9 +19,9 @@ _record_branch_option = click.option(
 @_remote_option
 @_record_branch_option
 @with_sources_option
-@click.option("-y", "--yes", is_flag=True, help="Do not ask.")
+@yes_option
 def push(invocation: Invocation, remote: str, branch: str, with_sources: bool, yes: bool) -> None:
-    """Add the sealed Runs that the branch lacks, with their prompts and outputs. The work tree is not touched."""
+    """Add your finished Runs, with their prompts and outputs, to a Git branch. The work tree is not touched."""
     record_branch = RecordBranch(invocation.project, remote, branch)
     tip = record_branch.fetch()
     with_sources = with_sources or invocation.project.settings().get("with_sources", False)

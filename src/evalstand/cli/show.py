@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from evalstand.base.errors import UsageError, choices
-from evalstand.cli.common import Invocation, command, where_option
+from evalstand.cli.common import PATH, Invocation, command, where_option
 from evalstand.cli.site_options import SiteFlags, built_site, named_run, sample_options
 from evalstand.record.catalog import Catalog
 from evalstand.record.source_texts import SourceTexts
@@ -37,11 +37,9 @@ _ROWS_PER_TABLE = 10_000  # a table is in memory whole, to fit its columns
 @command("evalstand show latest")
 @click.argument("name", required=False, metavar="[RUN|@ATTEMPT]")
 @sample_options
-@click.option("--page", metavar="TITLE", help="A custom page or a note.")
+@click.option("--page", metavar="TITLE", help="Open a custom page or a note.")
 @click.option("--by", multiple=True, metavar="KEY", help="Add the figures for each value of a metadata key.")
-@click.option(
-    "--site", "folder", type=click.Path(path_type=Path), metavar="DIR", help="Read a built report, with no Record."
-)
+@click.option("--site", "folder", type=PATH, metavar="DIR", help="Read a built report, with no Record.")
 @where_option
 @click.option("--full", is_flag=True, help="Print whole inputs, outputs and traces.")
 @click.option("--plain", is_flag=True, help="Print text, even on a terminal.")
@@ -56,7 +54,7 @@ def show(
     plain: bool,
     **flags: Any,
 ) -> int:
-    """Browse the current results, one Run with its cases, or one Attempt. In a pipe it prints them.
+    """Browse the current results, one Run with its cases, or one result. In a pipe it prints them.
 
     A RUN is an id, a unique prefix of one, `latest` or `previous`. After several Experiments, `latest` shows them all.
     """

@@ -8,15 +8,16 @@ from typing import TypeVar
 import click
 
 from evalstand.base.errors import UsageError
-from evalstand.cli.common import Invocation
+from evalstand.cli.common import COUNT, PATH, Invocation, experiments_option
 from evalstand.record.catalog import Catalog
 from evalstand.site.build import BuildOptions, Stage, site_for_reading
 from evalstand.site.reading import Site, run_of
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
-_PATH = click.Path(path_type=Path)
 
-templates_option = click.option("--templates", type=_PATH, metavar="DIR", help="Templates that override ours.")
+templates_option = click.option(
+    "--templates", type=PATH, metavar="DIR", help="Templates that replace the built-in ones."
+)
 scores_only_option = click.option(
     "--scores-only", is_flag=True, help="Leave out every input, output, trace, log and error text."
 )
@@ -28,11 +29,11 @@ with_sources_option = click.option(
 def storage_options(function: _Function) -> _Function:
     """Add `--compact` and `--keep` to a command."""
     compact = click.option(
-        "--compact/--no-compact", default=None, help="Hold each text once, with no shards of results under api/."
+        "--compact/--no-compact", default=None, help="Make it smaller, with no copy of the results under api/."
     )
     keep = click.option(
         "--keep",
-        type=click.IntRange(min=1),
+        type=COUNT,
         metavar="N",
         help="Hold the cases of only the current results and each Experiment's last N Runs.",
     )
@@ -44,12 +45,9 @@ def sample_options(function: _Function) -> _Function:
     runs = click.option(
         "--run", "runs", multiple=True, metavar="RUN", help="Only these Runs: id, prefix, latest, previous."
     )
-    only = click.option(
-        "-e", "--experiment", "experiments", multiple=True, metavar="NAME", help="Only these Experiments."
-    )
-    pool = click.option("--pool", is_flag=True, help="Count every matching Attempt, not only the newest of each slot.")
-    report = click.option("--report", type=_PATH, metavar="FILE", help="A Python file whose pages(sample) adds pages.")
-    return runs(only(pool(report(function))))
+    pool = click.option("--pool", is_flag=True, help="Count every result that is not stale, not only the newest.")
+    report = click.option("--report", type=PATH, metavar="FILE", help="A Python file whose pages(sample) adds pages.")
+    return runs(experiments_option(pool(report(function))))
 
 
 @dataclass(frozen=True)

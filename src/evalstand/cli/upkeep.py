@@ -5,7 +5,6 @@ Each imports what only it needs when it is used.
 
 import os
 import shutil
-import sys
 from dataclasses import asdict
 from pathlib import Path
 
@@ -14,7 +13,7 @@ import click
 from evalstand.base.errors import UsageError
 from evalstand.base.files import shown
 from evalstand.base.version import __version__
-from evalstand.cli.common import Invocation, command
+from evalstand.cli.common import Invocation, command, confirmed, yes_option
 
 
 @command("evalstand init && evalstand run")
@@ -91,7 +90,7 @@ def _is_taken(path: Path, data: bytes) -> bool:
 
 @command("evalstand check --record backup/record")
 def check(invocation: Invocation) -> int:
-    """Read every frame of the Record and follow every reference. Exits with 1, naming each file, if any is damaged."""
+    """Read the whole Record to look for damage. Exits with 1 if there is any, and names each damaged file."""
     from evalstand.record.upkeep import verify
     from evalstand.report import formatting as fmt
 
@@ -106,12 +105,12 @@ def check(invocation: Invocation) -> int:
 
 
 @command("evalstand clean --site --cache")
-@click.option("--crashed", is_flag=True, help="Runs whose writer stopped before sealing them. [default]")
-@click.option("--cache", is_flag=True, help=".evalstand/cache")
-@click.option("--site", is_flag=True, help=".evalstand/site, and the figures that builds have cached.")
-@click.option("-y", "--yes", is_flag=True, help="Do not ask before removing finished Attempts.")
+@click.option("--crashed", is_flag=True, help="The Runs whose process was killed or crashed. [default]")
+@click.option("--cache", is_flag=True, help="The cached model replies, which will be paid for again.")
+@click.option("--site", is_flag=True, help="The built report, and the figures that builds have cached.")
+@yes_option
 def clean(invocation: Invocation, crashed: bool, cache: bool, site: bool, yes: bool) -> None:
-    """Remove crashed Runs, the cache or the site. Sealed Runs, and Runs in progress, are never touched."""
+    """Remove crashed Runs, the cache or the site. Finished Runs, and Runs in progress, are never touched."""
     project = invocation.project
     removed = _remove_crashed_runs(invocation, yes=yes) if crashed or not (cache or site) else []
     for folder, wanted in ((project.cache, cache), (project.site, site), (project.facts, site)):
@@ -134,7 +133,7 @@ def _remove_crashed_runs(invocation: Invocation, *, yes: bool) -> list[str]:
         held = f"The crashed Runs hold {plural(attempts, 'finished Attempt')}, which `{resume}` would keep."
         if yes:
             invocation.warn([f"{held} Removing them, since --yes was given."])
-        elif not (sys.stdin.isatty() and click.confirm(f"{held} Remove them?", err=True)):
+        elif not confirmed(f"{held} Remove them?"):
             raise UsageError(f"{held} Nothing was removed; --yes removes them.")
     return [run_id for run_id in run_ids if remove_run(record, run_id)]
 

@@ -54,15 +54,20 @@ def resolve_run(
     raise UnknownRun(f"There is no Run {name!r}. {choices(prefix, suggestions, 'Runs')}")
 
 
+def fits(name: str, pattern: str) -> bool:
+    """Return whether a name fits a glob. A name always fits itself, even if it holds a character such as `[`."""
+    return name == pattern or fnmatchcase(name, pattern)
+
+
 def expand_experiments(patterns: Iterable[str], known: Iterable[str]) -> list[str]:
     """Return the names of the Experiments that `-e` patterns fit, each once, in the order of the patterns.
 
-    A name always fits itself, even if it holds a character such as `[`. A pattern that fits nothing is an error.
+    A pattern that fits nothing is an error.
     """
     names = sorted(set(known))
     found: list[str] = []
     for pattern in patterns:
-        fitting = [name for name in names if name == pattern or fnmatchcase(name, pattern)]
+        fitting = [name for name in names if fits(name, pattern)]
         if not fitting:
             raise RunNotFound(f"No Run is of an Experiment {pattern!r}. {choices(pattern, names, 'Experiments')}")
         found += fitting
