@@ -21,7 +21,7 @@ from evalstand.results.choosing import chosen_evals
 from evalstand.results.documents import EvalSummary
 from evalstand.results.facts import FactReader
 from evalstand.results.labels import Label, LabelPlace, LabelSet, labels_folder, save_labels
-from evalstand.results.reviewing import ReviewedResult, can_be_checked, review_queue
+from evalstand.results.reviewing import ReviewedResult, can_be_checked, review_queue, sample_order
 from evalstand.results.sample import EvalSample
 from evalstand.results.summaries import eval_summary
 from evalstand.terminal.pages import blocks_lines
@@ -97,7 +97,12 @@ def review(
                 for each in queue
                 if LabelPlace(each.result["eval"], each.key_for(scorer), scorer, person) not in stored
             ]
-            given, code = _ask(invocation, queue, folder, person, scorer)
+            if queue:
+                given, code = _ask(invocation, queue, folder, person, scorer)
+            else:
+                has_more = size is not None and any(len(sample_order(each.facts)) > size for each in samples)
+                more = " A larger --sample gives more." if has_more else ""
+                invocation.say([fmt.visible(f"{person} has labelled all of these.{more}")])
         reader.labels = LabelSet.of_project(project)
         _show_figures(invocation, reader, samples, len(given))
     return code
@@ -180,9 +185,6 @@ def _ask(
     invocation: Invocation, queue: list[ReviewedResult], folder: Path, person: str, scorer: str | None
 ) -> tuple[list[Label], int]:
     """Ask for labels in the terminal, and return them with the exit code."""
-    if not queue:
-        invocation.say([fmt.visible(f"{person} has labelled all of these. A larger --sample gives more.")])
-        return [], 0
     if not invocation.is_interactive:
         raise UsageError("review needs a terminal. Without one, write a sheet to fill in: --out sheet.csv")
     from evalstand.terminal.interactive.labelling import LabellingView
