@@ -57,6 +57,17 @@ def test_history_opens_a_run_and_compares_any_two(terminal, varied):
     terminal.shows("exit 130, restored")
 
 
+def test_comparing_with_the_previous_run_passes_over_a_spot_check(terminal, project):
+    project.write_eval('evaluate(name="qa", cases=numbered(7), task=str, scorers=[lambda output: True])')
+    project.run()
+    project.run("--limit", "2")
+    project.run()
+    terminal.start(project, "show", "latest")
+    terminal.shows("> c0")
+    terminal.press("c")
+    terminal.shows("7 shared cases")
+
+
 def test_a_published_folder_opens_with_no_record(terminal, varied, project):
     shutil.copytree(varied.site, project.root / "copy")
     result = project.cli("show", "latest", "-e", "big", "--site", "copy", "--json", code=0).json["results"][7]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeVar
 
 from evalstand.results.current import EvalRun
+from evalstand.results.documents import RunSummary
 
 _Candidate = TypeVar("_Candidate")
 
@@ -28,6 +29,14 @@ def coverage_of(eval_run: EvalRun) -> Coverage:
     unfilled = sum(max(0, min(stop, slots.stop) - max(start, slots.start)) for start, stop in stretches)
     cases = (header.expected - unfilled) / header.repeat
     return Coverage(cases, header.cases, is_finished_shard=run.header.shard is not None and not unfilled)
+
+
+def coverage_in(run: RunSummary, eval_name: str) -> Coverage:
+    """Return the same from a Run's summary, which is all that a built site has."""
+    figures = run["by_eval"][eval_name]
+    unfilled = figures["counts"]["not_recorded"]
+    cases = (figures["expected"] - unfilled) / figures["repeat_n"]
+    return Coverage(cases, figures["declared_cases"], is_finished_shard=run["shard"] is not None and not unfilled)
 
 
 def joint_coverage(eval_runs: list[EvalRun]) -> Coverage:

@@ -5,8 +5,9 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from evalstand.record.stored import StoredRun
-from evalstand.results.coverage import coverage_of, fullest
+from evalstand.results.coverage import coverage_in, coverage_of, fullest
 from evalstand.results.current import EvalRun, agree, evals_of
+from evalstand.results.documents import RunSummary
 
 
 class SeriesKey(NamedTuple):
@@ -43,6 +44,18 @@ def with_predecessors(series: Sequence[EvalRun]) -> list[RunPair]:
             pairs.append(RunPair(previous, each))
         previous = fullest([each, previous] if previous else [each], coverage_of)
     return pairs
+
+
+def previous_summary(run: RunSummary, earlier: Iterable[RunSummary], eval_name: str) -> RunSummary | None:
+    """Return the previous Run of one Eval of a Run, given the summaries of all earlier Runs, newest first."""
+    series = (
+        each
+        for each in earlier
+        if (each["name"], each["shard"]) == (run["name"], run["shard"])
+        and eval_name in each["by_eval"]
+        and coverage_in(each, eval_name).cases
+    )
+    return fullest(series, lambda each: coverage_in(each, eval_name))
 
 
 def latest_change(series: Sequence[EvalRun]) -> RunPair | None:

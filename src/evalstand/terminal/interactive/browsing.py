@@ -37,6 +37,7 @@ from evalstand.results.documents import (
     Stretch,
     attempt_in,
 )
+from evalstand.results.history import previous_summary
 from evalstand.site.reading import Site
 from evalstand.terminal.interactive.cases import CaseEntry, CasesView, CaseView, OpenedCase
 from evalstand.terminal.interactive.shell import MARGIN, ListContent, ListView, Shell, TextView, View
@@ -85,7 +86,7 @@ class Browser:
         def compare(index: int) -> None:
             if index < len(home.rows):
                 standing = home.rows[index]
-                self.compare_with_previous(standing.figures["runs"][0], standing.eval_name)
+                self.compare_with_previous(standing.main_run, standing.eval_name)
 
         def show_figures(index: int) -> None:
             self._shell.views.append(page_view(home.overview))
@@ -328,15 +329,14 @@ def _past_runs(site: Site) -> list[RunSummary]:
 
 
 def _previous_run(site: Site, run_id: str, eval_name: str) -> RunSummary:
-    """Return the newest earlier Run of the same Experiment that has the Eval."""
+    """Return the Run that one Eval of a Run is compared with, or raise UsageError if there is none."""
     runs = _past_runs(site)
     ids = [run["id"] for run in runs]
     if run_id not in ids:
         raise UsageError(f"{run_id} was cancelled or has not finished, so it cannot be compared.")
     this, *earlier = runs[ids.index(run_id) :]
-    for run in earlier:
-        if run["name"] == this["name"] and eval_name in run["by_eval"]:
-            return run
+    if previous := previous_summary(this, earlier, eval_name):
+        return previous
     raise UsageError(f"{fmt.title(this['name'], eval_name)} has no earlier Run to compare with.")
 
 

@@ -46,7 +46,7 @@ class LiveTable:
         """Show why a cycle could not start, above the last cycle's rows."""
         self._problem = text
         is_table_hidden = len(self._shell.views) > 1
-        self._shell.message = "The last save did not run. Escape leads back to why." if is_table_hidden else ""
+        self._shell.message = "Your last edit could not be run. Press Escape to see why." if is_table_hidden else ""
         self._shell.redraw()
 
     def started(self, cycle: Cycle) -> None:
