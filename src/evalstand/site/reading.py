@@ -13,6 +13,7 @@ from evalstand.base.files import shown
 from evalstand.record.catalog import Catalog
 from evalstand.record.names import RunListing, RunNotFound, resolve_run
 from evalstand.record.reader import SlotReader
+from evalstand.record.schema import LocatorQuery
 from evalstand.report import paths
 from evalstand.report.blocks import Page, from_data
 from evalstand.results.attempts import as_shard, in_order, slot_result
@@ -210,7 +211,7 @@ class Site:
 
     def find_attempt(self, locator: str, run_id: str) -> int:
         """Return an Attempt's ordinal in the Run that executed it."""
-        wanted = f"@{run_id.removeprefix('run-')}.{locator.partition('.')[2]}"
+        wanted = LocatorQuery.parse(locator).text_in(run_id)
         _, shards = self.run(run_id)
         for shard in shards:
             for result in shard["results"]:
@@ -221,12 +222,7 @@ class Site:
 
 def run_of(locator: str) -> str:
     """Return the part of a locator that names a Run."""
-    run_name, dot, _ = locator[1:].partition(".")
-    if not dot or not run_name:
-        raise UsageError(
-            f"{locator!r} does not name an Attempt. One reads like @3f2a9c1b77de.17, and `show RUN` lists them."
-        )
-    return run_name
+    return LocatorQuery.parse(locator).run_name
 
 
 def whole_run(summary: RunDetails, shards: Iterable[ResultShard]) -> Iterator[bytes]:
