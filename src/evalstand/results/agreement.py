@@ -29,7 +29,7 @@ from evalstand.results.reviewing import (
     verdict_of_scorer,
 )
 from evalstand.results.sample import EvalSample
-from evalstand.results.statistics import Z_95, mcnemar, rounded, wilson
+from evalstand.results.statistics import Z_95, mcnemar, rounded, rounded_p, wilson
 
 _MOST_TEXT = 600  # characters of a text in a list of disagreements
 
@@ -258,7 +258,7 @@ def _agreement_changes(eval_name: str, before: LabelledEval, after: LabelledEval
                 "kappa_after": _kappa_of(after.agreement(name)),
                 "fixed": fixed,
                 "broken": broken,
-                "p_value": float(f"{test.p_value:.10g}"),
+                "p_value": rounded_p(test.p_value),
                 "verdict": test.verdict,
             }
         )

@@ -35,7 +35,6 @@ from evalstand.results.documents import (
 )
 from evalstand.results.edits import edited_fields
 from evalstand.results.facts import FactReader, Facts
-from evalstand.results.failures import cases_by_slice
 from evalstand.results.figures import naturally
 from evalstand.results.history import RunPair
 from evalstand.results.measures import measure_difference, own_metric_differences
@@ -43,6 +42,7 @@ from evalstand.results.metrics import metric_differences
 from evalstand.results.missing import Use
 from evalstand.results.sample import EvalSample, Sample, about_experiment, iso_time, run_sample
 from evalstand.results.sequential import SequentialTest
+from evalstand.results.slices import cases_by_slice
 from evalstand.results.statistics import (
     NO_CHANGE,
     CaseSums,
@@ -55,6 +55,7 @@ from evalstand.results.statistics import (
     paired_t,
     paired_verdict,
     rounded,
+    rounded_p,
     sign_p,
 )
 
@@ -281,7 +282,7 @@ class _PairedValues:
             return _NOTHING_SHARED.copy()
         a, b = _weighted(self.a, self.a_weights), _weighted(self.b, self.b_weights)
         test = mcnemar(fixed, broken, shared) if self.are_verdicts else self._paired_t(a, b, fixed + broken)
-        p_value = float(f"{test.p_value:.10g}")
+        p_value = rounded_p(test.p_value)
         figures: PairedFigures = {
             "shared_cases": shared,
             "fixed": fixed,

@@ -280,6 +280,12 @@ class Facts(_Rows):
             if kind != "retried":
                 yield SlotFact(self.case_ids[case], self.case_hash(case), repeat, status, self, row)
 
+    def fills_slot(self) -> bytes:
+        """Return a byte for each row: 0 for a failure that was retried, and otherwise 1."""
+        if "retried" not in self.kind:
+            return b"\1" * len(self)
+        return bytes(map("retried".__ne__, self.kind))
+
     def rows_of_slot(self, row: int) -> range:
         """Return a slot's own row, and those of the failures that it retried."""
         stop = row + 1
@@ -456,7 +462,7 @@ class FactsBuilder:
 
 # Each word as one object, which all rows then share. A word that was read from the Record is a new object every time.
 _STATUSES: dict[str, SlotStatus] = {name: name for name in get_args(Status)}
-_KINDS: dict[str, RowKind] = {name: name for name in ("origin", "carried", "accepted", "retried")}
+_KINDS: dict[str, RowKind] = {name: name for name in get_args(RowKind)}
 
 
 def label_of(value: Any) -> str:

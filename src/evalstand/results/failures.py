@@ -7,9 +7,10 @@ from math import exp, fsum, lgamma
 
 from evalstand.results.attempts import ErrorCauses, reasons_of, result_of
 from evalstand.results.documents import AnswerGroup, AttemptResult, FailureGroups, WorseSlice
-from evalstand.results.facts import Facts, SliceName, can_group, label_of
+from evalstand.results.facts import Facts, label_of
 from evalstand.results.missing import Use
 from evalstand.results.sample import EvalSample
+from evalstand.results.slices import cases_by_slice
 from evalstand.results.statistics import NO_CHANGE, holm, paired_verdict, rounded
 
 _MOST_READ = 5000  # failures, whose texts must be read again
@@ -73,18 +74,6 @@ def _confusion(facts: Facts) -> list[AnswerGroup]:
 
 
 # Slices
-
-
-def cases_by_slice(facts: Facts) -> dict[str, dict[str, set[int]]]:
-    """Return the numbers of the cases that have each value of each metadata key that groups them."""
-    by_name: dict[SliceName, set[int]] = {name: set() for name in dict.fromkeys(facts.slices.entries.name)}
-    for name, row in zip(facts.slices.entries.name, facts.slices.rows() if by_name else (), strict=True):
-        by_name[name].add(facts.case[row])
-    by_key: dict[str, dict[str, set[int]]] = {}
-    for name, cases in by_name.items():
-        if name.value is not None and SliceName(name.key, None) not in by_name:
-            by_key.setdefault(name.key, {})[name.value] = cases
-    return {key: by_value for key, by_value in by_key.items() if can_group(by_value)}
 
 
 def worse_slices(sample: EvalSample) -> list[WorseSlice]:

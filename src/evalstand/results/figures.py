@@ -32,8 +32,9 @@ from evalstand.results.documents import (
     StatusCounts,
     narrowed,
 )
-from evalstand.results.facts import Facts, SliceName, can_group
+from evalstand.results.facts import Facts
 from evalstand.results.missing import Gap, Readings, Use, gap_of, has_verdict
+from evalstand.results.slices import rows_by_slice
 from evalstand.results.statistics import Mean, percentile, rounded, rounded_interval
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ _SCORE_BINS = 10
 _LATENCY_EDGES = [0, *(step * 10**power for power in range(8) for step in (1, 2, 5))]  # in milliseconds
 
 
-def status_counts(statuses: Iterable[SlotStatus]) -> StatusCounts:
+def _status_counts(statuses: Iterable[SlotStatus]) -> StatusCounts:
     counts = Counter(statuses)
     by_status: StatusCounts = {
         "pass": counts["pass"],
@@ -91,9 +92,7 @@ class Tally:
         self.facts = facts
         self.metrics = metrics
         self.decided_cases = decided_cases
-        self._fills_slot = (
-            bytes(map("retried".__ne__, facts.kind)) if "retried" in facts.kind else b"\1" * len(facts)
-        )  # for each row
+        self._fills_slot = facts.fills_slot()
         self._row_of_score = facts.scores.rows()
         self._scores_by_scorer = _places_by_name(facts.scores.entries.scorer)
         self.scorers = list(scorers if is_slice else self._scores_by_scorer or scorers)
@@ -242,7 +241,7 @@ class Tally:
     def figures(self) -> FullFigures:
         """All the figures. docs/numbers.md defines them."""
         facts, usage = self.facts, self.facts.usage.entries
-        counts = status_counts(compress(facts.status, self._fills_slot))
+        counts = _status_counts(compress(facts.status, self._fills_slot))
         kinds = Counter(facts.kind)
         expected = len(facts) - kinds["retried"]
         passes, values = self.passes.mean(Use.COMPLETED), self._every_value()
@@ -533,38 +532,14 @@ def with_other_calls(figures: FullFigures, costs: list[float | None]) -> FullFig
 
 def slice_figures(whole: Tally) -> SlicesByKey:
     """Return the figures for each value of each metadata key that is a way to group the cases."""
-    facts = whole.facts
-    rows_by_name: dict[SliceName, array[int]] = {}
-    for name, row in zip(
-        facts.slices.entries.name, facts.slices.rows() if facts.slices.entries.name else (), strict=True
-    ):
-        if name not in rows_by_name:
-            rows_by_name[name] = array("I")
-        rows_by_name[name].append(row)
     figures: SlicesByKey = {}
-    for key, values in _values_by_key(rows_by_name).items():
-        if SliceName(key, None) not in rows_by_name and can_group(values):
-            figures[key] = {}
-            for value in sorted(values, key=naturally):
-                rows = facts.subset(rows_by_name[SliceName(key, value)])
-                tally = Tally(rows, whole.scorers, is_slice=True, decided_cases=whole.decided_cases)
-                figures[key][value] = narrowed(tally.figures, SliceFigures)
+    for key, rows in rows_by_slice(whole.facts).items():
+        figures[key] = {}
+        for value in sorted(rows, key=naturally):
+            part = whole.facts.subset(rows[value])
+            tally = Tally(part, whole.scorers, is_slice=True, decided_cases=whole.decided_cases)
+            figures[key][value] = narrowed(tally.figures, SliceFigures)
     return figures
-
-
-def lacks_slice_values(facts: Facts) -> bool:
-    """Return whether a key might group these rows, although the Run that some came from had too many values for it."""
-    names = set(facts.slices.entries.name)
-    return any(SliceName(key, None) in names and can_group(values) for key, values in _values_by_key(names).items())
-
-
-def _values_by_key(names: Iterable[SliceName]) -> dict[str, list[str]]:
-    values: dict[str, list[str]] = {}
-    for name in names:
-        of_key = values.setdefault(name.key, [])
-        if name.value is not None:
-            of_key.append(name.value)
-    return values
 
 
 def naturally(name: str) -> list[int | str]:
@@ -577,11 +552,10 @@ def naturally(name: str) -> list[int | str]:
 def distributions(facts: Facts) -> Distributions:
     """Return the histograms of the Attempts' mean scores and latencies."""
     values, ends = facts.scores.entries.value, facts.scores.ends
-    fills_slot = map("retried".__ne__, facts.kind)
     scores: Counter[int] = Counter()
     # Most rows have the same few sets of values. They are counted as bytes, since NaN equals nothing.
     data, size = values.tobytes(), values.itemsize
-    alike = Counter([data[start * size : stop * size] for start, stop in compress(pairwise(ends), fills_slot)])
+    alike = Counter([data[start * size : stop * size] for start, stop in compress(pairwise(ends), facts.fills_slot())])
     for row_data, count in alike.items():
         if measured := list(_known(array("d", row_data))):
             mean = fsum(measured) / len(measured)

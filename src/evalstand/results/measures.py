@@ -5,13 +5,12 @@ Such a number has no worst value, so what is missing is left out and counted, an
 
 from array import array
 from collections.abc import Iterable, Sequence
-from itertools import chain, repeat
 from math import fsum, isnan, sqrt
 from typing import NamedTuple
 
 from evalstand.results.documents import Interval, MeasureDifference, MeasureFigures, OwnMetricFigures
 from evalstand.results.sample import EvalSample
-from evalstand.results.statistics import sign_p, t_critical, t_two_sided_p
+from evalstand.results.statistics import rounded_p, sign_p, t_critical, t_two_sided_p
 
 _UNFINISHED = ("not-recorded", "core-invalid")
 
@@ -27,7 +26,7 @@ class _MeasureValues(NamedTuple):
 
 def _values_of(sample: EvalSample, name: str) -> _MeasureValues:
     facts, entries = sample.facts, sample.facts.measures.entries
-    rows = chain.from_iterable(map(repeat, range(len(facts)), facts.measures.lengths()))
+    rows = facts.measures.rows()
     by_case: dict[int, array[float]] = {}
     measured = skipped = broken = 0
     for row, entry_name, value, is_broken in zip(rows, entries.name, entries.value, entries.is_broken, strict=True):
@@ -104,7 +103,7 @@ def measure_difference(
         "b": _digits(_mean([after for _, after in both])),
         "delta": _digits(delta),
         "interval": _t_interval(differences),
-        "p_value": float(f"{p_value:.10g}"),
+        "p_value": rounded_p(p_value),
         "shared_cases": len(both),
     }
 

@@ -75,15 +75,6 @@ def metric_figures(names: Sequence[str], cases: Sequence[LabelledCase]) -> Class
     return {"metrics": metrics, "by_class": dict(zip(classes, map(_class_figures, counts), strict=True))}
 
 
-def metric_value(name: str, cases: Sequence[LabelledCase]) -> float:
-    """Return one metric with no interval, or 0 where there is none."""
-    classes = _classes_of(cases)
-    if not classes:
-        return 0.0
-    [counts] = _count_classes(_weights_of(classes, cases), len(classes), sides=1)
-    return rounded(_macro(name, counts))
-
-
 def metric_differences(
     names: Sequence[str], a: Sequence[LabelledCase], b: Sequence[LabelledCase]
 ) -> dict[str, MetricDifference]:

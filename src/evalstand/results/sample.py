@@ -23,10 +23,11 @@ from evalstand.results.coverage import coverage_of, fullest
 from evalstand.results.current import EvalRun, MatchingRuns, current_runs, evals_of
 from evalstand.results.documents import AboutExperiment, FullFigures, SlotStatus
 from evalstand.results.facts import FactReader, Facts, SlotFact
-from evalstand.results.figures import Tally, lacks_slice_values
+from evalstand.results.figures import Tally
 from evalstand.results.filling import WantedSlots, fill_slots
 from evalstand.results.history import latest_change, series_in
 from evalstand.results.json_data import jsonable
+from evalstand.results.slices import lacks_slice_values
 
 _FEWEST_IN_A_BLOCK = 20  # cases. Fewer are copied as quickly row by row
 

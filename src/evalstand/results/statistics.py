@@ -26,6 +26,11 @@ def rounded(value: float) -> float:
     return round(value, 12)
 
 
+def rounded_p(p_value: float) -> float:
+    """Round to ten significant digits, since a p-value may be far smaller than `rounded` could show."""
+    return float(f"{p_value:.10g}")
+
+
 def percentile(ordered: Sequence[float], share: float) -> float:
     """Return a percentile of sorted values, by linear interpolation between the two nearest."""
     position = (len(ordered) - 1) * share
@@ -224,7 +229,7 @@ def holm(p_values: Sequence[float], tests: int | None = None) -> list[float]:
     adjusted, highest = [1.0] * len(p_values), 0.0
     for rank, position in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
         highest = max(highest, min(1.0, (tests - rank) * p_values[position]))
-        adjusted[position] = float(f"{highest:.10g}")
+        adjusted[position] = rounded_p(highest)
     return adjusted
 
 

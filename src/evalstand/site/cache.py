@@ -26,10 +26,10 @@ from evalstand.record.values import HASH_SIZE
 from evalstand.results.compare import ComparedEval, compare_eval, whole_comparison
 from evalstand.results.documents import Comparison, FullFigures, RunDetails, RunSummary, narrowed
 from evalstand.results.facts import FactReader, Facts
-from evalstand.results.figures import lacks_slice_values
 from evalstand.results.json_data import json_bytes
 from evalstand.results.labels import LabelSet
 from evalstand.results.sample import Sample, run_sample
+from evalstand.results.slices import lacks_slice_values
 from evalstand.results.summaries import run_details
 from evalstand.site.builder import Digests
 
