@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from evalstand.results import metrics
-from evalstand.results.facts import label_of
+from evalstand.results.facts import class_of
 from evalstand.results.metrics import metric_differences, metric_figures
 
 NAMES = ["precision", "recall", "macro_f1"]
@@ -51,7 +51,7 @@ def test_a_cases_repeats_share_its_one_vote():
 
 @pytest.mark.parametrize(("one", "two", "same"), [(" a\n", "a", True), (1, "1", True), ("A", "a", False)])
 def test_labels_are_compared_as_trimmed_text(one, two, same):
-    assert (label_of(one) == label_of(two)) == same
+    assert (class_of(one) == class_of(two)) == same
 
 
 @pytest.mark.parametrize("labels", ["a", "aaaa", "ab" * 10, "abcdef"])

@@ -97,7 +97,7 @@ class _Entry:
             stop += 1
         cases = self.order[len(values) : stop]
         if cases:
-            facts = reader.facts_of((slot for case in cases for slot in self._take_slots(case)), with_labels=False)
+            facts = reader.facts_of((slot for case in cases for slot in self._take_slots(case)), with_classes=False)
             by_id = dict(zip(facts.case_ids, case_values(Tally(facts)), strict=True))
             values += [by_id.get(self.plan.cases.items[case].id, CaseValue()) for case in cases]
 

@@ -54,7 +54,7 @@ class Cycle:
         self._before = before
         self._waiting: list[deque[Slot]] = [deque() for _ in self.runs]  # finished, but not shown yet
         self._slots: dict[int, Slot] = {}  # by their order
-        self._spending = FactsBuilder(with_labels=False, with_slices=False)
+        self._spending = FactsBuilder(with_classes=False, with_slices=False)
         self._labels = LabelSet()
         with suppress(UsageError):  # `conclude` reports a mistake in their files
             self._labels = LabelSet.of_project(Project.find())

@@ -599,7 +599,7 @@ class EvalPair:
         names = [name for name in self._b.tally.metrics if name in self._a.tally.metrics]
         if not names:
             return {}
-        a, b = self._a.tally.labels.with_crashes, self._b.tally.labels.with_crashes
+        a, b = self._a.tally.classes.with_crashes, self._b.tally.classes.with_crashes
         both = [(in_a, in_b) for in_a, in_b in self._pairing if in_a in a and in_b in b]
         return metric_differences(names, [a[in_a] for in_a, _ in both], [b[in_b] for _, in_b in both])
 

@@ -37,7 +37,7 @@ _MOST_TABLES_KEPT = 250
 RowKind: TypeAlias = Literal["origin", "carried", "accepted", "retried"]
 
 
-class Labels(NamedTuple):
+class ClassPair(NamedTuple):
     """What a classification metric compares."""
 
     expected: str
@@ -239,7 +239,7 @@ class _Rows(_Table):
     is_replay: list[bool] = field(default_factory=list)  # all of the task's work was reused
     latency_ms: "array[float]" = field(default_factory=_numbers)  # with nothing reused, unless the task raised
     has_cached_latency: list[bool] = field(default_factory=list)  # that is known, and rests on reused work
-    labels: list[Labels | None] = field(default_factory=list)  # only for an Eval with metrics
+    classes: list[ClassPair | None] = field(default_factory=list)  # only for an Eval with metrics
     damaged: list[tuple[str, ...]] = field(default_factory=list)  # the Attachments that cannot be read
     scores: Nested[ScoreColumns] = field(default_factory=lambda: Nested(ScoreColumns()))
     usage: Nested[UsageColumns] = field(default_factory=lambda: Nested(UsageColumns()))  # one entry, or none
@@ -344,7 +344,7 @@ class Facts(_Rows):
         self.is_replay.append(False)
         self.latency_ms.append(nan)
         self.has_cached_latency.append(False)
-        self.labels.append(None)
+        self.classes.append(None)
         self.damaged.append(())
         for nested in (self.scores, self.usage, self.measures, self.slices):
             nested.ends.append(nested.ends[-1])
@@ -354,15 +354,15 @@ class FactsBuilder:
     """Makes the table of one Eval from its slots, which are added in order. This is done for every Attempt of every
     command, so it appends to the columns directly."""
 
-    def __init__(self, *, with_labels: bool, with_slices: bool) -> None:
+    def __init__(self, *, with_classes: bool, with_slices: bool) -> None:
         self.facts = Facts()
         self.needs = {"scores", "usage", "columns"}  # the Attachments that it reads
-        if with_labels:
+        if with_classes:
             self.needs |= {"case", "output"}
         if with_slices:
             self.needs.add("case")
-        self._with_labels, self._with_slices = with_labels, with_slices
-        self._labels: dict[Labels, Labels] = {}  # so that equal ones are held once
+        self._with_classes, self._with_slices = with_classes, with_slices
+        self._class_pairs: dict[ClassPair, ClassPair] = {}  # so that equal ones are held once
         self._slice_names: dict[str, dict[str, SliceName]] = {}  # by key, then by value
         self._ungrouped: dict[str, SliceName] = {}  # by key
 
@@ -403,7 +403,7 @@ class FactsBuilder:
         facts.is_replay.append(attempt.reuse == "all")
         facts.latency_ms.append(nan if latency is None else latency)
         facts.has_cached_latency.append(latency is not None and attempt.reuse in ("some", "all"))
-        facts.labels.append(self._labels_of(attempt, attachments) if self._with_labels else None)
+        facts.classes.append(self._classes_of(attempt, attachments) if self._with_classes else None)
         facts.damaged.append(attachments.damaged)
 
         scores = facts.scores.entries
@@ -430,15 +430,15 @@ class FactsBuilder:
         names += slices
         facts.slices.ends.append(len(names))
 
-    def _labels_of(self, attempt: StoredAttempt, attachments: Attachments) -> Labels | None:
-        """Return None for a case that expects no label."""
+    def _classes_of(self, attempt: StoredAttempt, attachments: Attachments) -> ClassPair | None:
+        """Return None for a case that expects no class."""
         payloads = attachments.payloads
         expected = payloads["case"].get("expected") if "case" in payloads else None
-        if expected is None or not label_of(expected):
+        if expected is None or not class_of(expected):
             return None
         has_answer = attempt.status != "error" and "output" in payloads
-        labels = Labels(label_of(expected), label_of(payloads["output"]) if has_answer else None)
-        return self._labels.setdefault(labels, labels)
+        pair = ClassPair(class_of(expected), class_of(payloads["output"]) if has_answer else None)
+        return self._class_pairs.setdefault(pair, pair)
 
     def _slices_of(self, attachments: Attachments) -> list[SliceName]:
         """Return the slices of a case. A list in its metadata is a set of tags, and the case counts under each."""
@@ -465,7 +465,7 @@ _STATUSES: dict[str, SlotStatus] = {name: name for name in get_args(Status)}
 _KINDS: dict[str, RowKind] = {name: name for name in get_args(RowKind)}
 
 
-def label_of(value: Any) -> str:
+def class_of(value: Any) -> str:
     """Return the class that an output or an expected value names."""
     return one_line_text(value).strip()
 
@@ -483,26 +483,26 @@ class FactReader:
         self._with_slices = with_slices
         self._tables: dict[tuple[str, int, bool], Facts] = {}  # the one last used comes last
 
-    def facts(self, run: StoredRun, index: int, *, with_labels: bool = False) -> Facts:
-        """Return the table of one Eval of a Run. It has labels if they are asked for, or the Eval has metrics."""
-        with_labels = with_labels or bool(run.header.evals[index].metrics)
-        key = (run.id, index, with_labels)
+    def facts(self, run: StoredRun, index: int, *, with_classes: bool = False) -> Facts:
+        """Return the table of one Eval of a Run. It has classes if they are asked for, or the Eval has metrics."""
+        with_classes = with_classes or bool(run.header.evals[index].metrics)
+        key = (run.id, index, with_classes)
         facts = self._tables.pop(key, None)
         if facts is None:
             self._make_room(run.header.evals[index].expected)
-            facts = self.read_table(run, index, with_labels=with_labels)
+            facts = self.read_table(run, index, with_classes=with_classes)
         self._tables[key] = facts
         return facts
 
-    def read_table(self, run: StoredRun, index: int, *, with_labels: bool) -> Facts:
+    def read_table(self, run: StoredRun, index: int, *, with_classes: bool) -> Facts:
         """Read a table that is not in memory."""
-        return self.facts_of(self.slots.slots(run, index), with_labels=with_labels)
+        return self.facts_of(self.slots.slots(run, index), with_classes=with_classes)
 
-    def table_made(self, run: StoredRun, index: int, facts: Facts, *, with_labels: bool) -> None:
+    def table_made(self, run: StoredRun, index: int, facts: Facts, *, with_classes: bool) -> None:
         """Take note of a table that `read_whole` has made. A reader with a cache stores it."""
 
-    def facts_of(self, slots: Iterable[Slot], *, with_labels: bool) -> Facts:
-        builder = FactsBuilder(with_labels=with_labels, with_slices=self._with_slices)
+    def facts_of(self, slots: Iterable[Slot], *, with_classes: bool) -> Facts:
+        builder = FactsBuilder(with_classes=with_classes, with_slices=self._with_slices)
         for slot in slots:
             builder.add(self.slots, slot)
         return builder.facts
@@ -511,13 +511,13 @@ class FactReader:
         """Yield each slot of a Run with all its Attachments, and make the Run's tables on the way."""
         self._make_room(sum(each.expected for each in run.header.evals))
         for index, header in enumerate(run.header.evals):
-            builder = FactsBuilder(with_labels=bool(header.metrics), with_slices=self._with_slices)
+            builder = FactsBuilder(with_classes=bool(header.metrics), with_slices=self._with_slices)
             for slot in self.slots.slots(run, index):
                 attachments = self.slots.attachments(slot.attempt)
                 builder.add(self.slots, slot, attachments)
                 yield slot, attachments
             self._tables[run.id, index, bool(header.metrics)] = builder.facts
-            self.table_made(run, index, builder.facts, with_labels=bool(header.metrics))
+            self.table_made(run, index, builder.facts, with_classes=bool(header.metrics))
 
     def _make_room(self, rows: int) -> None:
         """Forget the tables that were used longest ago, but not the last one: a comparison needs two at once."""

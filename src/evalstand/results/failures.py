@@ -7,7 +7,7 @@ from math import exp, fsum, lgamma
 
 from evalstand.results.attempts import ErrorCauses, reasons_of, result_of
 from evalstand.results.documents import AnswerGroup, AttemptResult, FailureGroups, WorseSlice
-from evalstand.results.facts import Facts, label_of
+from evalstand.results.facts import Facts, class_of
 from evalstand.results.missing import Use
 from evalstand.results.sample import EvalSample
 from evalstand.results.slices import cases_by_slice
@@ -50,7 +50,7 @@ def _results_at(sample: EvalSample, rows: Sequence[int]) -> Iterator[AttemptResu
 
 
 def _answer(value: object) -> str:
-    return "None" if value is None else " ".join(label_of(value).split())
+    return "None" if value is None else " ".join(class_of(value).split())
 
 
 def _answer_groups(counts: Iterable[tuple[tuple[str, str | None], int]]) -> list[AnswerGroup]:
@@ -60,11 +60,11 @@ def _answer_groups(counts: Iterable[tuple[tuple[str, str | None], int]]) -> list
 def _confusion(facts: Facts) -> list[AnswerGroup]:
     """Count what was given for each class of an Eval with metrics. An output that is no class counts as None."""
     answered = Counter(
-        labels
-        for labels, kind in zip(facts.labels, facts.kind, strict=True)
-        if labels and labels.given is not None and kind != "retried"
+        pair
+        for pair, kind in zip(facts.classes, facts.kind, strict=True)
+        if pair and pair.given is not None and kind != "retried"
     )
-    classes = {labels.expected for labels in facts.labels if labels}
+    classes = {pair.expected for pair in facts.classes if pair}
     if len(classes) > _MOST_CLASSES or any(len(name) > _LONGEST_ANSWER for name in classes):
         return []
     cells = Counter[tuple[str, str | None]]()

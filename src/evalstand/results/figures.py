@@ -38,7 +38,7 @@ from evalstand.results.slices import rows_by_slice
 from evalstand.results.statistics import Mean, percentile, rounded, rounded_interval
 
 if TYPE_CHECKING:
-    from evalstand.results.metrics import LabelledCase
+    from evalstand.results.metrics import ClassifiedCase
 
 STATUS_NAMES = tuple(StatusCounts.__annotations__)  # in the order that they are shown
 _TRIES_REPORTED = (1, 2, 3, 5, 10, 25, 100)  # the k of pass@k, beside the most that any case has
@@ -64,12 +64,12 @@ def _status_counts(statuses: Iterable[SlotStatus]) -> StatusCounts:
 
 
 @quick_dataclass()
-class LabelTally:
-    """The labels of an Eval's cases, by the case's number."""
+class ClassTally:
+    """The expected and the given classes of an Eval's cases, by the case's number."""
 
-    answered: "dict[int, LabelledCase]" = field(default_factory=dict)
-    with_crashes: "dict[int, LabelledCase]" = field(default_factory=dict)  # a crash gives a label that is no class
-    attempts: int = 0  # that gave a label
+    answered: "dict[int, ClassifiedCase]" = field(default_factory=dict)
+    with_crashes: "dict[int, ClassifiedCase]" = field(default_factory=dict)  # a crash gives an answer that is no class
+    attempts: int = 0  # that gave an answer
     crashes: int = 0
 
 
@@ -219,21 +219,21 @@ class Tally:
         return None if isnan(total) or not mean.cases else rounded(total / len(mean.cases))
 
     @cached_property
-    def labels(self) -> LabelTally:
-        from evalstand.results.metrics import LabelledCase
+    def classes(self) -> ClassTally:
+        from evalstand.results.metrics import ClassifiedCase
 
-        def add(cases: dict[int, LabelledCase], case: int, expected: str, given: str) -> None:
+        def add(cases: dict[int, ClassifiedCase], case: int, expected: str, given: str) -> None:
             earlier = cases[case].given if case in cases else ()
-            cases[case] = LabelledCase(expected, (*earlier, given))
+            cases[case] = ClassifiedCase(expected, (*earlier, given))
 
-        tally = LabelTally()
-        for case, labels, gap in zip(self.facts.case, self.facts.labels, self._gaps, strict=True):
-            if labels and labels.given is not None:
-                add(tally.answered, case, labels.expected, labels.given)
-                add(tally.with_crashes, case, labels.expected, labels.given)
+        tally = ClassTally()
+        for case, classes, gap in zip(self.facts.case, self.facts.classes, self._gaps, strict=True):
+            if classes and classes.given is not None:
+                add(tally.answered, case, classes.expected, classes.given)
+                add(tally.with_crashes, case, classes.expected, classes.given)
                 tally.attempts += 1
-            elif labels and gap == Gap.CRASHED:
-                add(tally.with_crashes, case, labels.expected, "")
+            elif classes and gap == Gap.CRASHED:
+                add(tally.with_crashes, case, classes.expected, "")
                 tally.crashes += 1
         return tally
 
@@ -321,23 +321,23 @@ class Tally:
             return {}, {}
         from evalstand.results.metrics import metric_figures
 
-        labels, rows = self.labels, len(self.facts) - self.not_needed
-        completed = metric_figures(self.metrics, list(labels.answered.values()))
-        shown = metric_figures(self.metrics, list(labels.with_crashes.values())) if labels.crashes else completed
-        answered = labels.attempts - (rows - expected)  # a retried failure fills no slot
+        classes, rows = self.classes, len(self.facts) - self.not_needed
+        completed = metric_figures(self.metrics, list(classes.answered.values()))
+        shown = metric_figures(self.metrics, list(classes.with_crashes.values())) if classes.crashes else completed
+        answered = classes.attempts - (rows - expected)  # a retried failure fills no slot
         metrics: dict[str, MetricFigures] = {}
         for name, metric in completed["metrics"].items():
             headline = shown["metrics"][name]
             # A small class that is lost to crashes weighs more than its share of the slots, so the lower one counts.
-            floor = min((metric["value"] or 0) * labels.attempts / (rows or 1), headline["value"] or 0)
+            floor = min((metric["value"] or 0) * classes.attempts / (rows or 1), headline["value"] or 0)
             metrics[name] = {
                 **metric,
                 "measured": 0 if metric["value"] is None else answered,
                 "floor": rounded(floor) if rows else None,
                 "headline": {
                     **headline,
-                    "measured": 0 if headline["value"] is None else answered + labels.crashes,
-                    "crashed": labels.crashes,
+                    "measured": 0 if headline["value"] is None else answered + classes.crashes,
+                    "crashed": classes.crashes,
                     "expected": expected,
                     **_stopped_early(self.not_needed),
                 },

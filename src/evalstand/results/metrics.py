@@ -1,4 +1,4 @@
-"""Classification metrics over outputs and expected labels, with seeded bootstrap intervals."""
+"""Classification metrics over outputs and expected values, with seeded bootstrap intervals."""
 
 import random
 from collections import Counter
@@ -21,8 +21,8 @@ _Answers: TypeAlias = tuple[int, tuple[int, ...]]
 _Weights: TypeAlias = Mapping[tuple[_Answers, ...], float]
 
 
-class LabelledCase(NamedTuple):
-    """A case's expected label, and the label that each of its Attempts gave."""
+class ClassifiedCase(NamedTuple):
+    """A case's expected class, and the answer that each of its Attempts gave."""
 
     expected: str
     given: tuple[str, ...]
@@ -59,7 +59,7 @@ class _ClassCounts(NamedTuple):
         return self.right / ((self.given + self.wanted) / 2)
 
 
-def metric_figures(names: Sequence[str], cases: Sequence[LabelledCase]) -> Classification:
+def metric_figures(names: Sequence[str], cases: Sequence[ClassifiedCase]) -> Classification:
     """Return each named metric, as the plain mean over the classes that are expected."""
     classes = _classes_of(cases)
     if not classes:
@@ -76,7 +76,7 @@ def metric_figures(names: Sequence[str], cases: Sequence[LabelledCase]) -> Class
 
 
 def metric_differences(
-    names: Sequence[str], a: Sequence[LabelledCase], b: Sequence[LabelledCase]
+    names: Sequence[str], a: Sequence[ClassifiedCase], b: Sequence[ClassifiedCase]
 ) -> dict[str, MetricDifference]:
     """Return B minus A for each metric. The sides have the same cases in the same order, and are resampled together."""
     classes = _classes_of(a)
@@ -98,17 +98,17 @@ def metric_differences(
     return differences
 
 
-def _classes_of(cases: Iterable[LabelledCase]) -> list[str]:
-    """Return the expected labels, or none if there are so many that they are free text."""
+def _classes_of(cases: Iterable[ClassifiedCase]) -> list[str]:
+    """Return the expected values, or none if there are so many that they are free text."""
     classes = sorted({expected for expected, _ in cases})
     return classes if len(classes) <= _MOST_CLASSES else []
 
 
-def _weights_of(classes: list[str], *sides: Iterable[LabelledCase]) -> _Weights:
+def _weights_of(classes: list[str], *sides: Iterable[ClassifiedCase]) -> _Weights:
     """Count the cases of each kind."""
     numbers = {label: number for number, label in enumerate(classes)}
 
-    def answers_of(cases: Iterable[LabelledCase]) -> Iterator[_Answers]:
+    def answers_of(cases: Iterable[ClassifiedCase]) -> Iterator[_Answers]:
         for expected, given in cases:
             yield numbers[expected], tuple(sorted(numbers.get(label, _NO_CLASS) for label in given))
 

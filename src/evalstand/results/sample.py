@@ -257,7 +257,7 @@ def named_sample(reader: FactReader, project: Project, name: str, experiment: st
 
 def _tables_of(reader: FactReader, eval_runs: Iterable[EvalRun], basis: EvalRun) -> Iterator[Facts]:
     for each in eval_runs:
-        yield reader.facts(each.run, each.index, with_labels=bool(basis.eval.metrics))
+        yield reader.facts(each.run, each.index, with_classes=bool(basis.eval.metrics))
 
 
 def _current_facts(reader: FactReader, runs: MatchingRuns, repeat: int, *, pool: bool) -> Facts:
@@ -272,7 +272,7 @@ def _current_facts(reader: FactReader, runs: MatchingRuns, repeat: int, *, pool:
     wanted = WantedSlots(cases.ids, cases.hashes, repeat)
     facts = _filled(wanted, _tables_of(reader, runs.matching, basis), pool=pool)
     if lacks_slice_values(facts):
-        return reader.facts_of(reader.slots_of(basis.eval.name, facts), with_labels=bool(basis.eval.metrics))
+        return reader.facts_of(reader.slots_of(basis.eval.name, facts), with_classes=bool(basis.eval.metrics))
     return facts
 
 

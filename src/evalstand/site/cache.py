@@ -228,17 +228,17 @@ class CachedFactReader(FactReader):
         self._cache, self._digest_of = cache, digest_of
         self._stretches: dict[tuple[str, int], list[CarriedStretch]] = {}  # of the last Run, by its id and Eval
 
-    def read_table(self, run: StoredRun, index: int, *, with_labels: bool) -> Facts:
-        facts: Facts | None = self._cache.load(_table_name(run, index, with_labels), self._digest_of(run))
+    def read_table(self, run: StoredRun, index: int, *, with_classes: bool) -> Facts:
+        facts: Facts | None = self._cache.load(_table_name(run, index, with_classes), self._digest_of(run))
         if facts is None:
-            facts = self._from_origins(run, index, with_labels=with_labels)
+            facts = self._from_origins(run, index, with_classes=with_classes)
             if facts is None:
-                facts = super().read_table(run, index, with_labels=with_labels)
-            self.table_made(run, index, facts, with_labels=with_labels)
+                facts = super().read_table(run, index, with_classes=with_classes)
+            self.table_made(run, index, facts, with_classes=with_classes)
         return facts
 
-    def table_made(self, run: StoredRun, index: int, facts: Facts, *, with_labels: bool) -> None:
-        self._cache.save(_table_name(run, index, with_labels), self._digest_of(run), facts)
+    def table_made(self, run: StoredRun, index: int, facts: Facts, *, with_classes: bool) -> None:
+        self._cache.save(_table_name(run, index, with_classes), self._digest_of(run), facts)
 
     def carried(self, run: StoredRun, index: int) -> list[CarriedStretch]:
         """Return the carried and accepted slots of one Eval of a Run, in order, leaving out any that is unusual."""
@@ -280,27 +280,27 @@ class CachedFactReader(FactReader):
             if origin and origin.header.started_at < run.header.started_at:
                 for origin_index, origin_header in enumerate(origin.header.evals):
                     if origin_header.name == header.name:
-                        facts = self._executed_facts(origin, origin_index, with_labels=bool(header.metrics))
+                        facts = self._executed_facts(origin, origin_index, with_classes=bool(header.metrics))
                         yield Executed(origin, origin_header, facts, _rows_by_slot(facts, origin.id))
 
-    def _executed_facts(self, run: StoredRun, index: int, *, with_labels: bool) -> Facts:
+    def _executed_facts(self, run: StoredRun, index: int, *, with_classes: bool) -> Facts:
         """Return a Run's table without what it carried. So a long chain of Runs costs no more than its Attempts."""
         if not run.seal or not run.seal.origins:
-            return self.facts(run, index, with_labels=with_labels)
+            return self.facts(run, index, with_classes=with_classes)
 
         def make() -> Facts:
-            facts = self.facts(run, index, with_labels=with_labels)
+            facts = self.facts(run, index, with_classes=with_classes)
             executed = facts.subset(list(_rows_by_slot(facts, run.id).values()))
             executed.case_ids = [facts.case_ids[case] for case in executed.case]
             executed.case, executed.case_hashes = array("I", range(len(executed))), bytearray()
             return executed
 
-        return self._cache.remembered(f"{_table_name(run, index, with_labels)}-executed", self._digest_of(run), make)
+        return self._cache.remembered(f"{_table_name(run, index, with_classes)}-executed", self._digest_of(run), make)
 
-    def _from_origins(self, run: StoredRun, index: int, *, with_labels: bool) -> Facts | None:
+    def _from_origins(self, run: StoredRun, index: int, *, with_classes: bool) -> Facts | None:
         """Make an Eval's table from its origins' rows and its other slots. Return None if that would not be exact."""
         stretches, header = self.carried(run, index), run.header.evals[index]
-        if not stretches or with_labels != bool(header.metrics):
+        if not stretches or with_classes != bool(header.metrics):
             return None
         core = self.slots.core(run)
         if len(core.expected[index]) != header.expected:  # its list of cases is damaged
@@ -319,7 +319,7 @@ class CachedFactReader(FactReader):
             cases = [numbers[position] for position in positions]
 
         others = places_between([stretch.places for stretch in stretches], header.expected)
-        other_facts = self.facts_of(self.slots.slots(run, index, others), with_labels=with_labels)
+        other_facts = self.facts_of(self.slots.slots(run, index, others), with_classes=with_classes)
         first_ordinal = sum(each.expected for each in run.header.evals[:index])
         row = 0  # the first of `other_facts` that has not been copied
 
@@ -338,8 +338,8 @@ class CachedFactReader(FactReader):
             facts.copy_rows(stretch.origin.facts, stretch.origin_rows, cases[start:stop])
             facts.mark_as_carried(first_row, stretch.reason, run.id, first_ordinal + start, repeats[start:stop])
         copy_others_before(header.expected)
-        if not with_labels:  # an origin may have had metrics
-            facts.labels = [None] * len(facts)
+        if not with_classes:  # an origin may have had metrics
+            facts.classes = [None] * len(facts)
         return None if lacks_slice_values(facts) else facts
 
 
@@ -367,5 +367,5 @@ def places_between(stretches: Sequence[range], total: int) -> list[int]:
     return [*places, *range(start, total)]
 
 
-def _table_name(run: StoredRun, index: int, with_labels: bool) -> str:
-    return f"{run.id}.{'labelled-' if with_labels else ''}facts-{index}"
+def _table_name(run: StoredRun, index: int, with_classes: bool) -> str:
+    return f"{run.id}.{'classified-' if with_classes else ''}facts-{index}"
