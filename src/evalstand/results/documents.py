@@ -437,7 +437,7 @@ class EvalDecision(Decision):
 
 
 class OptionalEvalFields(TypedDict, total=False):
-    """What only an Eval that was run with `--until-decided` has."""
+    """What an Eval has only with measures, with metrics of the user's, or under `--until-decided`."""
 
     measures: dict[str, MeasureFigures]
     own_metrics: dict[str, OwnMetricFigures]
@@ -888,8 +888,8 @@ class EvalComparison(PairedFigures, OptionalComparisonFields):
     figures: FiguresOfSides
     broken_cases: list[ChangedCase]
     fixed_cases: list[ChangedCase]
-    # The ids of the cases that are left out, by the reason.
     changed_judges: list[ChangedJudge]
+    # The ids of the cases that are left out, by the reason.
     edited: list[str]
     only_a: list[str]
     only_b: list[str]
