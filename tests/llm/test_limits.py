@@ -20,6 +20,7 @@ def test_each_provider_has_its_own_limits_and_waiting_for_them_is_not_the_tasks_
         groq.calls_in_flight = 1
         vllm.tokens_per_minute = 150000
         antropic.calls_in_flight = 1
+        hosted_vllm.calls_in_flight = 1
         """,
     )
     starts = {}
@@ -36,7 +37,8 @@ def test_each_provider_has_its_own_limits_and_waiting_for_them_is_not_the_tasks_
     assert spread["free"] < spread["tokens"]
     assert all(later - earlier >= 0.3 for earlier, later in pairwise(starts["flight"]))
     assert all(300 <= result["latency_ms"] < 2000 for result in project.results(run))
-    assert "does not limit the provider anthropic" in run["warnings"][0]
+    for meant in ("anthropic", "vllm"):
+        assert f"does not limit the provider {meant}" in " ".join(run["warnings"])
 
 
 @pytest.mark.parametrize(

@@ -86,6 +86,23 @@ def test_the_gateway_serves_only_model_calls_of_an_attempt_in_progress(project, 
     assert ([each[:3] for each in refused["output"]], len(provider.seen)) == (["401", "401", "404"], 3)
 
 
+def test_a_childs_request_gets_the_custom_headers_and_the_password_of_the_address(project, provider):
+    project.write_eval("""
+        import httpx2
+        def task(n, ctx):
+            body = {"model": "gpt-4o-mini", "messages": [{"role": "user", "content": "hi"}]}
+            url, token = ctx.model_env["OPENAI_BASE_URL"], ctx.model_env["OPENAI_API_KEY"]
+            return httpx2.post(f"{url}/chat/completions", json=body, headers={"x-api-key": token}).status_code
+        evaluate(name="qa", cases=numbered(1), task=task)
+    """)
+    project.env["OPENAI_BASE_URL"] = project.env["OPENAI_BASE_URL"].replace("//", "//me:secret@")
+    project.env["OPENAI_CUSTOM_HEADERS"] = "X-Team: evals"
+    [result] = project.results(project.run())
+    [seen] = provider.seen
+    assert (result["output"], seen.headers["x-team"]) == (200, "evals")
+    assert seen.headers["authorization"] == "Basic bWU6c2VjcmV0"
+
+
 def test_a_sandbox_that_cannot_reach_the_gateway_is_warned_of(project, provider):
     need("bwrap")
     write_eval(

@@ -121,4 +121,4 @@ def _lacks_usage(body: JsonObject, provider: Provider, headers: Mapping[str, str
     if not body.get("stream") or not isinstance(options, dict) or options.get("include_usage"):
         return False
     is_signed = headers.get("authorization", "").startswith("AWS4")  # the signature covers the body
-    return provider.name != "mistral" and not is_signed  # Mistral refuses the option, and reports them unasked
+    return provider.takes_stream_options and not is_signed

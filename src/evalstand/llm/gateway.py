@@ -23,7 +23,7 @@ from evalstand.llm.errors import LLMError
 from evalstand.llm.keys import GatewayRequest, KeyedRequest
 from evalstand.llm.limits import Throttle
 from evalstand.llm.pending import PendingCall
-from evalstand.llm.providers import PROVIDERS
+from evalstand.llm.providers import PROVIDERS, provider_of
 from evalstand.llm.response import Reply
 from evalstand.llm.stores import ReplyStores
 
@@ -232,9 +232,10 @@ def _finish_sending(in_flight: list[PendingCall], timeout: float | None) -> None
 
 
 def _warn_of_misspelt_limits(policy: CallPolicy) -> None:
-    """Warn of limits for a name that is nearly a built-in provider's. Any other may be one of litellm's prefixes."""
+    """Warn of limits under a built-in provider's other prefix, or nearly its name. Any other may be litellm's."""
     for name in policy.limits.keys() - PROVIDERS.keys():
-        for meant in get_close_matches(name.lower(), PROVIDERS, n=1):
+        provider, _ = provider_of(f"{name}/")
+        for meant in get_close_matches(provider.name.lower(), PROVIDERS, n=1):
             policy.warn(f"[tool.evalstand.limits.{name}] does not limit the provider {meant}. Did you mean that one?")
 
 

@@ -26,13 +26,12 @@ from evalstand.llm.errors import FailedTry, Fatal
 from evalstand.llm.intercepted import OwnAnswer, refusal
 from evalstand.llm.providers import PROVIDERS, Provider
 from evalstand.llm.relaying import AsyncResponse, relay_async
-from evalstand.llm.request import configured_address, configured_key
+from evalstand.llm.request import configured_address, configured_headers, configured_key, without_credentials
 
 # What is served, by provider. Any other path would give the child the rest of the user's account.
 _PATHS = {"openai": ("/chat/completions", "/responses", "/embeddings"), "anthropic": ("/v1/messages",)}
 _REQUEST_HEADERS = ("accept", "anthropic-beta", "anthropic-version", "openai-beta", "user-agent")
 _RESPONSE_HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry", "request-id", "x-request-id")
-_OPENAI_ACCOUNT = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"}
 _LARGEST_REQUEST = 2**26  # bytes
 _TIMEOUT_SECONDS = 600
 _SHORTEST_KEY = 8  # a shorter one is a placeholder, and hiding it would damage replies
@@ -58,7 +57,7 @@ def model_env(scope: Scope) -> dict[str, str]:
     return variables
 
 
-class _Visitor(NamedTuple):
+class _TokenOwner(NamedTuple):
     """The Attempt that a token belongs to."""
 
     scope: Scope
@@ -71,18 +70,18 @@ class _LoopbackServer:
     def __init__(self) -> None:
         self._socket = socket.create_server(("127.0.0.1", 0), backlog=1024)  # it takes connections from now on
         self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}"
-        self._visitors: dict[str, _Visitor] = {}  # by token
+        self._owners: dict[str, _TokenOwner] = {}  # by token
         self._connections: dict[str, Connections] = {}  # by address
         call_in_background(self._start)
 
     def admit(self, scope: Scope) -> str:
         """Return an Attempt's token, and forget those of the Attempts that have ended."""
-        visitors = {token: each for token, each in self._visitors.items() if not each.scope.is_over}
-        token = next((token for token, each in visitors.items() if each.scope is scope), None)
+        owners = {token: each for token, each in self._owners.items() if not each.scope.is_over}
+        token = next((token for token, each in owners.items() if each.scope is scope), None)
         token = token or f"evalstand-{secrets.token_hex(16)}"
         variables = contextvars.copy_context()
         variables.run(current_scope.set, scope)
-        self._visitors = visitors | {token: _Visitor(scope, variables)}
+        self._owners = owners | {token: _TokenOwner(scope, variables)}
         return token
 
     def _start(self) -> None:
@@ -93,15 +92,15 @@ class _LoopbackServer:
     async def _serve(self, request: web.BaseRequest) -> web.StreamResponse:
         """Check the token and the path, and handle the request as a part of its Attempt."""
         offered = (request.headers.get(name, "").rpartition(" ")[2] for name in ("x-api-key", "authorization"))
-        visitor = next((self._visitors[token] for token in offered if token in self._visitors), None)
-        if visitor is None or visitor.scope.is_over or (visitor.scope.policy and visitor.scope.policy.is_over):
+        owner = next((self._owners[token] for token in offered if token in self._owners), None)
+        if owner is None or owner.scope.is_over or (owner.scope.policy and owner.scope.policy.is_over):
             return _plain(refusal("This key is not that of a case in progress. Use the one in ctx.model_env.", 401))
         name, _, path = request.path.removeprefix(LOOPBACK_PATH).partition("/")
         if request.method != "POST" or f"/{path}" not in _PATHS.get(name, ()):
             served = ", ".join(each for paths in _PATHS.values() for each in paths)
             return _plain(refusal(f"evalstand's gateway serves only POST to {served}.", 404))
-        forwarding = self._forward(request, PROVIDERS[name], f"/{path}", visitor.scope)
-        return await asyncio.create_task(forwarding, context=visitor.variables.copy())
+        forwarding = self._forward(request, PROVIDERS[name], f"/{path}", owner.scope)
+        return await asyncio.create_task(forwarding, context=owner.variables.copy())
 
     async def _forward(
         self, request: web.BaseRequest, provider: Provider, path: str, scope: Scope
@@ -112,7 +111,9 @@ class _LoopbackServer:
             address = address.removesuffix(path).removesuffix("/v1")
         url = f"{address}{path}?{request.rel_url.raw_query_string}".removesuffix("?")
         headers = {name: request.headers[name] for name in _REQUEST_HEADERS if name in request.headers}
-        headers |= {"content-type": "application/json"} | _credentials(provider, key)
+        headers |= (
+            {"content-type": "application/json"} | _key_header(provider, address, key) | configured_headers(provider)
+        )
         app_request = read_request(url, headers, await request.clone(client_max_size=_LARGEST_REQUEST).read())
         if app_request is None:
             return _plain(refusal("The body must be a JSON object with a model, and messages or an input."))
@@ -129,12 +130,13 @@ class _LoopbackServer:
         return await _write(request, relayed, key)
 
 
-def _credentials(provider: Provider, key: str) -> dict[str, str]:
-    """Return the headers that say whose request it is."""
+def _key_header(provider: Provider, address: str, key: str) -> dict[str, str]:
+    """Return the header that holds the key. A password in the address takes the place of a bearer's key."""
     if provider.name == "anthropic":
         return {"x-api-key": key or "none"}
-    account = {header: os.environ[name] for header, name in _OPENAI_ACCOUNT.items() if os.environ.get(name)}
-    return account | {"authorization": f"Bearer {key or 'none'}"}
+    if address != without_credentials(address):
+        return {}
+    return {"authorization": f"Bearer {key or 'none'}"}
 
 
 async def _post(connections: Connections, url: str, headers: dict[str, str], content: bytes) -> AsyncResponse:

@@ -29,8 +29,9 @@ class RetryListener(Protocol):
 
 
 class PendingCall(ABC):
-    """Several callers may wait on its `future`, which the gateway resolves. Each of the gateway's clients has a
-    subclass, which knows how its requests are sent.
+    """A request whose reply has yet to come. Several callers may wait on its `future`, which the gateway resolves.
+
+    Each of the gateway's clients has a subclass, which knows how its requests are sent.
     """
 
     def __init__(self, keyed: KeyedRequest, policy: CallPolicy, listener: RetryListener) -> None:

@@ -21,6 +21,11 @@ class Provider(NamedTuple):
         """Whether it is a paid service. A server of the user's own has no listed price, and needs no key."""
         return bool(self.price_id)
 
+    @property
+    def takes_stream_options(self) -> bool:
+        """Whether a chat stream may be asked for its usage. Mistral refuses that, and reports it unasked."""
+        return self.name != "mistral"
+
 
 def _provider(
     name: str,

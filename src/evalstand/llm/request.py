@@ -28,6 +28,7 @@ _DEFAULT_TIMEOUT_SECONDS = 600.0
 _DEFAULT_RETRIES = 6
 _LONGEST_KEPT_DATA_URL = 200  # characters
 _CREDENTIALS_IN_URL = re.compile(r"(?<=//)[^/]*@")
+_OPENAI_HEADERS = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"}
 
 
 @dataclass(frozen=True)
@@ -144,6 +145,19 @@ def without_credentials(address: str) -> str:
 
 def configured_key(provider: Provider) -> str:
     return _first_set(provider.key_variables)
+
+
+def configured_headers(provider: Provider) -> dict[str, str]:
+    """Return the headers that the provider's own SDK would take from the environment, apart from the key."""
+    headers = {}
+    if provider.name == "openai":
+        headers = {name: os.environ[variable] for name, variable in _OPENAI_HEADERS.items() if os.getenv(variable)}
+    if provider.name in ("openai", "anthropic"):
+        for line in os.getenv(f"{provider.name.upper()}_CUSTOM_HEADERS", "").splitlines():
+            name, colon, value = line.partition(":")
+            if colon:
+                headers[name.strip().lower()] = value.strip()
+    return headers
 
 
 def _check_arguments(model: Any, messages: Any, params: dict[str, Any]) -> None:

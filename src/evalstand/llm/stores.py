@@ -214,7 +214,7 @@ class Cassette:
             if _is_entry(entry):
                 return entry
         is_conflict = line.startswith(("<<<<<<<", "=======", ">>>>>>>"))
-        remedy = "Remove Git's conflict marks, and keep both sides" if is_conflict else "Mend that line or remove it"
+        remedy = "Remove Git's conflict marks, and keep both sides" if is_conflict else "Fix that line or remove it"
         raise Fatal(f"{shown(self.path)} line {number} is not a recorded reply: {line[:40]!r}. {remedy}.")
 
 

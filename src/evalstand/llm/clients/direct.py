@@ -1,7 +1,6 @@
 """The client for every built-in provider: it chooses the format of a request, posts it, and reads the reply."""
 
 import json
-import os
 import re
 from typing import Any
 from urllib.parse import urlencode
@@ -12,14 +11,13 @@ from evalstand.base.version import __version__
 from evalstand.llm.clients.http import Connections
 from evalstand.llm.errors import FailedTry, failure_from_body, failure_from_reply
 from evalstand.llm.formats import CHAT, MESSAGES, RESPONSES, WireFormat, chat, messages, responses
-from evalstand.llm.request import ModelRequest, encodable
+from evalstand.llm.request import ModelRequest, configured_headers, encodable
 from evalstand.llm.response import JsonObject, OnText
 from evalstand.llm.schemas import accepted_response_format
 
 # OpenAI's reasoning models: the o series, and GPT from 5 on. Azure serves them too.
 _REASONING_MODEL = re.compile(r"o\d|gpt-(?P<major>[5-9]|[12]\d)(\.(?P<minor>\d+))?(-|$)")
 _RESPONSES_ONLY = re.compile(r"-(pro|codex|deep-research|healthcare)(-|$)")
-_OPENAI_HEADERS = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"}
 
 
 class DirectClient:
@@ -49,21 +47,13 @@ class DirectClient:
 
 def _standing_headers(request: ModelRequest) -> dict[str, str]:
     """Return the headers of every request to this address: the key, and what the maker's SDK takes from variables."""
-    provider = request.provider.name
     key = request.api_key or "none"  # some servers want one, and accept any
     headers = {"content-type": "application/json", "user-agent": f"evalstand/{__version__}"}
     if request.endpoint == request.base_url:  # or else the address holds a password, which goes in this header
         headers["authorization"] = f"Bearer {key}"
-    if provider == "anthropic":
+    if request.provider.name == "anthropic":
         headers["x-api-key"] = key  # it takes either, and a gateway in front of it may read only one
-    if provider == "openai":
-        headers |= {name: os.environ[variable] for name, variable in _OPENAI_HEADERS.items() if os.getenv(variable)}
-    if provider in ("openai", "anthropic"):
-        for line in os.getenv(f"{provider.upper()}_CUSTOM_HEADERS", "").splitlines():
-            name, colon, value = line.partition(":")
-            if colon:
-                headers[name.strip().lower()] = value.strip()
-    return headers
+    return headers | configured_headers(request.provider)
 
 
 def _reasoning_version(request: ModelRequest) -> tuple[int, int] | None:
@@ -110,7 +100,7 @@ def _body_in(wire_format: WireFormat, request: ModelRequest, *, streams: bool) -
         return messages.from_chat(body)
     if wire_format is RESPONSES:
         return responses.from_chat(body)
-    if streams and request.provider.name != "mistral":  # it refuses this option, and sends the usage unasked
+    if streams and request.provider.takes_stream_options:
         body = {"stream_options": {"include_usage": True}} | body
     return chat.from_chat(body, is_reasoning_model=_reasoning_version(request) is not None)
 
