@@ -48,11 +48,14 @@ def test_values_keep_their_types_and_an_image_is_a_data_url(read):
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "git lfs pull"),
         (parquet(pa.table([[1], [2]], names=["input", "input"])), "two columns named 'input'"),
         (parquet(pa.table({"question": ["q"]})), "a.parquet row 1 has no column 'input'"),
+        (parquet(pa.table({"input": pa.array([[("a", 1), ("a", 2)]], pa.map_(pa.string(), pa.int8()))})), "repeated"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_fault_is_explained(refusal, content, message):
-    assert message in refusal("a.parquet", content)
+    said = refusal("a.parquet", content)
+    assert message in said
+    assert ("export it again" in said) == (message in ("cannot be read as Parquet", "is empty"))
 
 
 def test_without_pyarrow_the_extra_is_named(refusal, monkeypatch):

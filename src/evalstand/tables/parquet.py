@@ -32,6 +32,10 @@ def read_parquet(file: DataFile) -> Iterator[Row]:
     try:
         with BytesIO(file.data()) if file.is_gzip else file.path.open("rb") as stored:
             yield from _rows(stored, file.name)
+    except UsageError:  # which is a ValueError too
+        raise
+    except KeyError as error:
+        raise UsageError(f"{file.name} has a map with a repeated key: {excerpt(str(error))}. Keep one.") from None
     except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
         raise UsageError(
             f"{file.name} cannot be read as Parquet: {excerpt(str(error))}. Download or export it again."
@@ -39,6 +43,7 @@ def read_parquet(file: DataFile) -> Iterator[Row]:
 
 
 def _rows(stored: IO[bytes], name: str) -> Iterator[Row]:
+    """Yield the rows of an open file, without the index that pandas may have added."""
     from pyarrow.parquet import ParquetFile
 
     start = stored.read(32)
