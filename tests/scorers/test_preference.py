@@ -175,6 +175,12 @@ def test_pairs_are_labelled_blind_and_a_label_ends_with_either_output(project, j
         "B",
         "tie",
     }
+    bare = project.write("bare.csv", f"key,label\n{rows[0]['key']},pass\n")  # it does not say which output passes
+    assert "'pass' is no label. Write A, B or tie" in project.cli("review", "--from", bare, code=2).err
+    tagged = project.write("bare.csv", f"key,label,tags\n{rows[0]['key']},{rows[0]['label']},new tag\n")
+    assert "holds what is not stored" in project.cli("review", "--out", tagged, code=2).err
+    legacy = project.write("bare.csv", f"key,label,note\n{rows[0]['key']},A,café\n".encode("cp1252"))
+    assert project.cli("review", "--from", legacy, code=2).err.split()[-5:] == ["Save", "the", "file", "as", "UTF-8."]
 
     answers(project, base=["other"] * 4 + ["good*", "good*", "bad", "b"])
     assert counts(runs(project)["new"]["by_scorer"]["preference"]["agreement"]) == [0, 1, 1, 1]

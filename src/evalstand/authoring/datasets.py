@@ -23,7 +23,7 @@ from evalstand.tables.rows import Row, column_key, excerpt
 Field = str | Callable[[dict[str, Any]], Any]
 
 _TOTALS_LABEL = r"(Grand )?(Totals?|TOTALS?):?"
-_LIKE_DATA = r"(?s)-?[\d.,]++|.*[?？。.]|.{60,}"
+_LIKE_DATA = r"(?s)-?[\d.,]++|.*[?？。.]|.{60,}"  # a number, a sentence or a long text
 
 
 class _IfPresent(Enum):
@@ -70,9 +70,7 @@ def dataset(
         raise invalid("limit", limit, "a whole number from 1 up")
     if not isinstance(encoding, str | None):
         raise invalid("encoding", encoding, "a name such as 'windows-1252'")
-    if header is not None and not (
-        _is_list_of_columns(header) and len({*map(column_key, header)} - {""}) == len(header)
-    ):
+    if header is not None and not _is_header(header):
         raise invalid("header", header, "a list with a different name for each column")
 
     return Dataset(
@@ -91,6 +89,13 @@ def _is_list_of_columns(value: object) -> bool:
     return isinstance(value, list | tuple) and len(value) > 0 and all(isinstance(name, str) for name in value)
 
 
+def _is_header(names: Sequence[str]) -> bool:
+    if not _is_list_of_columns(names):
+        return False
+    keys = [column_key(name) for name in names]
+    return all(keys) and len(set(keys)) == len(keys)
+
+
 @dataclass(frozen=True)
 class Dataset:
     """What `dataset()` returns: an iterable of Cases that keeps none of them in memory."""
@@ -102,7 +107,7 @@ class Dataset:
     records: str | None
     limit: int | None
     encoding: str | None
-    header: tuple[str, ...] | None = None
+    header: tuple[str, ...] | None
 
     def __iter__(self) -> Iterator[Case]:
         """Read the file, and yield a Case for each row. Raise at the first row that cannot be one."""
@@ -231,7 +236,7 @@ def _call_field(row: Row, argument: str, function: Callable[[dict[str, Any]], An
         if isinstance(error, KeyError):
             remedy = f"The columns are {', '.join(map(excerpt, row.values))}."
         else:
-            remedy = "Mend the function or the row."
+            remedy = "Fix the function or the row."
         raise UsageError(
             f"{row.place}: the function for {argument}= raised {describe_error(error)}. {remedy}"
         ) from error

@@ -113,7 +113,7 @@ def _recorded_name(project: Project, path: Path) -> str:
 
 def _read_file(path: Path, options: ImportOptions, drafts: FileDrafts) -> None:
     """Draft the Runs of one file, with the reader that suits it."""
-    file = DataFile(path.absolute(), records=options.records, encoding=options.encoding, has_flags=True)
+    file = DataFile(path.absolute(), records=options.records, encoding=options.encoding, option_style="flags")
     require_file(file)
     tool_format = _recognise(file)
     if tool_format is None:

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from evalstand.report.cases import TEXT_FIELDS, text_of
 from evalstand.report.formatting import plural, shortened
 from evalstand.report.labelled_texts import agent_texts
 from evalstand.report.rows import csv_cell, text_of_cell
-from evalstand.results.documents import LabelVerdict
+from evalstand.results.documents import AttemptResult, LabelVerdict
 from evalstand.results.facts import FactReader
 from evalstand.results.labels import KEY, Label, LabelPlace, is_label_file, now, read_labels, tags_in
 from evalstand.results.pairs import Pair, PairChoice
@@ -27,6 +27,7 @@ _COLUMNS = ("eval", "case_id", *TEXT_FIELDS, "label", "note", "tags", "key")
 _PAIR_COLUMNS = ("eval", "case_id", "input", "output_a", "output_b", "label", "note", "tags", "key")
 _PAIR_WORDS: dict[str, PairChoice] = {"a": "A", "b": "B", **dict.fromkeys(("tie", "same", "equal", "="), "tie")}
 _UNSURE_WORDS = {"unsure", "not sure", "?", "u", "maybe", "unclear"}
+_UNKNOWN_KEY = "no output in the Record has the key {}. If it is from another machine, pull its Runs first"
 _MOST_CELL_TEXT = 30_000  # characters. Excel holds 32,767
 _MOST_PROBLEMS_NAMED = 10
 
@@ -44,33 +45,39 @@ def write_sheet(path: Path, reader: FactReader, queue: Sequence[ReviewedResult],
     columns = _PAIR_COLUMNS if queue[0].pair_for(scorer) else _COLUMNS
     writer.writerow([*columns, "scorer"] if scorer else columns)
     for each in queue:
-        result, key, pair = each.result, each.key_for(scorer), each.pair_for(scorer)
-        own = reader.labels.by_place.get(LabelPlace(result["eval"], key, scorer, by))
-        texts = [text_of(result, field) for field in TEXT_FIELDS]
-        if pair:
-            texts = [text_of(result, "input"), *pair.texts]
-        else:
-            said, changed = agent_texts(result)
-            texts[-1] = "\n\n".join(filter(None, [said, texts[-1], changed]))
-        given = (
-            [pair.choice_for(own.label) if pair else own.label, own.note, ", ".join(own.tags)] if own else ["", "", ""]
-        )
-        cells = [result["eval"], result["case_id"], *(shortened(text, _MOST_CELL_TEXT) for text in texts), *given]
-        writer.writerow(map(csv_cell, [*cells, key, scorer] if scorer else [*cells, key]))
+        key, pair = each.key_for(scorer), each.pair_for(scorer)
+        earlier = reader.labels.by_place.get(LabelPlace(each.result["eval"], key, scorer, by))
+        texts = [shortened(text, _MOST_CELL_TEXT) for text in _texts_to_judge(each.result, pair)]
+        cells = [each.result["eval"], each.result["case_id"], *texts, *_label_cells(earlier, pair), key]
+        writer.writerow(map(csv_cell, [*cells, scorer] if scorer else cells))
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, text.getvalue().encode("utf-8-sig", "backslashreplace"))  # Excel needs the mark
 
 
+def _texts_to_judge(result: AttemptResult, pair: Pair | None) -> list[str]:
+    """Return the input with both outputs of a pair, or else with the expected value and all that the task gave."""
+    if pair:
+        return [text_of(result, "input"), *pair.texts]
+    *background, output = (text_of(result, field) for field in TEXT_FIELDS)
+    said, changed = agent_texts(result)
+    return [*background, "\n\n".join(filter(None, [said, output, changed]))]
+
+
+def _label_cells(label: Label | None, pair: Pair | None) -> list[str]:
+    """Return the cells under `label`, `note` and `tags`."""
+    if label is None:
+        return ["", "", ""]
+    return [pair.choice_for(label.label) if pair else label.label, label.note, ", ".join(label.tags)]
+
+
 def _is_all_stored(path: Path, reader: FactReader) -> bool:
-    """Return whether a file is a sheet whose every label is among the project's."""
-    stored = {(label.key, label.label, label.note) for label in reader.labels.by_place.values()}
+    """Return whether a file is a sheet whose every label is among the project's, with its note and tags."""
+    stored = {(label.key, label.label, label.note, label.tags) for label in reader.labels.by_place.values()}
     try:
-        rows = list(_sheet_rows(path))
+        labels = [row.label for row in _read_sheet(path, reader).rows]
     except UsageError:
         return False
-    found = _outputs_with_keys(reader, {row.label.key for row in rows if row.label and row.choice})
-    rows = [_with_pair_resolved(row, found) for row in rows]
-    return all(row.label and (row.label.key, row.label.label, row.label.note) in stored for row in rows)
+    return all(label and (label.key, label.label, label.note, label.tags) in stored for label in labels)
 
 
 class _GivenRow(NamedTuple):
@@ -79,20 +86,13 @@ class _GivenRow(NamedTuple):
     place: str
     label: Label | None
     problem: str = ""
-    choice: PairChoice | None = None  # on a sheet of pairs. Only the pair can say what label that is
 
 
-def _with_pair_resolved(row: _GivenRow, found: dict[str, list[ReviewedResult]]) -> _GivenRow:
-    """Turn a choice of A or B into the label that it means, of the scorer that compared the two."""
-    if row.label is None or row.choice is None or row.label.key not in found:
-        return row
-    key = row.label.key
-    pairs: dict[str, Pair] = {name: pair for each in found[key] for name, pair in each.pairs.items() if pair.key == key}
-    if not pairs:
-        return _GivenRow(row.place, None, f"{key} is the key of one output, and not of a pair")
-    scorer, pair = next(iter(pairs.items()))
-    label = replace(row.label, label=pair.label_for(row.choice), scorer=row.label.scorer or scorer)
-    return row._replace(label=label)
+class _GivenFile(NamedTuple):
+    """The rows of a file, and the outputs that have each of their keys."""
+
+    rows: list[_GivenRow]
+    outputs: dict[str, list[ReviewedResult]]
 
 
 def read_given_labels(
@@ -102,15 +102,12 @@ def read_given_labels(
 
     `by` overrides the names in the file, and `default_by` stands where it has none.
     """
-    if path.is_file() and is_label_file(path):
-        rows = [_GivenRow(f"{shown(path)}, case {label.case_id!r}", label) for label in read_labels(path)]
-    else:
-        rows = list(_sheet_rows(path))
-    found = _outputs_with_keys(reader, {row.label.key for row in rows if row.label})
+    is_ours = path.is_file() and is_label_file(path)
+    rows, found = _read_label_file(path, reader) if is_ours else _read_sheet(path, reader)
     case_ids = {each.result["case_id"] for outputs in found.values() for each in outputs}
     labels: dict[LabelPlace, Label] = {}
     problems = []
-    for row in (_with_pair_resolved(row, found) for row in rows):
+    for row in rows:
         label, problem = row.label, row.problem
         if label:
             label = replace(label, by=by or label.by or default_by, scorer=label.scorer or scorer)
@@ -133,7 +130,7 @@ def read_given_labels(
 def _mismatch(label: Label, outputs: list[ReviewedResult], case_ids: set[str | None]) -> str:
     """Return why a label does not fit the outputs that have its key, or "" if it does."""
     if not outputs:
-        return f"no output in the Record has the key {label.key}. If it is from another machine, pull its Runs first"
+        return _UNKNOWN_KEY.format(label.key)
     if label.case_id in case_ids and all(each.result["case_id"] != label.case_id for each in outputs):
         return f"its key is of case {outputs[0].result['case_id']!r}, not {label.case_id!r}. Sort all columns together"
     scorers = list(dict.fromkeys(score["scorer_name"] for each in outputs for score in each.result["scores"]))
@@ -156,40 +153,64 @@ def _outputs_with_keys(reader: FactReader, keys: set[str]) -> dict[str, list[Rev
     return found
 
 
-def _sheet_rows(path: Path) -> Iterator[_GivenRow]:
-    """Yield the rows that have a label, a note or a tag."""
-    moment, names = now(), set[str]()
-    for row in read_rows(path, columns=_COLUMNS, has_flags=True):
-        cells = {_name_of(name): "" if value is None else str(value) for name, value in row.values.items()}
-        cells = {name: text_of_cell(text).strip() for name, text in cells.items()}
+def _read_label_file(path: Path, reader: FactReader) -> _GivenFile:
+    labels = read_labels(path)
+    rows = [_GivenRow(f"{shown(path)}, case {label.case_id!r}", label) for label in labels]
+    return _GivenFile(rows, _outputs_with_keys(reader, {label.key for label in labels}))
+
+
+def _read_sheet(path: Path, reader: FactReader) -> _GivenFile:
+    """Read the rows that have a label, a note or a tag."""
+    filled: dict[str, dict[str, str]] = {}  # the cells of each, by its place
+    names: set[str] = set()
+    for row in read_rows(path, columns=_COLUMNS, option_style="none"):
+        texts = {_name_of(name): "" if value is None else str(value) for name, value in row.values.items()}
+        cells = {name: text_of_cell(text).strip() for name, text in texts.items()}
         names.update(cells)
-        word, key, note, tags = (cells.get(name, "") for name in ("label", "key", "note", "tags"))
-        is_pair = not names.isdisjoint(("output_a", "output_b"))
-        choice = _choice_of(word) if is_pair else None
-        verdict: LabelVerdict | None = ("unsure" if choice else None) if is_pair else _verdict_of(word)
-        if "key" not in names or not (word or note or tags):
-            continue
-        if verdict is None:
-            problem = f"{excerpt(word)} is no label" if word else "it has a note or a tag, but no label"
-            yield _GivenRow(row.place, None, f"{problem}. Write {'A, B or tie' if is_pair else 'pass, fail or unsure'}")
-        elif not KEY.fullmatch(key.lower()):
-            yield _GivenRow(row.place, None, f"{excerpt(key)} is not a key that `review --out` wrote")
-        else:
-            label = Label(
-                eval=cells.get("eval", ""),
-                key=key.lower(),
-                label=verdict,
-                by=cells.get("by", ""),
-                at=moment,
-                case_id=cells.get("case_id", ""),
-                scorer=cells.get("scorer") or None,
-                note=note,
-                tags=tags_in(tags),
-            )
-            yield _GivenRow(row.place, label, choice=choice)
+        if cells.get("label") or cells.get("note") or cells.get("tags"):
+            filled[row.place] = cells
     for name in ("key", "label"):
         if name not in names:
             raise UsageError(f"{shown(path)} has no column {name!r}. Start from a sheet that `review --out` wrote.")
+    found = _outputs_with_keys(reader, {key for cells in filled.values() if KEY.fullmatch(key := _key_in(cells))})
+    moment = now()
+    rows = [_given_row(place, cells, found.get(_key_in(cells), []), moment) for place, cells in filled.items()]
+    return _GivenFile(rows, found)
+
+
+def _key_in(cells: dict[str, str]) -> str:
+    return cells.get("key", "").lower()
+
+
+def _given_row(place: str, cells: dict[str, str], outputs: list[ReviewedResult], moment: str) -> _GivenRow:
+    """Read a row's label. Its key says whether it is of a pair, since people may rename or delete the other columns."""
+    word, key = cells.get("label", ""), _key_in(cells)
+    if not KEY.fullmatch(key):
+        return _GivenRow(place, None, f"{excerpt(cells.get('key', ''))} is not a key that `review --out` wrote")
+    pairs = {name: pair for each in outputs for name, pair in each.pairs.items() if pair.key == key}
+    compared_by = next(iter(pairs), None)
+    if compared_by is None:
+        verdict, wanted = _verdict_of(word), "pass, fail or unsure"
+    else:
+        choice = _choice_of(word)
+        verdict, wanted = pairs[compared_by].label_for(choice) if choice else None, "A, B or tie"
+    if verdict is None and not outputs:
+        return _GivenRow(place, None, _UNKNOWN_KEY.format(key))
+    if verdict is None:
+        problem = f"{excerpt(word)} is no label" if word else "it has a note or a tag, but no label"
+        return _GivenRow(place, None, f"{problem}. Write {wanted}")
+    label = Label(
+        eval=cells.get("eval", ""),
+        key=key,
+        label=verdict,
+        by=cells.get("by", ""),
+        at=moment,
+        case_id=cells.get("case_id", ""),
+        scorer=cells.get("scorer") or compared_by,
+        note=cells.get("note", ""),
+        tags=tags_in(cells.get("tags", "")),
+    )
+    return _GivenRow(place, label)
 
 
 def _name_of(column: str) -> str:

@@ -55,7 +55,7 @@ def _read_known(path: Path) -> tuple[set[str], set[str]]:
     """Return the ids in a file, and the digests of its inputs. Refuse one that a further line would spoil."""
     ids: set[str] = set()
     inputs: set[str] = set()
-    file = DataFile(path.absolute(), has_flags=True)
+    file = DataFile(path.absolute(), option_style="none")
     if not path.exists():
         return ids, inputs
     with path.open("rb") as stored:
@@ -63,7 +63,7 @@ def _read_known(path: Path) -> tuple[set[str], set[str]]:
     opening = file.opening()
     if is_utf16 or opening.startswith("["):
         raise UsageError(f"{file.name} cannot take more lines. Save it in UTF-8, with one object on each line.")
-    for row in read_rows(path, has_flags=True) if opening else ():
+    for row in read_rows(path, option_style="none") if opening else ():
         values = {column_key(name): value for name, value in row.values.items()}
         if "input" not in values:
             raise UsageError(f"{row.place} has no 'input', the key that cases are written under. Name another file.")

@@ -44,7 +44,9 @@ def read_table(file: DataFile, from_flags: ColumnNames, drafts: FileDrafts) -> N
     Our own export needs no flag: it gives a Run for each Experiment and Eval, under their own names.
     """
     columns = TableColumns(from_flags)
-    rows = read_rows(file.path, columns=columns.wanted, records=file.records, encoding=file.encoding, has_flags=True)
+    rows = read_rows(
+        file.path, columns=columns.wanted, records=file.records, encoding=file.encoding, option_style="flags"
+    )
     first = next(rows)
     rows = chain([first], rows)
     is_export = own_export.is_export(first)

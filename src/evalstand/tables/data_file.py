@@ -8,11 +8,16 @@ from dataclasses import dataclass
 from io import IncrementalNewlineDecoder, StringIO
 from itertools import chain
 from pathlib import Path
+from typing import Literal, TypeAlias
 
 from evalstand.base.errors import UsageError, choices
+from evalstand.base.files import shown
 from evalstand.tables import limits
 
 _CHUNK_BYTES = 2**16
+
+# How the user gives `records` and `encoding`, for a message that suggests them. With "none", there is no way to.
+OptionStyle: TypeAlias = Literal["python", "flags", "none"]
 
 
 @dataclass(frozen=True)
@@ -31,14 +36,12 @@ class DataFile:
     encoding: str | None = None
     header: tuple[str, ...] | None = None
     """The names of the columns, if the user gave them because the table has no header."""
-    has_flags: bool = False
-    """Whether the user gives `records` and `encoding` on a command line, and not in Python."""
+    option_style: OptionStyle = "python"
 
     @property
     def name(self) -> str:
         """The path as messages give it: relative to the working folder, if it lies inside that."""
-        here = Path.cwd()
-        return str(self.path.relative_to(here) if self.path.is_relative_to(here) else self.path)
+        return shown(self.path)
 
     @property
     def extension(self) -> str:
@@ -52,7 +55,7 @@ class DataFile:
     def option(self, name: str, value: str | None = None) -> str:
         """Return an option as this user would type it: `--records 'rows'` or `records='rows'`."""
         typed = "" if value is None else repr(value)
-        if self.has_flags:
+        if self.option_style != "python":
             return f"--{name} {typed}".rstrip()
         return f"{name}={typed}"
 
@@ -140,11 +143,13 @@ class DataFile:
         valid_start = error.object[: error.start].decode(error.encoding, "replace")
         *lines_above, before = newlines.decode(valid_start, final=True).split("\n")
         invalid = error.object[error.start : error.end]
-        usual = "--encoding windows-1252" if self.has_flags else 'encoding="windows-1252"'
+        remedy = "Save the file as UTF-8"
+        if self.option_style != "none":
+            usual = "--encoding windows-1252" if self.option_style == "flags" else 'encoding="windows-1252"'
+            remedy += f", or name its encoding: Excel on Windows often writes {usual}"
         return UsageError(
             f"{self.name} line {line + len(lines_above)}: {invalid!r} after {before[-30:]!r} is not "
-            f"{self.encoding or error.encoding} text. Save the file as UTF-8, or name its encoding: "
-            f"Excel on Windows often writes {usual}."
+            f"{self.encoding or error.encoding} text. {remedy}."
         )
 
     def _require_fit_in_memory(self) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from evalstand.base.errors import UsageError, choices
 from evalstand.tables import limits
-from evalstand.tables.data_file import DataFile
+from evalstand.tables.data_file import DataFile, OptionStyle
 from evalstand.tables.delimited import read_csv, read_tsv
 from evalstand.tables.json_files import read_json, read_json_lines
 from evalstand.tables.parquet import read_parquet
@@ -42,14 +42,13 @@ def read_rows(
     records: str | None = None,
     encoding: str | None = None,
     header: tuple[str, ...] | None = None,
-    has_flags: bool = False,
+    option_style: OptionStyle = "python",
 ) -> Iterator[Row]:
     """Yield a file's rows, of which there is at least one. Any fault in the file is a UsageError.
 
     `columns` are names that the caller will look for. None has to be there: they tell the header from the lines
     above it, and the sheet with the table from the others. `records` is the key or the sheet that holds the rows.
-    `header` names the columns of a table that has none. With `has_flags`, messages
-    spell options as a command line does.
+    `header` names the columns of a table that has none.
     """
     file = DataFile(
         path=path.absolute(),
@@ -57,7 +56,7 @@ def read_rows(
         records=records,
         encoding=encoding,
         header=header,
-        has_flags=has_flags,
+        option_style=option_style,
     )
     require_file(file)
     extension = file.extension

@@ -105,15 +105,10 @@ def grid_rows(lines: Iterator[SheetLine], file: DataFile, prefix: str) -> Iterat
         return
     if file.header:
         header = SheetLine(_NO_LINE, list(file.header))
-        has_own = [column_key(cell) for cell in head[0].cells[: head[0].width]] == list(map(column_key, file.header))
-        below = head[1:] if has_own else head
+        below = _without_own_header(head, file.header)
         if not below:
             return
-        if below[0].filled == 1 and len(below) > 1 and all(line.filled > 1 for line in below[1:]):
-            raise UsageError(
-                f"{prefix} {below[0].number} looks like a title, not a case: {excerpt(below[0].cells)}. "
-                "Delete it, or fill its empty cells."
-            )
+        _refuse_title(below, prefix)
     else:
         header, *below = head[find_header(head, file.columns) :]
     names = _column_names(header, f"{prefix} {header.number}")
@@ -138,6 +133,22 @@ def grid_rows(lines: Iterator[SheetLine], file: DataFile, prefix: str) -> Iterat
             if name or cell.strip()
         }
         yield Row(values, place, is_cells=True)
+
+
+def _without_own_header(head: list[SheetLine], names: tuple[str, ...]) -> list[SheetLine]:
+    """Drop the first line if it is the very header that the user gave."""
+    first = head[0].cells[: head[0].width]
+    return head[1:] if list(map(column_key, first)) == list(map(column_key, names)) else head
+
+
+def _refuse_title(head: list[SheetLine], prefix: str) -> None:
+    """Refuse a table with no header whose first line alone has a single cell."""
+    first, *others = head
+    if first.filled == 1 and others and all(line.filled > 1 for line in others):
+        raise UsageError(
+            f"{prefix} {first.number} looks like a title, not a case: {excerpt(first.cells)}. "
+            "Delete it, or fill its empty cells."
+        )
 
 
 def _wrong_width(place: str, cells: list[str], header: SheetLine) -> UsageError:

@@ -84,7 +84,7 @@ def _parse(text: str, decoder: json.JSONDecoder, name: str, first_line: int, rem
     except RecursionError:
         raise limits.too_deep(f"{name} line {first_line}") from None
     except ValueError as error:  # a repeated key, or an integer with too many digits
-        raise UsageError(f"{name} line {first_line}: {error}. Mend the value that starts there.") from None
+        raise UsageError(f"{name} line {first_line}: {error}. Fix the value that starts there.") from None
 
 
 # One object on each line
@@ -118,7 +118,7 @@ def _read_document(file: DataFile) -> Iterator[Row]:
     name, text = file.name, file.text()
     if not text.strip():
         return
-    keys = find_rows(_parse(text, _PLAIN_DECODER, name, 1, "Mend it there or just before"), file).keys
+    keys = find_rows(_parse(text, _PLAIN_DECODER, name, 1, "Fix it there or just before"), file).keys
 
     start = len(text) - len(text.lstrip())
     for key in keys:
@@ -126,7 +126,7 @@ def _read_document(file: DataFile) -> Iterator[Row]:
     spans = list(_item_spans(text, start))
     numbers = _line_numbers(text, spans)
     for span, number, place in zip(spans, numbers, row_places(name, numbers), strict=True):
-        yield as_row(_parse(text[span], _ROW_DECODER, name, number, "Mend the row"), place)
+        yield as_row(_parse(text[span], _ROW_DECODER, name, number, "Fix the row"), place)
 
 
 def _item_spans(text: str, start: int) -> Iterator[slice]:

@@ -69,6 +69,9 @@ def _choose_sheet(book: "_Workbook", file: DataFile) -> str | None:
     with_wanted_column = [sheet for sheet, header in headers.items() if header.matches(file.columns)]
     with_several_columns = [sheet for sheet, header in headers.items() if header.filled > 1]
     candidates = with_wanted_column or with_several_columns or list(headers)
+    if len(candidates) > 1 and file.option_style == "none":
+        names = ", ".join(map(repr, candidates))
+        raise UsageError(f"{file.name} has several sheets that could hold the rows: {names}. Hide all but one.")
     if len(candidates) > 1:
         options = " or ".join(file.option("records", sheet) for sheet in candidates)
         raise UsageError(f"{file.name} has several sheets that could hold the rows. Choose one: {options}.")
