@@ -180,3 +180,4 @@ def test_a_run_that_a_budget_stopped_hides_no_result_of_the_full_run_at_its_comm
     assert project.run("--budget", 0.03, "--concurrency", 1, code=1)["result_count"] == 3
     text = gate(project, "git:HEAD", WRONG=35, code=1)
     assert "is worse than the baseline" in text and "-87.5 points on 40 shared cases" in text
+    assert "the baseline made of run-" in text

@@ -124,3 +124,11 @@ def test_a_gate_is_not_escaped_when_the_scorer_that_names_its_figure_always_brea
     assert met == {"sound": [True, True], "broken": [True, False]}
     said = project.cli("run", "-q", "-e", "broken", "--threshold", "recall=0.5", code=2).text
     assert "is not met: that figure is unknown" in " ".join(said.split())
+
+
+def test_a_gate_whose_every_case_was_skipped_leaves_the_default_rule_on_unless_the_run_is_a_part(project):
+    project.write_eval("""
+        evaluate(name="qa", cases=numbered(4), task=str, scorers=[exact, lambda output: Score.skip("recall")])
+    """)
+    assert "4 failed, of 4" in project.cli("run", "-q", "--gate", "recall>=0.8", code=1).text
+    project.cli("run", "-q", "--gate", "recall>=0.8", "--limit", 2, code=0)

@@ -48,7 +48,7 @@ def test_by_default_a_failure_an_error_or_a_broken_scorer_fails_its_eval(gated):
 
 def test_an_eval_without_verdicts_passes_and_says_that_nothing_was_gated(gated):
     text = gated("declare('judged')\ndeclare('valued', scorers=[half])\ndeclare('bare', scorers=[])", code=0)
-    assert "valued: no scorer gave a verdict, so nothing was gated" in text
+    assert "valued: no scorer gave a verdict, so no score was gated" in text
     assert "bare: no scorer gave a verdict" in text
     assert "judged:" not in text
 

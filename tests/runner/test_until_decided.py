@@ -141,6 +141,9 @@ def test_a_baseline_stops_the_run_either_way_and_what_was_left_out_fails_no_gate
         assert (run["baseline"]["p_value"] is None) == (skill != 5)
     matrix(project, only=0)  # a Run that was stopped early still serves as a baseline
     project.cli("run", "--baseline", run["id"], code=1)
+    matrix(project, only=9)
+    said = " ".join(project.cli("run", "-q", "--baseline", run["id"], code=0).text.split())
+    assert f"leaves {200 - run['result_count']} of 200 cases ungated. To complete it" in said
 
     matrix(project, base=5, up=9, higher=10)
     assert outcomes(race(project, "--baseline", "base", code=0)) == {

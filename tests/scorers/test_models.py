@@ -73,3 +73,15 @@ def test_an_instance_is_valid_against_its_own_schema():
 def test_exact_compares_a_model_with_its_json():
     assert exact(TRIP.stops[0], {"arrivesAt": "2024-03-01T10:00:00Z"}).passed is True
     assert exact(TRIP.stops[0], {"arrivesAt": "2024-03-02T10:00:00Z"}).passed is False
+
+
+def test_exact_accepts_a_model_for_the_json_that_it_was_parsed_from():
+    class Invoice(BaseModel):
+        sent_at: datetime = Field(alias="sentAt")
+        totals: list[Decimal]
+
+    written = {"sentAt": "2026-01-02T10:00:00+00:00", "totals": [1.1, "2.50"]}
+    invoice = Invoice.model_validate(written)
+    assert exact(invoice, written).passed is exact(written, invoice).passed is True
+    for wrong in ({"sentAt": "2026-01-02T10:00:00+01:00"}, {"totals": [1.1, "2.51"]}, {"totals": [1.1]}, {"more": 1}):
+        assert exact(invoice, written | wrong).passed is False

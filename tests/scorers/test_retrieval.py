@@ -55,3 +55,8 @@ def test_faults_of_the_dataset_are_not_the_retrievers():
     assert score.skipped
     with pytest.raises(UsageError, match="k of recall_at"):
         recall_at(0)
+
+
+def test_a_retrieved_document_may_come_with_its_score():
+    assert mrr([("a", 0.9), ["b", 3], (7, 0.1)], ["b"]).value == 0.5
+    assert mrr([(1, 7)], [1]).value == 0

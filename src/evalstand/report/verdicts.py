@@ -12,6 +12,7 @@ from evalstand.results.documents import (
     ChangedJudge,
     ComparedSide,
     EvalComparison,
+    EvalSummary,
     FullFigures,
     GateCheck,
     GateRemark,
@@ -30,6 +31,7 @@ from evalstand.results.gates import (
 )
 
 _MOST_MOVED_NAMED = 4
+_MOST_RUNS_NAMED = 3
 _REMARKS: dict[GateRemark, str] = {
     "no_selected_case": "is ungated: no case of that slice was selected",
     "all_skipped": "is ungated: every case was skipped",
@@ -252,7 +254,7 @@ def _eval_sentence(finding: Finding, verdict: Verdict) -> str:
         case Reason.ERRORS:
             return f"{title}: {_errors(figures)}, and --fail-on-error was given."
         case Reason.NO_VERDICTS:
-            return f"{title}: no scorer gave a verdict, so nothing was gated; --threshold gates the mean score."
+            return f"{title}: no scorer gave a verdict, so no score was gated; --threshold gates the mean score."
         case Reason.IS_BASELINE:
             return f"{title} is the baseline, so it is ungated."
         case Reason.NEW_SINCE_BASELINE:
@@ -294,6 +296,8 @@ def _baseline_sentence(finding: Finding, title: str, max_drop: float | None) -> 
     if tested and not is_of_newest:
         side = {**side, "runs": tested["a_runs"], "note": None, "git_sha": None}
     baseline = f"the baseline {side_name(side, comparison['b'])}"
+    if tested and len(tested["a_runs"]) > 1 and side["name"] == comparison["b"]["name"]:
+        baseline = f"the baseline made of {fmt.some(tested['a_runs'], _MOST_RUNS_NAMED)}"
     if side["git_sha"]:
         baseline += f" (commit {fmt.commit(side['git_sha'], side['git_dirty'])})"
     if finding.reason is Reason.EVAL_NOT_IN_BASELINE:
@@ -313,11 +317,27 @@ def _baseline_sentence(finding: Finding, title: str, max_drop: float | None) -> 
     if shown["crashed"] or shown["measured"] < shown["expected"]:
         sentences.append("What was not measured counts as 0.")
     sentences += [moved_sentence(tested["moved"]), judges_sentence(tested["changed_judges"])]
+    sentences.append(_stopped_baseline_sentence(tested, figures))
     if ungated := _ungated_cases(tested):
         sentences.append(f"Cases that are not gated: {ungated}.")
     if has_dropped_too_far(tested, max_drop):
         sentences.append(f"The drop is past --max-drop {max_drop:g}.")
     return fmt.joined(" ", *sentences)
+
+
+def _stopped_baseline_sentence(tested: EvalComparison, figures: EvalSummary) -> str:
+    """Say how many cases are ungated because a decision stopped the baseline, unless the others were enough."""
+    if tested["test"] != "sequential" or tested["verdict"] != "inconclusive":
+        return ""
+    cases = (figures["expected"] - figures.get("not_needed", 0)) // figures["repeat_n"]
+    left_out = len(tested["only_b"]) + len(tested["edited"]) + len(tested["unmeasured"])
+    ungated = cases - tested["shared_cases"] - left_out
+    if ungated <= 0:
+        return ""
+    return (
+        f"The baseline was stopped early by --until-decided, which leaves {ungated:,} of {cases:,} cases ungated. "
+        "To complete it, go back to its version and run `evalstand run --resume`."
+    )
 
 
 def _ungated_cases(tested: EvalComparison) -> str:

@@ -174,8 +174,12 @@ def _eval_findings(run: RunSummary, name: str, options: GateOptions) -> Iterator
 
 
 def _replaces_default(check: GateCheck, figures: EvalSummary) -> bool:
-    """Return whether a gate is on quality. One whose slice is empty here still is, so that all shards agree."""
-    if check["figure"] in figures.get("measures", ()):
+    """Return whether a gate is on quality, and has cases to judge.
+
+    In a Run of only some cases it need have none, since the others may, and all shards must agree.
+    """
+    is_whole = figures["expected"] >= figures["declared_cases"] * figures["repeat_n"]
+    if check["figure"] in figures.get("measures", ()) or (check["met"] is None and is_whole):
         return False
     return check["figure"] in (*QUALITY_FIGURES, *gate_names(figures)) and check["remark"] != "no_baseline"
 

@@ -7,6 +7,7 @@ differ from what it read. Each way is a `Spelling`, and a scorer accepts a model
 from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass
 from datetime import date, time, timedelta
+from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
 from typing import Any, TypeAlias
@@ -86,12 +87,13 @@ def unwrapped(value: Any, spelling: Spelling = as_python) -> Any:
 
 
 def is_parsed_from(value: Any, written: Any) -> bool:
-    """Tell whether a date, a duration, a set or one of pydantic's types, such as a URL, is what some JSON stands for.
+    """Tell whether a date, a duration, a set, a Decimal, a UUID or a type of pydantic's is what some JSON stands for.
 
     Comparing texts would not do, since each has several: `10:00Z` and `10:00:00+00:00`.
     """
     kind: type = type(value)
-    if not isinstance(value, date | time | timedelta | set | frozenset) and not kind.__module__.startswith("pydantic"):
+    is_parsed = isinstance(value, date | time | timedelta | set | frozenset | Decimal) or kind.__module__ == "uuid"
+    if not is_parsed and not kind.__module__.startswith("pydantic"):
         return False
     try:
         return bool(_parser_of(kind)(written) == value)

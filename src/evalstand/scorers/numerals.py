@@ -33,6 +33,8 @@ _SPACED_THOUSANDS = rf"""(?x)
 _FRACTION_PART = r"\s*+ (?: \{ \s*+ (-? [\d.,]++) \s*+ \} | (\d) )"
 _LATEX_FRACTION = rf"(?x) (?: (?<=\d) () )? \\[dtc]?frac {_FRACTION_PART} {_FRACTION_PART}"
 
+_BULLET = r"(?m)^[ \t]*+[-–−][ ]++"
+
 # Words of scale, by what they multiply by.
 _SCALES = {
     10**2: r"hundreds?|百(?!分)|백",
@@ -61,25 +63,30 @@ _FORMULA = rf"\\ (?: [dtc]?frac | sqrt | binom | overline ) (?: \[\w\] )? (?: (?
 _BEFORE = r"""
     (?: \\ (?: log | ln | sin | cos | tan | exp | pm ) (?: _ \{? \d++ \}? )?
       | \b (?: sqrt | log | ln | sin | cos | tan | exp ) \(
-      | [√∛∜±]
+      | [√∛∜±] | \b root[ ]of
+      | (?: (?<![^\n]) | [=≈:(\[{] [ *$]{0,4} | \b (?: is | was | equals ) [ *$]{1,4} ) [-–] (?=[ ])    # or a dash
       | (?: \\pi | π | \bpi | [)}] | \b[a-z] ) [ ]? /
       | \) \^
     )
     [ ({]{0,3}
 """
+_OPERATOR_WORDS = r"(?: over | out[ ]of | divided[ ]by | to[ ]the[ ]power (?: [ ]of )? )"
+_PARTS = r"(?: halves | (?: third | fourth | fifth | sixth | seventh | eighth | ninth | tenth | hundredth ) s )"
 # What makes the digits before it part of a formula, a time, a date or a ratio.
 _AFTER = rf"""
-      (?: [ ]?/[ ]? | \^ | [:_] | 分[之の] ) [-({{]{{0,2}} {_DIGITS} [)}}]?
+      (?: [ ]?/[ ]? | \^ | [:_·] | 分[之の] | [ ] {_OPERATOR_WORDS} [ ] ) [-({{]{{0,2}} {_DIGITS} [)}}]?
     | \^ (?! \{{? \\(?: circ | text ) ) (?: {_BRACES} | \S )
     | (?: {_TIMES} | [ ]?/[ ]? | [ ] )? (?: \\pi\b | π | pi\b | √\d*+ | (?=\\sqrt) {_FORMULA} )
     | \. (?=\\overline) {_FORMULA}
     | (?<=\d{{4}}) -\d\d?-\d\d?
-    | [ ] (?: and[ ]a[ ](?: half | quarter ) | squared | cubed | mil | halves | thirds | fourths | fifths | tenths ) \b
+    | i \b    # an imaginary number
+    | {_BEFORE_SCALE} dozens? \b    # the answer may be the number of dozens, or of things
+    | [ ] (?: and[ ]a[ ](?: half | quarter ) | squared | cubed | mil | {_PARTS} ) \b
 """
 
 # The branches that set neither `digits` nor `formula` use up digits that are not numbers.
 _NUMERAL = rf"""(?x)
-      (?= [^\sA-Za-z] | [A-Za-z]{{1,8}}+ (?: \( | [ ]?/ | [ ][^A-Za-z] ) )    # for speed
+      (?= [^\sA-Za-z] | [A-Za-z]{{1,8}}+ (?: \( | [ ]?/ | [ ][^A-Za-z] ) | root )    # for speed
       (?P<before> {_BEFORE} )?
       (?P<minus>
           (?<![\d)\]}}%\-–]) (?<!{_LETTER}) [-–]       # not a subtraction, a range or a hyphen
@@ -158,7 +165,7 @@ class Numeral:
 
 def numerals_in(text: str) -> Iterator[Numeral]:
     """Yield the numerals of a text, in order."""
-    for match in _compiled_numeral().finditer(_plain_spelling(text)):
+    for match in _compiled_numeral().finditer(_plain_spelling(_without_bullets(text))):
         # A formula without digits may be a unit, as miles over hours is.
         if match["digits"] or (match["formula"] and re.search(r"\d", match["formula"])):
             yield Numeral(match)
@@ -166,6 +173,7 @@ def numerals_in(text: str) -> Iterator[Numeral]:
 
 def last_numeral_in(text: str) -> Numeral | None:
     """Return the last numeral. Lines are searched from the end, unless there is LaTeX, which may span them."""
+    text = _without_bullets(text)
     for part in [text] if "\\" in text else reversed(text.splitlines()):
         if last_only := deque(numerals_in(part), maxlen=1):
             return last_only[0]
@@ -175,6 +183,14 @@ def last_numeral_in(text: str) -> Numeral | None:
 @cache
 def _compiled_numeral() -> re.Pattern[str]:
     return re.compile(_NUMERAL)
+
+
+def _without_bullets(text: str) -> str:
+    """Remove the dashes that begin the lines of a list. A single one may be a minus sign, so it stays, unindented."""
+    if not any(dash in text for dash in ("- ", "– ", "− ")):
+        return text
+    plain, count = re.subn(_BULLET, "", text)
+    return re.sub(_BULLET, "- ", text) if count == 1 else plain
 
 
 def _plain_spelling(text: str) -> str:

@@ -131,7 +131,17 @@ class _RetrievalScorer:
         found = unwrapped(output)
         if self._retrieved is not None:
             found = found.get(self._retrieved) if isinstance(found, dict) else None
-        return None if isinstance(found, set | frozenset) else _ids_in(items_of(found))
+        documents = None if isinstance(found, set | frozenset) else items_of(found)
+        return None if documents is None else _ids_in(list(map(_without_score, documents)))
+
+
+def _without_score(item: Any) -> Any:
+    """Return the document of a `(document, score)` pair, as vector stores give. The list's order is still its rank."""
+    is_pair = isinstance(item, tuple | list) and len(item) == 2 and not hasattr(item, "id")
+    if not is_pair or not options.is_number(item[1]):
+        return item
+    is_ambiguous = isinstance(item[0], int) and isinstance(item[1], int)  # either may be the id
+    return item if is_ambiguous else item[0]
 
 
 def _grades_in(expected: Any) -> dict[str, float] | None:

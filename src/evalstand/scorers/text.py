@@ -5,6 +5,7 @@ The normal form is also defined here. It is text without its case, its spacing, 
 
 import re
 import reprlib
+from itertools import repeat
 from typing import Any, overload
 from unicodedata import category, normalize
 
@@ -12,7 +13,7 @@ from evalstand.authoring.scoring import Scorer
 from evalstand.base.errors import UsageError
 from evalstand.base.reasoning import answer_of
 from evalstand.models import Score
-from evalstand.scorers.model_objects import SPELLINGS, is_model, unwrapped
+from evalstand.scorers.model_objects import SPELLINGS, Spelling, is_model, is_parsed_from, unwrapped
 from evalstand.scorers.reasons import NO_EXPECTED, failure, list_hint, shortened, unusable_expected
 
 __all__ = ["contains", "exact", "normalised_exact", "regex_match"]
@@ -58,8 +59,18 @@ def _is_same_inside(output: Any, expected: Any) -> bool:
         return bool(answer_of(output, expected) == expected)
     for model, data in ((output, expected), (expected, output)):
         if isinstance(data, dict | list) and is_model(model):
-            return any(_without_arrays(unwrapped(model, spelling)) == _without_arrays(data) for spelling in SPELLINGS)
+            return any(_stands_for(model, data, spelling) for spelling in SPELLINGS)
     return False
+
+
+def _stands_for(value: Any, data: Any, spelling: Spelling) -> bool:
+    """Tell whether a model, or a value inside one, equals some data or is what that data parses to."""
+    value, data = unwrapped(value, spelling), unwrapped(data, spelling)
+    if isinstance(value, dict) and isinstance(data, dict):
+        return value.keys() == data.keys() and all(_stands_for(value[key], data[key], spelling) for key in data)
+    if isinstance(value, list) and isinstance(data, list):
+        return len(value) == len(data) and all(map(_stands_for, value, data, repeat(spelling)))
+    return bool(value == data) or is_parsed_from(value, data)
 
 
 def _without_arrays(value: Any) -> Any:
