@@ -85,7 +85,7 @@ def review(
         if source:
             given = _store(invocation, source, reader, by=by and by.strip(), person=person, scorer=scorer)
         else:
-            queue = review_queue(reader, samples, size, scorer)
+            queue = review_queue(samples, size, scorer)
             if not queue:
                 raise UsageError("There is no output to label: every case crashed, or never ran.")
             if out:
@@ -104,7 +104,7 @@ def review(
                 more = " A larger --sample gives more." if has_more else ""
                 invocation.say([fmt.visible(f"{person} has labelled all of these.{more}")])
         reader.labels = LabelSet.of_project(project)
-        _show_figures(invocation, reader, samples, len(given))
+        _show_figures(invocation, samples, len(given))
     return code
 
 
@@ -197,9 +197,9 @@ def _ask(
     return view.given, code
 
 
-def _show_figures(invocation: Invocation, reader: FactReader, samples: list[EvalSample], stored: int) -> None:
+def _show_figures(invocation: Invocation, samples: list[EvalSample], stored: int) -> None:
     evals: list[ReviewedEval] = [
-        {**eval_summary(reader, each), "experiment": each.basis.run.header.name, "eval": each.basis.eval.name}
+        {**eval_summary(each), "experiment": each.basis.run.header.name, "eval": each.basis.eval.name}
         for each in samples
     ]
     titled = [TitledEval(fmt.title(each["experiment"], each["eval"]), each) for each in evals]

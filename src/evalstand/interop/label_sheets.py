@@ -147,7 +147,7 @@ def _outputs_with_keys(reader: FactReader, keys: set[str]) -> dict[str, list[Rev
         if not missing:
             break
         for sample in run_sample(reader, run).evals.values():
-            for each in results_with_keys(reader, sample, missing):
+            for each in results_with_keys(sample, missing):
                 for key in missing.intersection(each.keys):
                     found.setdefault(key, []).append(each)
     return found

@@ -73,7 +73,7 @@ class Export:
     def _labels_of(self, sample: EvalSample) -> dict[tuple[str, int], list[Label]]:
         """Return the labels of an Eval's results, by the Run's id and the ordinal."""
         by_key = self._reader.labels.of_eval(sample.basis.eval.name)
-        labelled = results_with_keys(self._reader, sample, by_key) if by_key else []
+        labelled = results_with_keys(sample, by_key) if by_key else []
         return {(each.run_id, each.result["ordinal"]): by_key[each.key] for each in labelled}
 
     def _titles(self, sample: EvalSample) -> Iterator[str]:
@@ -94,7 +94,7 @@ class Export:
     def _read(self, statuses: Collection[str]) -> Iterator[ExportedResult]:
         reader = self._reader
         for sample in self._evals:
-            for slot in reader.slots_of(sample.basis.eval.name, sample.facts):
+            for slot in sample.slots():
                 if slot.attempt and (not statuses or slot.attempt.status in statuses):
                     result = result_of(slot, reader.slots.attachments(slot.attempt, _IN_A_ROW))
                     run = reader.catalog.sealed[slot.run_id].header

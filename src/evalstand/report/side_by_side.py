@@ -114,7 +114,7 @@ def _outputs(sample: EvalSample) -> list[frozenset[int]]:
     """Return the hashes of each case's outputs. They are only compared with each other, and never stored."""
     facts, reader = sample.facts, sample.reader
     outputs: list[frozenset[int]] = [frozenset()] * len(facts.case_ids)
-    for fact, slot in zip(facts.slots(), reader.slots_of(sample.basis.eval.name, facts), strict=True):
+    for fact, slot in zip(facts.slots(), sample.slots(), strict=True):
         payloads = reader.slots.attachments(slot.attempt, ("output",)).payloads
         if "output" in payloads:
             outputs[facts.case[fact.row]] |= {hash(repr(payloads["output"]))}

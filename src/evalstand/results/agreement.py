@@ -17,7 +17,6 @@ from evalstand.results.documents import (
     Interval,
     LabelledResult,
 )
-from evalstand.results.facts import FactReader
 from evalstand.results.json_data import one_line_text
 from evalstand.results.labels import Label, LabelState, consensus
 from evalstand.results.reviewing import (
@@ -53,10 +52,10 @@ class _Held(NamedTuple):
 class LabelledEval:
     """The results of one Eval that have labels."""
 
-    def __init__(self, reader: FactReader, sample: EvalSample) -> None:
+    def __init__(self, sample: EvalSample) -> None:
         self._sample = sample
-        self._labels = reader.labels.of_eval(sample.basis.eval.name)
-        self._results = results_with_keys(reader, sample, self._labels)
+        self._labels = sample.reader.labels.of_eval(sample.basis.eval.name)
+        self._results = results_with_keys(sample, self._labels)
         # A case that gave the same output in several repeats was labelled once, and counts once.
         distinct = {(each.result["case_id"], *each.keys): each for each in reversed(self._results)}
         self._distinct = sorted(distinct.values(), key=lambda each: each.row)

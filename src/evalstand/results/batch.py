@@ -71,15 +71,15 @@ def judge_batch(
 
             summary["baseline"] = compare(baseline, sample, Use.GATE)
         if rescored:
-            summary["agreement_changes"] = _agreement_changes(reader, run_sample(reader, rescored), sample)
+            summary["agreement_changes"] = _agreement_changes(run_sample(reader, rescored), sample)
         runs.append(summary)
     return JudgedBatch(runs, _failures_to_show(slots, runs), verdict_of(runs, options))
 
 
-def _agreement_changes(reader: FactReader, before: Sample, after: Sample) -> list[AgreementChange]:
+def _agreement_changes(before: Sample, after: Sample) -> list[AgreementChange]:
     changes = []
     for name in (name for name in after.evals if name in before.evals):
-        earlier, later = labelled_eval(reader, before.evals[name]), labelled_eval(reader, after.evals[name])
+        earlier, later = labelled_eval(before.evals[name]), labelled_eval(after.evals[name])
         if earlier and later:
             changes += later.changes_since(earlier)
     return changes

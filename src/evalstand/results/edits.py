@@ -20,8 +20,7 @@ def edited_fields(a: EvalSample, b: EvalSample, case_ids: Sequence[str]) -> list
 def _stored_cases(sample: EvalSample, case_ids: set[str]) -> dict[str, CasePayload]:
     facts, reader = sample.facts, sample.reader
     rows = [row for row, case in enumerate(facts.case) if facts.case_ids[case] in case_ids]
-    slots = reader.slots_of(sample.basis.eval.name, facts.subset(rows))
-    stored = (reader.slots.attachments(slot.attempt, ("case",)).payloads.get("case") for slot in slots)
+    stored = (reader.slots.attachments(slot.attempt, ("case",)).payloads.get("case") for slot in sample.slots(rows))
     return {case["id"]: case for case in stored if case}
 
 

@@ -43,10 +43,9 @@ def failure_groups(sample: EvalSample) -> FailureGroups:
 
 
 def _results_at(sample: EvalSample, rows: Sequence[int]) -> Iterator[AttemptResult]:
-    reader = sample.reader
-    for slot in reader.slots_of(sample.basis.eval.name, sample.facts.subset(rows)):
+    for slot in sample.slots(rows):
         if slot.attempt:
-            yield result_of(slot, reader.slots.attachments(slot.attempt, ("case", "output", "scores")))
+            yield result_of(slot, sample.reader.slots.attachments(slot.attempt, ("case", "output", "scores")))
 
 
 def _answer(value: object) -> str:

@@ -14,7 +14,6 @@ from evalstand.base.gate_syntax import (
     is_share_limit,
     parse_gate,
 )
-from evalstand.record.reader import SlotReader
 from evalstand.record.schema import EvalHeader
 from evalstand.results.documents import EvalSummary, FullFigures, GateCheck, GateRemark, ThresholdCheck
 from evalstand.results.figures import Tally
@@ -62,9 +61,7 @@ def error_allowance(gates: Sequence[Gate]) -> float:
     return _ERROR_ALLOWANCE if own is None else own
 
 
-def gate_checks(
-    reader: SlotReader, sample: EvalSample, figures: FullFigures, baseline: EvalSample | None
-) -> list[GateCheck]:
+def gate_checks(sample: EvalSample, figures: FullFigures, baseline: EvalSample | None) -> list[GateCheck]:
     """Check the thresholds and then the gates of one Eval of a Run. Its `figures` have what labels say."""
     header = sample.basis.eval
     thresholds, gates = threshold_gates(header), [parse_gate(text) for text in header.gates]
@@ -81,7 +78,7 @@ def gate_checks(
             "met": None,
             "remark": None,
         }
-        part = _slice_of(reader, sample, gate.slice) if gate.slice else sample
+        part = _slice_of(sample, gate.slice) if gate.slice else sample
         checks.append(check)
         if part and not gate.is_kappa and _is_own_figure(sample, gate.figure):
             _apply_to_own_figure(check, gate, part, baseline, allowance)
@@ -186,13 +183,13 @@ def _why_not_applied(
     return "all_skipped" if readings and not readings.mean(Use.GATE).cases else None
 
 
-def _slice_of(reader: SlotReader, sample: EvalSample, wanted: GateSlice) -> EvalSample | None:
+def _slice_of(sample: EvalSample, wanted: GateSlice) -> EvalSample | None:
     """Return the selected cases of a slice, recorded or not, or None if the Eval declares no case in it."""
     basis = sample.basis
     members = basis.eval.gated_slices.get(str(wanted))
     if members is None:
         return None
-    declared = reader.core(basis.run).cases[basis.index].ids
+    declared = sample.reader.slots.core(basis.run).cases[basis.index].ids
     ids = {case_id for position, case_id in enumerate(declared) if members[position // 8] >> position % 8 & 1}
     facts = sample.facts
     rows = [row for row, case in enumerate(facts.case) if facts.case_ids[case] in ids or facts.case_ids[case] is None]

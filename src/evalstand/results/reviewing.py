@@ -11,7 +11,7 @@ from itertools import islice
 
 from evalstand.results.attempts import result_of
 from evalstand.results.documents import AttemptResult, ScorerFigures
-from evalstand.results.facts import FactReader, Facts
+from evalstand.results.facts import Facts
 from evalstand.results.labels import case_key, label_key
 from evalstand.results.pairs import Pair, pairs_of
 from evalstand.results.sample import EvalSample
@@ -65,27 +65,25 @@ def sample_order(facts: Facts) -> list[int]:
     ]
 
 
-def _results_at(reader: FactReader, sample: EvalSample, rows: Sequence[int]) -> Iterator[ReviewedResult]:
-    name, experiment = sample.basis.eval.name, sample.basis.run.header.name
+def _results_at(sample: EvalSample, rows: Sequence[int]) -> Iterator[ReviewedResult]:
+    experiment = sample.basis.run.header.name
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         some = rows[start : start + _ROWS_AT_ONCE]
-        for row, slot in zip(some, reader.slots_of(name, sample.facts.subset(some)), strict=True):
-            result = result_of(slot, reader.slots.attachments(slot.attempt, _SHOWN_TO_PEOPLE))
+        for row, slot in zip(some, sample.slots(some), strict=True):
+            result = result_of(slot, sample.reader.slots.attachments(slot.attempt, _SHOWN_TO_PEOPLE))
             yield ReviewedResult(label_key(slot.case_hash, result), result, experiment, slot.run_id, row)
 
 
-def results_with_keys(reader: FactReader, sample: EvalSample, keys: Iterable[str]) -> list[ReviewedResult]:
+def results_with_keys(sample: EvalSample, keys: Iterable[str]) -> list[ReviewedResult]:
     """Return the results that have one of some keys. Only the outputs of those keys' cases are read."""
     wanted, facts = set(keys), sample.facts
     case_keys = {key.partition("-")[0] for key in wanted}
     cases = {case for case in range(len(facts.case_ids)) if case_key(facts.case_hash(case)) in case_keys}
     rows = [row for row, case in enumerate(facts.case) if case in cases and _has_output(facts, row)]
-    return [each for each in _results_at(reader, sample, rows) if not wanted.isdisjoint(each.keys)]
+    return [each for each in _results_at(sample, rows) if not wanted.isdisjoint(each.keys)]
 
 
-def review_queue(
-    reader: FactReader, samples: Sequence[EvalSample], size: int | None, scorer: str | None = None
-) -> list[ReviewedResult]:
+def review_queue(samples: Sequence[EvalSample], size: int | None, scorer: str | None = None) -> list[ReviewedResult]:
     """Return the distinct outputs to label: of the first `size` cases of each Sample, or with no size, all of them.
 
     The Experiments' outputs for one case come together, in an order that does not tell whose is whose. With `scorer`,
@@ -95,12 +93,11 @@ def review_queue(
     seen: set[tuple[str, str]] = set()
     for sample in samples:
         facts = sample.facts
-        sampled = sample_order(facts)
-        first_repeats = set(sampled)
-        others = (
-            [] if size else [row for row in range(len(facts)) if row not in first_repeats and _has_output(facts, row)]
-        )
-        results = (each for each in _results_at(reader, sample, [*sampled, *others]) if _is_judged(each, scorer))
+        rows = sample_order(facts)
+        first_repeats = set(rows)
+        if not size:
+            rows += [row for row in range(len(facts)) if row not in first_repeats and _has_output(facts, row)]
+        results = (each for each in _results_at(sample, rows) if _is_judged(each, scorer))
         for each in islice(results, size):
             key = each.key_for(scorer)
             if (each.result["eval"], key) not in seen:

@@ -17,6 +17,7 @@ from evalstand.base.classes import quick_dataclass
 from evalstand.base.errors import UsageError, choices
 from evalstand.base.project import Project
 from evalstand.record.names import UnknownRun
+from evalstand.record.reader import Slot
 from evalstand.record.schema import Decision, Header, Locator
 from evalstand.record.stored import StoredRun
 from evalstand.results.coverage import coverage_of, fullest
@@ -64,6 +65,10 @@ class EvalSample:
     def part(self, rows: Sequence[int]) -> "EvalSample":
         """Return the results in some rows. Their cases keep their numbers."""
         return replace(self, facts=self.facts.subset(rows), whole=self)
+
+    def slots(self, rows: Sequence[int] | None = None) -> Iterator[Slot]:
+        """Yield the Record's slots, from which the texts can be read: all of them, or those of some rows."""
+        return self.reader.slots_of(self.basis.eval.name, self.facts if rows is None else self.facts.subset(rows))
 
     @property
     def run_ids(self) -> list[str]:

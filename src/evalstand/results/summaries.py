@@ -47,7 +47,7 @@ if TYPE_CHECKING:
     from evalstand.results.agreement import LabelledEval
 
 
-def eval_summary(reader: FactReader, sample: EvalSample) -> EvalSummary:
+def eval_summary(sample: EvalSample) -> EvalSummary:
     """Return an Eval's figures, with what people's labels say of them."""
     header, figures = sample.basis.eval, sample.tally.figures
     summary: EvalSummary = {
@@ -63,17 +63,17 @@ def eval_summary(reader: FactReader, sample: EvalSample) -> EvalSummary:
         **_decision_of(sample),
     }
     summary["by_scorer"] = {name: {**scorer, "agreement": None} for name, scorer in figures["by_scorer"].items()}
-    labelled = labelled_eval(reader, sample)
+    labelled = labelled_eval(sample)
     return labelled.added_to(summary) if labelled else summary
 
 
-def labelled_eval(reader: FactReader, sample: EvalSample) -> "LabelledEval | None":
+def labelled_eval(sample: EvalSample) -> "LabelledEval | None":
     """Return an Eval's labelled results, or None if it has none."""
-    if not reader.labels.of_eval(sample.basis.eval.name):
+    if not sample.reader.labels.of_eval(sample.basis.eval.name):
         return None
     from evalstand.results.agreement import LabelledEval
 
-    return LabelledEval(reader, sample) or None
+    return LabelledEval(sample) or None
 
 
 def _whole_figures(figures: FullFigures, by_eval: Mapping[str, EvalSummary]) -> FullFigures:
@@ -109,7 +109,7 @@ def _decision_of(sample: EvalSample) -> OptionalEvalFields:
 def run_details(reader: FactReader, sample: Sample) -> RunDetails:
     """Return a sealed Run's own document, from its Sample."""
     causes = error_causes(reader, sample.runs[0])
-    labelled = [labelled_eval(reader, each) for each in sample.evals.values()]
+    labelled = [labelled_eval(each) for each in sample.evals.values()]
     return {
         **gated_summary(reader, sample, baseline=None),
         "slices": {name: slice_figures(each.tally) for name, each in sample.evals.items()},
@@ -132,11 +132,9 @@ def gated_summary(reader: FactReader, sample: Sample, baseline: Sample | None) -
     header, seal, is_comparable = run.header, run.seal, reader.catalog.is_published(run)
     assert seal
     earlier = baseline.evals if baseline else {}
-    by_eval = {name: eval_summary(reader, each) for name, each in sample.evals.items()}
+    by_eval = {name: eval_summary(each) for name, each in sample.evals.items()}
     gates = [
-        check
-        for name, each in sample.evals.items()
-        for check in gate_checks(reader.slots, each, by_eval[name], earlier.get(name))
+        check for name, each in sample.evals.items() for check in gate_checks(each, by_eval[name], earlier.get(name))
     ]
     return {
         "id": header.id,
@@ -215,7 +213,7 @@ def current_experiment(
 ) -> CurrentExperiment:
     """Return one Experiment's part of the current Sample. `details_of` gives a Run's document by its id."""
     counted = None if pool else _counted_as_one_run(evals, details_of)
-    counted = counted or _counted_from_facts(reader, current_sample(reader, evals, pool=pool))
+    counted = counted or _counted_from_facts(current_sample(reader, evals, pool=pool))
     by_eval: dict[str, CurrentEval] = {}
     for runs in evals:
         name, matching = runs.basis.eval.name, [each.run.id for each in runs.matching]
@@ -243,8 +241,8 @@ def current_experiment(
     }
 
 
-def _counted_from_facts(reader: FactReader, sample: Sample) -> _Counted:
-    by_eval = {name: eval_summary(reader, each) for name, each in sample.evals.items()}
+def _counted_from_facts(sample: Sample) -> _Counted:
+    by_eval = {name: eval_summary(each) for name, each in sample.evals.items()}
     return _Counted(
         total=_whole_figures(sample.figures(), by_eval),
         by_eval=by_eval,

@@ -53,7 +53,7 @@ def label_queue(samples: Sequence[EvalSample], scripts_of: Callable[[str], list[
     labels = reader.labels.of_eval(name)
     shards: list[ShardScripts] = []
     outputs: dict[tuple[str, ...], QueuedOutput] = {}
-    for each in review_queue(reader, samples, MOST_CASES):
+    for each in review_queue(samples, MOST_CASES):
         shard = next(one for one in reversed(scripts_of(each.run_id)) if one["start"] <= each.result["ordinal"])
         if shard not in shards:
             shards.append(shard)
