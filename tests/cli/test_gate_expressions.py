@@ -132,3 +132,25 @@ def test_a_gate_whose_every_case_was_skipped_leaves_the_default_rule_on_unless_t
     """)
     assert "4 failed, of 4" in project.cli("run", "-q", "--gate", "recall>=0.8", code=1).text
     project.cli("run", "-q", "--gate", "recall>=0.8", "--limit", 2, code=0)
+
+
+def test_a_scorer_that_returns_a_dict_has_no_row_of_its_own_and_a_judge_makes_no_unseen_cost_zero(project):
+    project.write_eval("""
+        from evalstand.tracing import record_call
+
+        def retrieval(output):
+            record_call(name="judge", model="m", cost_usd=0.01)
+            return {"recall": output / output}
+
+        def task(n, ctx):
+            return n + ctx.params["shift"]
+
+        evaluate(name="qa", cases=numbered(4), task=task, scorers=[exact, retrieval])
+        experiment(name="sound", params={"shift": 0})
+        experiment(name="down")
+    """)
+    [sound] = [run for run in project.cli("run", "--json").json["runs"] if run["name"] == "sound"]
+    assert {name: each["broken"] for name, each in sound["by_scorer"].items()} == {"exact": 0, "recall": 1}
+    assert (sound["cost_per_case_usd"], sound["evaluation_cost_per_case_usd"]) == (None, 0.01)
+    rows = [line.split()[:3] for line in project.cli("show", code=0).out.splitlines()]
+    assert ["recall"] in [row[:1] for row in rows] and ["retrieval"] not in [row[:1] for row in rows]

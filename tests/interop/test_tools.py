@@ -83,13 +83,16 @@ def test_an_inspect_json_log_needs_no_inspect_and_keeps_messages_tools_and_costs
     assert (atlantis["status"], atlantis["error"]) == ("error", "LookupError('no such country')")
 
 
-def test_an_old_inspect_log_has_its_tokens(project, imported):
+def test_an_old_inspect_log_has_its_tokens_and_its_one_score(project, imported):
     log = sample("inspect.json")
     plain, with_transcript = log["samples"] = log["samples"][:2]
     usage = {"input_tokens": 70, "output_tokens": 5}
     for each in log["samples"]:
         del each["events"], each["model_usage"]
         each["output"]["usage"] = usage
+        del each["scores"]
+        each["score"] = {"value": "C"}
+    log["results"] = {"scorer": {"name": "match"}}
     call = {"event": "model", "timestamp": "2024-08-01T10:00:00", "model": "m", "output": plain["output"]}
     call["input"] = [{"role": "user", "content": "tc://a1"}]
     with_transcript["transcript"] = {"events": [call, call], "content": {"a1": "A long question"}}
@@ -97,6 +100,7 @@ def test_an_old_inspect_log_has_its_tokens(project, imported):
     [run] = imported(project.write("log.json", json.dumps(log)))
 
     assert (run["model_calls"], run["input_tokens"], run["output_tokens"]) == (3, 210, 15)
+    assert run["by_scorer"]["match"]["passed"] == 1  # the other sample ended in an error
     assert "A long question" in str([result["traces"] for result in project.results(run)])
 
 

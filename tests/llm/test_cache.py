@@ -212,7 +212,7 @@ def test_a_rerun_has_the_latency_that_its_replies_had_and_says_so(project, provi
 
     record(10, 30, 20, 20)
     said = " ".join(project.cli("run", "--gate", "latency_p95<=55", code=0).out.split())
-    assert "s (original)" in said and "latency of 1 reused result is as when the replies were made" in said
+    assert "s (original)" in said and "latency of 1 reused result is the original one" in said
     run = project.run("--gate", "latency_p95<=45", code=1)
     [result] = project.results(run)
     assert result["latency_ms"] < 5000 and 50_000 <= result["uncached_latency_ms"] < 55_000

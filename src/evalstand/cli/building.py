@@ -116,8 +116,7 @@ def _work_done(built: Built, folder: Path) -> str:
     if not built.reasons and not built.removed:
         return f"{shown(folder)} is up to date."
     removed = f", {len(built.removed):,} removed" if built.removed else ""
-    done = f"Rebuilt {len(built.reasons):,} of {built.targets:,} targets"
-    return f"{done}: {fmt.plural(len(built.written), 'file')} written{removed}."
+    return f"Built {shown(folder)}: {fmt.plural(len(built.written), 'file')} written{removed}."
 
 
 @command("evalstand view latest --open")

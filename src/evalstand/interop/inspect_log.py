@@ -102,7 +102,7 @@ def read(file: DataFile, log: JsonObject, drafts: FileDrafts) -> None:
     draft.expect_repeats(range(1, epochs + 1))
 
     for sample in log.get("samples") or ():
-        draft.add(_attempt(file, sample, spec["created"]))
+        draft.add(_attempt(file, _with_named_scores(sample, log), spec["created"]))
 
     if draft.repeat_count > 1:
         reducers = set(spec["config"].get("epochs_reducer") or ()) - {"mean"}
@@ -110,6 +110,14 @@ def read(file: DataFile, log: JsonObject, drafts: FileDrafts) -> None:
             drafts.warnings.append(
                 f"{file.name}: Inspect reduced the epochs by {', '.join(sorted(reducers))}. Here they are averaged."
             )
+
+
+def _with_named_scores(sample: JsonObject, log: JsonObject) -> JsonObject:
+    """Return a sample in today's form. In a log of version 1 it has one `score`, whose name is in the results."""
+    if not sample.get("score") or sample.get("scores"):
+        return sample
+    scorer = (log.get("results") or {}).get("scorer") or {}
+    return sample | {"scores": {scorer.get("name") or "score": sample["score"]}}
 
 
 def _run(log: JsonObject) -> ForeignRun:

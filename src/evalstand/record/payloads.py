@@ -56,6 +56,8 @@ class UsagePayload(TypedDict, total=False):
     unpriced_calls: int
     uncached_unpriced_calls: int
     untraced_calls: int
+    unanswered_calls: int  # those of the unpriced that got no whole reply, as after a timeout, and may be billed
+    evaluation_calls: int  # the scorers', and the task's that are marked as evaluation
     cut_off_replies: int  # those that ended at a token limit
     offline_requests: int
     uncached_latency_ms: float
@@ -288,6 +290,10 @@ def usage_of(nodes: list[Trace], calls: list[Trace], untraced_calls: int) -> Usa
         "uncached_unpriced_calls": len(unpriced),
         "untraced_calls": untraced_calls,
     }
+    if unanswered := [node for node in unpriced if node.kind == "call" and node.error and not node.cached]:
+        usage["unanswered_calls"] = len(unanswered)
+    if evaluation_calls := [node for node in calls if node.scorer or node.evaluation]:
+        usage["evaluation_calls"] = len(evaluation_calls)
     reasons = [node.metadata.get("finish_reason") for node in calls if isinstance(node.metadata, dict)]
     if any(reasons):
         usage["cut_off_replies"] = len([reason for reason in reasons if str(reason).lower() in _CUT_OFF_REASONS])

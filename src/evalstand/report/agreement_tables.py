@@ -114,9 +114,8 @@ def unchecked_notes(evals: Sequence[TitledEval]) -> list[Block]:
             if name not in with_verdicts:
                 command = f"give it a threshold=, run again, and then {command}"
             commands[name] = command if with_verdicts in ([name], []) else f"{command} --scorer {quote(name)}"
-    return [
-        Text(f"The judge {name} is unchecked. To check it: {command}", "note") for name, command in commands.items()
-    ]
+    titles = {name: "The judge" if name == "judge" else f"The judge {name}" for name in commands}
+    return [Text(f"{titles[name]} is unchecked. To check it: {command}", "note") for name, command in commands.items()]
 
 
 def disagreement_blocks(run: RunDetails) -> list[Block]:

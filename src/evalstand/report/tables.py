@@ -66,7 +66,7 @@ def median_latency_text(figures: SliceFigures | SideFigures) -> str:
 
 def original_latency_phrase(count: int) -> str:
     """Say what the mark on a latency means, for so many reused results, or return "" for none."""
-    return f"the latency of {fmt.plural(count, 'reused result')} is as when the replies were made" if count else ""
+    return f"the latency of {fmt.plural(count, 'reused result')} is the original one" if count else ""
 
 
 def total_cost_text(figures: TotalCost) -> str:
@@ -247,15 +247,25 @@ def _metric_row(name: str, metric: MetricFigures) -> list[Cell]:
 
 def experiments_by_scorer_table(by_experiment: Mapping[str, FullFigures]) -> Table:
     """Return a row for each scorer of one Eval, with a column for each Experiment. Many Experiments are the rows."""
-    scorers = by_each_scorer(by_experiment.values())
+    # One that only crashed has its scorers' declared names, which may not be those of their scores. All are 0.
+    scored = [figures for figures in by_experiment.values() if not _only_crashed(figures)]
+    scorers = by_each_scorer(scored or by_experiment.values())
+
+    def cell(shown: ShownBy, figures: FullFigures) -> Cell:
+        return shown_cell(figures["headline"]["mean_score"], "score") if _only_crashed(figures) else shown.cell(figures)
+
     if len(by_experiment) > max(_MOST_EXPERIMENT_COLUMNS, len(scorers)):
-        rows = [[label, *(shown.cell(figures) for shown in scorers)] for label, figures in by_experiment.items()]
+        rows = [[label, *(cell(shown, figures) for shown in scorers)] for label, figures in by_experiment.items()]
         heads = [Column("Experiment"), *(Column(shown.title, "number") for shown in scorers)]
         return Table(heads, rows, folded="By scorer")
     columns = [FilledColumn(Column("Scorer"), [shown.title for shown in scorers])]
     for label, figures in by_experiment.items():
-        columns.append(FilledColumn(Column(label, "number"), [shown.cell(figures) for shown in scorers]))
+        columns.append(FilledColumn(Column(label, "number"), [cell(shown, figures) for shown in scorers]))
     return table_of(columns)
+
+
+def _only_crashed(figures: FullFigures) -> bool:
+    return 0 < figures["counts"]["error"] == figures["result_count"]
 
 
 def class_blocks(figures: FullFigures, eval_name: str | None) -> list[Block]:

@@ -169,6 +169,7 @@ class UsageColumns(_Table):
     # That worth in two parts, each of which is NaN if a call in it has no price.
     system_cost_usd: "array[float]" = field(default_factory=_numbers)
     evaluation_cost_usd: "array[float]" = field(default_factory=_numbers)
+    is_all_evaluation: list[bool] = field(default_factory=list)  # no call or cost of the system itself was seen
 
     def add(self, usage: UsagePayload, *, is_carried: bool) -> None:
         spent: UsagePayload = {} if is_carried else usage
@@ -188,6 +189,7 @@ class UsageColumns(_Table):
         costs = split_cost(usage)
         self.system_cost_usd.append(nan if costs.system is None else costs.system)
         self.evaluation_cost_usd.append(nan if costs.evaluation is None else costs.evaluation)
+        self.is_all_evaluation.append(costs.system == 0 and usage.get("evaluation_calls", -1) == usage.get("calls"))
 
     def forget_spending(self, start: int) -> None:
         """Make the entries from `start` on those of carried Attempts."""

@@ -95,8 +95,26 @@ class Tally:
         self._fills_slot = facts.fills_slot()
         self._row_of_score = facts.scores.rows()
         self._scores_by_scorer = _places_by_name(facts.scores.entries.scorer)
-        self.scorers = list(scorers if is_slice else self._scores_by_scorer or scorers)
+        self.scorers = list(scorers)
+        if self._scores_by_scorer and not is_slice:
+            functions = set(filter(self._gives_other_names, self.scorers))
+            self.scorers = [name for name in self._scores_by_scorer if name not in functions]
         self._gaps = self._row_gaps()
+
+    def _gives_other_names(self, declared: str) -> bool:
+        """Return whether a scorer's own name stands only where it broke, as that of one which returns a dict does."""
+        scores, places = self.facts.scores.entries, self._scores_by_scorer.get(declared, ())
+        if not places or any(scores.is_skipped[place] or not isnan(scores.value[place]) for place in places):
+            return False
+        return len(places) < sum(map(bool, self.facts.scores.lengths()))
+
+    def _lost_to_errors(self, name: str) -> int:
+        """Count the rows that lack a score where a scorer that gives other names than its own broke."""
+        functions = self._scores_by_scorer.keys() - self.scorers
+        rows = {self._row_of_score[place] for function in functions for place in self._scores_by_scorer[function]}
+        if rows:
+            rows.difference_update(map(self._row_of_score.__getitem__, self._scores_by_scorer.get(name, ())))
+        return len(rows)
 
     def _row_gaps(self) -> bytes:
         """Return, for each row, why it lacks whichever values it lacks."""
@@ -285,7 +303,7 @@ class Tally:
             "latency_ms": _latency_figures(facts),
             "cached_latency_count": sum(facts.has_cached_latency),
             **cost_figures(facts, is_whole="usage" not in damaged and not counts["core_invalid"]),
-            "cost_per_case_usd": self._cost_per_case(usage.system_cost_usd),
+            "cost_per_case_usd": None if all(usage.is_all_evaluation) else self._cost_per_case(usage.system_cost_usd),
             "evaluation_cost_per_case_usd": self._cost_per_case(usage.evaluation_cost_usd),
             "damaged": damaged,
             **optional,
@@ -296,6 +314,7 @@ class Tally:
         scores, places = self.facts.scores.entries, self._scores_by_scorer.get(name, ())
         verdicts = Counter(map(scores.passed.__getitem__, places))
         completed = readings.mean(Use.COMPLETED)
+        errors = len(places) - sum(completed.counts) - sum(map(scores.is_skipped.__getitem__, places))
         of_pairs: OptionalScorerFields = {}
         if pairs := list(filter(None, map(scores.pair.__getitem__, places))):
             from evalstand.results.preferences import preference_figures
@@ -306,7 +325,7 @@ class Tally:
             "interval": completed.estimate().interval,
             "measured": completed.measured,
             "floor": readings.mean(Use.GATE).value(),
-            "broken": len(places) - sum(completed.counts) - sum(map(scores.is_skipped.__getitem__, places)),
+            "broken": errors + self._lost_to_errors(name),
             "passed": verdicts[True],
             "judged": verdicts[True] + verdicts[False],
             "skipped": readings.slots_with(Gap.SKIPPED),

@@ -137,7 +137,9 @@ class Sample:
         for each in self.evals.values():
             decided.update(first_case + case for case in each.tally.decided_cases)
             first_case += len(each.facts.case_ids)
-        return Tally(Facts.joined(each.facts for each in self.evals.values()), decided_cases=decided).figures
+        evals = self.evals.values()
+        unlisted = [name for each in evals for name in each.basis.eval.scorers if name not in each.tally.scorers]
+        return Tally(Facts.joined(each.facts for each in evals), unlisted, decided_cases=decided).figures
 
 
 def iso_time(seconds: float) -> str:
