@@ -18,14 +18,13 @@ from evalstand.cluster.messages import (
     EndRun,
     ProcessDied,
     RunEnded,
-    StoreRequest,
     ToClient,
     worker_name,
 )
 from evalstand.cluster.news import News, NewsReader
 from evalstand.cluster.orders import order_for
 from evalstand.cluster.window import RunWindow
-from evalstand.llm.relayed import StoreServer
+from evalstand.llm.relayed import StoreRequest, StoreServer
 from evalstand.models import describe_error
 from evalstand.runner.executor import ExecutionReport, RecordAttempt
 from evalstand.runner.loop import drive
@@ -220,7 +219,7 @@ class ClusterExecutor:
                 try:
                     if not isinstance(message, StoreRequest):
                         self._apply(delivery.process, message)
-                    elif answer := self._stores.serve(message.kind, message.details):
+                    elif answer := self._stores.serve(message):
                         answers.append(answer)
                 except Exception as fault:
                     self._fault = fault

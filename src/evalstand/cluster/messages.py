@@ -1,10 +1,11 @@
 """What the client asks of a worker's process, and what comes back."""
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from evalstand.authoring.rivals import RivalOutput
 from evalstand.cluster.news import News
+from evalstand.llm.relayed import StoreRequest
 from evalstand.runner.attempt import AttemptReport
 from evalstand.runner.executor import ExecutionReport
 
@@ -61,14 +62,6 @@ class RunEnded:
     experiment: str
     report: ExecutionReport
     has_calls_in_flight: bool
-
-
-@dataclass(frozen=True)
-class StoreRequest:
-    """A use of the cache or the cassette, which are the client's. `llm.relayed` has the kinds."""
-
-    kind: str
-    details: list[Any]
 
 
 ToProcess: TypeAlias = Chunk | EndRun | Close  # it tells its worker the number of each, once that is done

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 from evalstand.base.child import ParentProcess
 from evalstand.base.errors import UsageError
 from evalstand.cluster import messages
-from evalstand.cluster.messages import AttemptEnded, Chunk, Close, EndRun, RunEnded, StoreRequest, ToClient, ToProcess
+from evalstand.cluster.messages import AttemptEnded, Chunk, Close, EndRun, RunEnded, ToClient, ToProcess
 from evalstand.cluster.news import NewsCollector
 from evalstand.cluster.orders import plans_for, workspace_for
 from evalstand.llm.relayed import CacheAnswer, RelayedSession
@@ -49,7 +49,7 @@ class _ChunkRunner:
         self._workspace = workspace
         self._executor = LocalExecutor(workspace)
         self._news = NewsCollector(workspace, folder)
-        self._session = RelayedSession(workspace.policy, lambda kind, *rest: worker.send(StoreRequest(kind, [*rest])))
+        self._session = RelayedSession(workspace.policy, worker.send)
         workspace.policy.sessions[os.getpid()] = self._session
         self._requests: asyncio.Queue[ToProcess] = asyncio.Queue()
         self._queues: dict[str, SlotQueue] = {}  # this and the next are by Experiment
@@ -79,7 +79,7 @@ class _ChunkRunner:
     def _receive(self, message: ToProcess | list[CacheAnswer]) -> None:
         if isinstance(message, list):
             for answer in message:
-                self._session.receive(*answer)
+                self._session.receive(answer)
             return
         with suppress(RuntimeError):  # the loop has closed
             self._workspace.loop.call_soon_threadsafe(self._requests.put_nowait, message)

@@ -1,20 +1,14 @@
 """Model calls on a cluster's worker. The cache and the cassette stay with the client, which alone writes them.
 
-A worker's `RelayedSession` sends these messages, and the client's `StoreServer` carries them out:
-
-    cache_get, number, key                          answered with a `CacheAnswer`
-    cache_put, {key: reply} as JSON
-    cache_remove, key as JSON
-    cassette_put, [key, request, reply] as JSON
+A worker's `RelayedSession` sends a `StoreRequest` for each use of them, and the client's `StoreServer` carries it out.
 """
 
 import asyncio
 import itertools
-import json
 from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from evalstand.authoring.calls import CallPolicy
 from evalstand.base.project import Project
@@ -25,16 +19,44 @@ from evalstand.llm.response import Reply
 from evalstand.llm.stores import Cassette, RecordedRequest, ReplyCache, ReplyStores, warn_if_not_stored
 from evalstand.record.masking import Masker
 
-# Sends one message to the client: its kind, then its details.
-SendToClient: TypeAlias = Callable[..., None]
+
+class CacheGet(NamedTuple):
+    """Look a reply up. The client answers with a `CacheAnswer`."""
+
+    number: int  # of the question
+    key: str
 
 
 class CacheAnswer(NamedTuple):
-    """The client's answer to a `cache_get`. Its fields are the arguments of `RelayedSession.receive`."""
+    """The client's answer to a `CacheGet`."""
 
-    number: int  # of the question
-    reply_json: str | None = None  # None if the cache has no such reply
+    number: int
+    reply: Reply | None = None  # None if the cache has no such reply
     error: str | None = None  # why the cache cannot be read
+
+
+class CachePut(NamedTuple):
+    """Store these replies, by their keys."""
+
+    replies: dict[str, Reply]
+
+
+class CacheRemove(NamedTuple):
+    """Drop a reply."""
+
+    key: str
+
+
+class CassettePut(NamedTuple):
+    """Record a reply."""
+
+    key: str
+    request: RecordedRequest
+    reply: Reply
+
+
+StoreRequest: TypeAlias = CacheGet | CachePut | CacheRemove | CassettePut
+SendToClient: TypeAlias = Callable[[StoreRequest], None]
 
 
 class _RelayedCache(ReplyCache):
@@ -45,10 +67,10 @@ class _RelayedCache(ReplyCache):
         self._send = send
 
     def put(self, replies: dict[str, Reply]) -> None:
-        self._send("cache_put", json.dumps(replies))
+        self._send(CachePut(replies))
 
     def remove(self, key: str) -> None:
-        self._send("cache_remove", json.dumps(key))
+        self._send(CacheRemove(key))
 
 
 class _RelayedCassette(Cassette):
@@ -60,7 +82,7 @@ class _RelayedCassette(Cassette):
 
     def put(self, key: str, request: RecordedRequest, reply: Reply) -> None:
         self._remember(key, request, reply)
-        self._send("cassette_put", json.dumps([key, request, reply]))
+        self._send(CassettePut(key, request, reply))
 
 
 class _RelayedStores(ReplyStores):
@@ -71,7 +93,7 @@ class _RelayedStores(ReplyStores):
     def __init__(self, policy: CallPolicy, send: SendToClient) -> None:
         cassette = _RelayedCassette(policy.cassette, policy.project, send) if policy.cassette else None
         super().__init__(policy, _RelayedCache(policy.project, send), cassette)
-        self.unanswered: dict[int, Future[str | None]] = {}  # by the question's number
+        self.unanswered: dict[int, Future[Reply | None]] = {}  # by the question's number
         self._numbers = itertools.count()
         self._send = send
 
@@ -80,9 +102,8 @@ class _RelayedStores(ReplyStores):
         number = next(self._numbers)
         answer = self.unanswered[number] = Future()
         answer.set_running_or_notify_cancel()  # so that it can still be answered after its caller has been cancelled
-        self._send("cache_get", number, key)
-        reply_json = await asyncio.wrap_future(answer)
-        return Reply.from_stored(json.loads(reply_json)) if reply_json else None
+        self._send(CacheGet(number, key))
+        return await asyncio.wrap_future(answer)
 
 
 class RelayedSession(Gateway):
@@ -92,13 +113,13 @@ class RelayedSession(Gateway):
         self._relayed_stores = _RelayedStores(policy, send)
         super().__init__(policy, self._relayed_stores, is_batch=True)
 
-    def receive(self, number: int, reply_json: str | None, error: str | None) -> None:
-        """Give the client's `CacheAnswer` to the call that is waiting for it."""
-        answer = self._relayed_stores.unanswered.pop(number)
-        if error:
-            answer.set_exception(Fatal(error))
+    def receive(self, answer: CacheAnswer) -> None:
+        """Give the client's answer to the call that is waiting for it."""
+        waiting = self._relayed_stores.unanswered.pop(answer.number)
+        if answer.error:
+            waiting.set_exception(Fatal(answer.error))
         else:
-            answer.set_result(reply_json)
+            waiting.set_result(answer.reply)
 
 
 class StoreServer:
@@ -110,29 +131,29 @@ class StoreServer:
         self._cache = ReplyCache(policy.project)
         self._cassette = Cassette(policy.cassette, policy.project) if policy.cassette else None
 
-    def serve(self, kind: str, details: list[Any]) -> CacheAnswer | None:
-        """Carry out a worker's message, and return the answer to send back, if it needs one."""
-        if kind == "cache_get":
-            number, key = details
-            return self._look_up(number, key)
-        # It is masked again, since the client may know secrets that the worker does not.
-        payload = map_strings(json.loads(details[0]), self._masker.text)
+    def serve(self, request: StoreRequest) -> CacheAnswer | None:
+        """Carry out a worker's request, and return the answer to send back, if it needs one."""
+        if isinstance(request, CacheGet):
+            return self._look_up(request)
         with warn_if_not_stored(self._policy):
-            if kind == "cache_put":
-                self._cache.put({key: Reply.from_stored(stored) for key, stored in payload.items()})
-            elif kind == "cache_remove":
-                self._cache.remove(payload)
+            if isinstance(request, CachePut):
+                self._cache.put({key: self._masked(reply) for key, reply in request.replies.items()})
+            elif isinstance(request, CacheRemove):
+                self._cache.remove(request.key)
             elif self._cassette:
-                key, request, stored = payload
-                self._cassette.put(key, request, Reply.from_stored(stored))
+                asked = map_strings(request.request, self._masker.text)
+                self._cassette.put(request.key, asked, self._masked(request.reply))
         return None
 
-    def _look_up(self, number: int, key: str) -> CacheAnswer:
+    def _look_up(self, question: CacheGet) -> CacheAnswer:
         try:
-            reply = self._cache.get(key)
+            return CacheAnswer(question.number, reply=self._cache.get(question.key))
         except Fatal as error:
-            return CacheAnswer(number, error=str(error))
-        return CacheAnswer(number, reply_json=json.dumps(reply) if reply else None)
+            return CacheAnswer(question.number, error=str(error))
+
+    def _masked(self, reply: Reply) -> Reply:
+        """Mask a reply again, since the client may know secrets that the worker does not."""
+        return reply._replace(body=map_strings(reply.body, self._masker.text))
 
     def close(self) -> None:
         self._cache.close()
