@@ -130,7 +130,7 @@ def test_ctrl_c_seals_the_run_as_cancelled(project, under_pytest):
     wait_until((project.root.parent / "tally").exists)
     process.send_signal(signal.SIGINT)
     done = project.finish(process)
-    assert (done.code, "sealed as cancelled" in done.text) == (130, True)
+    assert (done.code, "marked as cancelled" in done.text) == (130, True)
     assert ("--resume" in done.text, "rerun" in done.text) == (True, False)  # the two would be refused together
 
 

@@ -72,7 +72,7 @@ def test_accept_takes_all_or_none_and_single_attempts_by_name(project):
     before = files_of(project.record)
     for names, cause in [
         ([first], "case 'b' of 'qa'"),
-        ([f"@{first[4:]}.0", f"@{second[4:]}.0"], "Two Attempts would fill one slot"),
+        ([f"@{first[4:]}.0", f"@{second[4:]}.0"], "Two results are for the same case"),
         ([f"@{first[4:]}.0", f"@{first[4:]}.7"], "names no Attempt"),
     ]:
         assert cause in project.cli("accept", *names, code=2).err

@@ -20,7 +20,7 @@ from evalstand.record.catalog import Catalog
 from evalstand.record.reader import SlotReader
 from evalstand.record.stored import StoredRun
 from evalstand.results.batch import JudgedBatch, batch_reader, judge_batch
-from evalstand.results.documents import PlannedEval, PlannedSlot
+from evalstand.results.documents import PlannedEval
 from evalstand.results.gates import GateOptions, Verdict
 from evalstand.results.labels import LabelSet
 from evalstand.results.sample import Sample
@@ -106,23 +106,7 @@ def dry_run(options: RunOptions, caller: Caller) -> list[PlannedEval]:
     from evalstand.runner import reuse
 
     with _working(caller, options.project, options.request()) as (workspace, _):
-        evals = reuse.dry_run(workspace, caller.plan(workspace))
-    return [
-        PlannedEval(
-            experiment=dry.experiment,
-            eval=dry.eval,
-            repeat_n=dry.repeat_n,
-            to_execute=dry.to_execute,
-            to_carry=dry.to_carry,
-            estimated_cost_usd=dry.estimated_cost_usd,
-            tracked=dry.tracked,
-            slots=[
-                PlannedSlot(case_id=slot.case_id, repeat_index=slot.repeat_index, fate=slot.fate, reason=slot.reason)
-                for slot in dry.slots
-            ],
-        )
-        for dry in evals
-    ]
+        return reuse.dry_run(workspace, caller.plan(workspace))
 
 
 def rescore(

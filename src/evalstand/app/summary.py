@@ -94,20 +94,14 @@ def _finished_lines(result: BatchResult, options: RunOptions, console: Console) 
     screen, judged = console.screen, result.judged
     news = None if options.quiet else _news(options, judged)
     is_brief = news is not None and any(lead.rivals > _MOST_RIVALS_IN_FULL for lead in news.leads)
-    for failure, summary in [] if options.quiet else judged.failures[: 1 if is_brief else None]:
-        from evalstand.terminal.attempts import brief_lines, one_line
-
-        yield ""
-        yield from [one_line(failure, summary, screen)] if is_brief else brief_lines(failure, summary, screen)
+    if not options.quiet and judged.failures:
+        yield from _failure_lines(judged, screen, is_brief=is_brief)
     changes, sentences = {}, []
     if news:
-        from evalstand.report.pages.news import change_cell, lead_sentence, spending_sentence
+        from evalstand.report.pages.news import change_cell
 
         changes = {(change.run_id, change.eval_name): change_cell(change) for change in news.changes}
-        # A decision has named its winner already.
-        sentences = [lead_sentence(lead) for lead in news.leads if "not_needed" not in lead.leader]
-        if len(judged.runs) > 1:
-            sentences[-1:] = [fmt.joined(" ", *sentences[-1:], spending_sentence(judged.runs))]
+        sentences = _news_sentences(news, judged)
     yield from blocks_lines(batch_blocks(judged.runs, changes, is_brief=is_brief), screen)
     yield ""
     for sentence in sentences:
@@ -119,6 +113,30 @@ def _finished_lines(result: BatchResult, options: RunOptions, console: Console) 
     if result.seconds_parallel_would_save >= _SECONDS_WORTH_SAVING and not options.quiet:
         saving = fmt.duration(round(result.seconds_parallel_would_save) * 1000)
         yield from wrapped(f"The Experiments ran one after another. --parallel would save about {saving}.", screen)
+
+
+def _failure_lines(judged: JudgedBatch, screen: Screen, *, is_brief: bool) -> Iterator[str]:
+    """Yield the first few failures, or in the brief form one line about the very first."""
+    from evalstand.terminal.attempts import brief_lines, one_line
+
+    for failure, summary in judged.failures:
+        yield ""
+        if is_brief:
+            yield one_line(failure, summary, screen)
+            return
+        yield from brief_lines(failure, summary, screen)
+
+
+def _news_sentences(news: "BatchNews", judged: JudgedBatch) -> list[str]:
+    """Return a paragraph on each Eval's winner. After several Runs, the last one ends with what they spent."""
+    from evalstand.report.pages.news import lead_sentence, spending_sentence
+
+    # A decision has named its winner already.
+    sentences = [lead_sentence(lead) for lead in news.leads if "not_needed" not in lead.leader]
+    if len(judged.runs) > 1 and (spending := spending_sentence(judged.runs)):
+        last = sentences.pop() if sentences else ""
+        sentences.append(fmt.joined(" ", last, spending))
+    return sentences
 
 
 def _news(options: RunOptions, judged: JudgedBatch) -> "BatchNews | None":
@@ -173,6 +191,6 @@ def _interrupted_lines(result: BatchResult, options: RunOptions, console: Consol
     yield ""
     yield f"Interrupted, with {finished:,} of {expected:,} finished."
     if options.store:
-        yield f"They are kept in {', '.join(result.run_ids)}, sealed as cancelled."
+        yield f"They are kept in {', '.join(result.run_ids)}, marked as cancelled."
         if summaries[0]["kind"] == "full":  # a rescore cannot be resumed
             yield f"To execute only the rest:  {fmt.visible(how_to_resume)}"

@@ -9,6 +9,8 @@ from evalstand.base.errors import UsageError
 
 # Folders that tools fill, which hold nothing of the project's own. Every walk of a project skips them.
 GENERATED_FOLDERS = frozenset({"__pycache__", "node_modules", "site-packages"})
+# A folder that holds one of these is a virtual environment, whatever its name.
+ENVIRONMENT_MARKS = frozenset({"pyvenv.cfg", "conda-meta"})
 
 
 def is_skipped_folder(name: str) -> bool:

@@ -7,13 +7,12 @@ from glob import glob
 from pathlib import Path
 
 from evalstand.base.errors import UsageError
-from evalstand.base.files import shown
+from evalstand.base.files import ENVIRONMENT_MARKS, is_skipped_folder, shown
 from evalstand.base.git import Git, work_tree
 from evalstand.runner.plan import RunPlan
 from evalstand.runner.workspace import Workspace
 
 _MOST_BYTES = 256 * 2**20
-_SKIPPED = {"__pycache__", "node_modules", "site-packages"}
 
 
 def files_to_send(workspace: Workspace, plans: list[RunPlan]) -> list[Path]:
@@ -42,11 +41,11 @@ def _walked(root: Path, left_out: set[Path]) -> Iterator[Path]:
     """Yield what is under the root, less hidden files, installed packages and what is to be left out."""
     for parent, folders, files in os.walk(root):
         here = Path(parent)
-        if here != root and ("pyvenv.cfg" in files or "conda-meta" in folders):
+        if here != root and not ENVIRONMENT_MARKS.isdisjoint(files + folders):
             folders.clear()
             continue
         for names in (folders, files):
-            names[:] = [n for n in names if not n.startswith(".") and n not in _SKIPPED and here / n not in left_out]
+            names[:] = [name for name in names if not is_skipped_folder(name) and here / name not in left_out]
         yield here
         yield from (here / name for name in files)
 

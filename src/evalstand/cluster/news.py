@@ -107,6 +107,6 @@ class NewsReader:
         for name, body in bodies.items():
             if packer.masker.finds_any(body):
                 bodies[name] = packer.pack(unpack(body))
-        if not self._workspace.request.capture and "log" in bodies:
+        if self._workspace.request.echo and "log" in bodies:
             sys.stdout.write(unpack(bodies["log"])[-1])
         return report

@@ -10,7 +10,7 @@ from evalstand.base.git import work_tree
 from evalstand.base.project import Project
 from evalstand.cluster.files import files_to_send
 from evalstand.llm.providers import PROVIDERS
-from evalstand.record.values import HASH_SIZE
+from evalstand.record.values import hash_at
 from evalstand.runner.batch import require_ready
 from evalstand.runner.load import Declarations
 from evalstand.runner.plan import EvalPlan, LoadedCases, RunPlan
@@ -93,7 +93,7 @@ def order_for(workspace: Workspace, plans: list[RunPlan]) -> Order:
         current_folder=relative(Path.cwd()),
         import_path=[relative(entry) for entry in dict.fromkeys(import_path)],
         declaring_files=[relative(file) for file in workspace.files],
-        request=replace(workspace.request, cassette=cassette, offline=policy.offline, capture=True),
+        request=replace(workspace.request, cassette=cassette, offline=policy.offline, echo=False),
         runs=[_run_order(workspace, plan) for plan in plans],
     )
 
@@ -189,17 +189,13 @@ def _in_clients_order(cases: LoadedCases, order: _EvalOrder) -> LoadedCases:
     positions = {case.id: position for position, case in enumerate(cases.items)}
     for theirs, case_id in enumerate(order.case_ids):
         ours = positions.get(case_id)
-        if ours is None or _hash_at(cases.hashes, ours) != _hash_at(order.case_hashes, theirs):
+        if ours is None or hash_at(cases.hashes, ours) != hash_at(order.case_hashes, theirs):
             raise UsageError(
                 f"Case {case_id!r} of Eval {order.name!r} is {'missing' if ours is None else 'different'} there. Each "
                 "worker loads the cases itself: seed what is random, and send the variables they depend on with "
                 "--cluster-env."
             )
     return replace(cases, items=[cases.items[positions[each]] for each in order.case_ids], hashes=order.case_hashes)
-
-
-def _hash_at(hashes: bytes, position: int) -> bytes:
-    return hashes[position * HASH_SIZE : (position + 1) * HASH_SIZE]
 
 
 def _under(root: Path, name: str | Path) -> Path:

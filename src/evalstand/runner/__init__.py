@@ -17,8 +17,16 @@ The modules, in the order that a case meets them:
     executor    start a Run's Attempts, within its concurrency
     attempt     set up, perform, score and record one slot
 
-Beside that path are `fixtures` (sandboxes and fixtures), `reuse` (carry and `--dry`) and `rescore` (with `accept`),
-which are imported only when needed, and `referee` (`--until-decided`). Beneath it are `sources` (what the user's code
-read), `attribution` (whose results depend on it, as `routes`, `reach` and `holdings` show), `loop` (the event loop and
-Ctrl-C) and `user_code` (whose frame is whose).
+Beside that path, each for one feature:
+
+    fixtures                    sandboxes and fixtures
+    reuse, upgrades             carry and `--dry`
+    rescore, rescore_imported   `rescore` and `accept`
+    gating                      refuse a mistyped gate early
+    own_metrics                 the user's metrics
+    rivals                      the outputs that `preference` compares with
+    referee                     `--until-decided`
+
+Beneath it are `sources` (what the user's code read), `attribution` (whose results depend on it, as `routes`, `reach`
+and `holdings` show), `loop` (the event loop and Ctrl-C) and `user_code` (which files and frames are the user's).
 """

@@ -536,7 +536,8 @@ class RunningAttempt:
                 cells[title] = {"value": function(result)}
             except BaseException as error:
                 cells[title] = {"error": failure_of(error, self._eval.project).message}
-        for name, measure in self._eval.declared.measures.items() if failure is None else ():
+        measures = self._eval.declared.measures if failure is None else {}
+        for name, measure in measures.items():
             try:
                 cells[name] = {"value": as_figure(measure(result)), "is_measure": True}
             except BaseException as error:

@@ -21,6 +21,7 @@ from evalstand.record.catalog import Catalog
 from evalstand.record.reader import SlotReader
 from evalstand.record.schema import Decision, EarlyStop, Header, SourceUse
 from evalstand.record.source_texts import TextCollector
+from evalstand.record.stored import run_folder
 from evalstand.record.writer import RunWriter
 from evalstand.runner.attempt import AttemptReport
 from evalstand.runner.executor import ExecutionReport, Executor, LocalExecutor
@@ -136,7 +137,7 @@ class _Batch:
             was_interrupted = self._record_runs(plans)
             if was_interrupted and executor.has_calls_in_flight:
                 self._listener.notify(
-                    "Sealed. Letting model calls in flight finish into the cache; Ctrl-C again exits at once."
+                    "Stopped. Letting model calls in flight finish into the cache; Ctrl-C again exits at once."
                 )
                 executor.await_calls()
             workspace.finish_calls()
@@ -172,7 +173,7 @@ class _Batch:
         except OSError as error:
             raise UsageError(
                 f"The Record in {shown(workspace.project.record)} cannot be written: {error.strerror or error}. "
-                "What had finished is kept. Mend that, then go on with: evalstand run --resume"
+                "What had finished is kept. Fix that, then run: evalstand run --resume"
             ) from None
         finally:
             for run in self._runs:
@@ -189,7 +190,7 @@ class _Batch:
             self._runs.append(run)
             run.declare()
             sources = [source for eval_plan in plan.evals for source in workspace.declared_sources(eval_plan)]
-            folder = project.record / "runs" / header.id
+            folder = run_folder(project.record, header.id)
             self._listener.run_opened(OpenedRun(id=header.id, folder=folder, declared_sources=sources))
 
     def _carry(self) -> None:

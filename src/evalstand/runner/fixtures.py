@@ -134,7 +134,7 @@ class FileFinder:
             source = Source("cases", self._project.relative(path))
             file_digest = self._fingerprint(source)
             if not file_digest:
-                raise UsageError(f"{shown(path)} cannot be read. Mend its permissions.")
+                raise UsageError(f"{shown(path)} cannot be read. Check its permissions.")
             tree.files[str(target)] = _CopiedFile(path, file_digest, is_executable=bool(path.stat().st_mode & 0o100))
             self.sources[source] = None
             return

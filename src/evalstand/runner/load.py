@@ -16,7 +16,7 @@ from typing import Any
 from evalstand.authoring.declarations import Eval, Experiment, collecting
 from evalstand.base.classes import quick_dataclass
 from evalstand.base.errors import UsageError, choices
-from evalstand.base.files import is_skipped_folder, shown
+from evalstand.base.files import ENVIRONMENT_MARKS, is_skipped_folder, shown
 from evalstand.base.project import Project
 from evalstand.models import Case, generated_id
 from evalstand.runner.loop import drive
@@ -123,7 +123,7 @@ def _mentions_evalstand(file: Path) -> bool:
 def _python_files(folder: Path, *, into_projects: bool) -> Iterator[Path]:
     """Yield a folder's Python files in order, less those of virtual environments and, if asked, of nested projects."""
     for parent, folders, files in os.walk(folder):
-        is_environment = "pyvenv.cfg" in files or "conda-meta" in folders
+        is_environment = not ENVIRONMENT_MARKS.isdisjoint(files + folders)
         is_project = "pyproject.toml" in files or ".evalstand" in folders
         if parent != str(folder) and (is_environment or (is_project and not into_projects)):
             folders.clear()

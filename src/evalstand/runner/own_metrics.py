@@ -63,7 +63,9 @@ class OwnMetrics:
             declared = self._plan.evals[index].declared
             results = [result for _, result in sorted(by_slot, key=lambda entry: entry[0])]
             values[declared.name] = dict.fromkeys(declared.own_metrics)
-            for name, function in declared.own_metrics.items() if results else ():
+            if not results:
+                continue
+            for name, function in declared.own_metrics.items():
                 try:
                     values[declared.name][name] = as_figure(function(list(results)))
                 except (Exception, SystemExit) as error:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import field
-from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
@@ -18,6 +17,7 @@ from evalstand.base.options import Thresholds
 from evalstand.base.project import Settings
 from evalstand.base.sources import Source
 from evalstand.models import Case
+from evalstand.record.names import fits
 from evalstand.record.schema import Decision, Header, Reference, RunKind, SlotLayout, SourceUse
 from evalstand.runner.budget import Budget
 from evalstand.runner.load import Declarations, FoundFiles, is_eval_file
@@ -163,7 +163,7 @@ def pair_up(declarations: Declarations, *, whole_project: bool) -> Pairs:
             raise UsageError(f"{about} has an empty list of evals.")
         if whole_project:
             _require_matches(patterns, list(declarations.evals), asker=about, noun="Eval", error=UsageError)
-        pairs[experiment] = [each for each in declarations.evals.values() if _fits(each.name, patterns)]
+        pairs[experiment] = [each for each in declarations.evals.values() if _fits_any(each.name, patterns)]
 
     selected = {each for evals in pairs.values() for each in evals}
     for declared in declarations.evals.values():
@@ -242,7 +242,7 @@ class Planner:
         plans = []
         for experiment, evals in pairs.items():
             file = self.declarations.files[experiment]
-            if not _fits(experiment.name, request.experiments or ["*"]) or (only_files and file not in only_files):
+            if not _fits_any(experiment.name, request.experiments or ["*"]) or (only_files and file not in only_files):
                 continue
             eval_plans: list[EvalPlan] = []
             for declared in evals:
@@ -270,7 +270,7 @@ class Planner:
     ) -> EvalPlan | None:
         """Return an Eval's part in a Run, after the `earlier` ones, or None if none of its cases is selected."""
         request, settings, file = self.request, self.settings, self.declarations.files[declared]
-        if not _fits(declared.name, request.evals or ["*"]):
+        if not _fits_any(declared.name, request.evals or ["*"]):
             return None
         cases = self.cases_of(declared)
         positions = selector.select(declared.name, file, cases.items)
@@ -346,16 +346,16 @@ def _first_given(*values: _Value | None) -> _Value | None:
     return next((value for value in values if value is not None), None)
 
 
-def _fits(name: str, patterns: Iterable[str]) -> bool:
-    """Return whether a name fits any of some globs. A name with brackets in it also fits itself."""
-    return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
+def _fits_any(name: str, patterns: Iterable[str]) -> bool:
+    """Return whether a name fits any of some globs."""
+    return any(fits(name, pattern) for pattern in patterns)
 
 
 def _require_matches(
     patterns: Sequence[str], names: list[str], *, asker: str, noun: str, error: type[UsageError]
 ) -> None:
     for pattern in patterns:
-        if not any(_fits(name, [pattern]) for name in names):
+        if not any(fits(name, pattern) for name in names):
             raise error(f"{asker} asks for {pattern!r}, but no {noun} fits. {choices(pattern, names, noun + 's')}")
 
 

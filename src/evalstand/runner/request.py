@@ -76,11 +76,11 @@ class BatchRequest:
     use_cache: bool = True
     cassette: Path | None = None
     offline: bool | None = None
-    capture_calls: bool | None = None  # `--capture`
+    capture: bool | None = None
     requests_per_minute: float | None = None
 
     # Where tasks run, and where their output goes.
-    capture: bool = True  # False shows what tasks print, as well as recording it
+    echo: bool = False  # show what tasks print, as well as recording it
     outputs: list[Path] = field(default_factory=list)  # the files that the caller will write once the Batch is over
     cluster: str | int | None = None  # a scheduler's address, or a number of workers on this machine
     cluster_env: list[str] = field(default_factory=list)  # the names of variables to send to the workers

@@ -141,7 +141,7 @@ def _match_eval(
             continue
         first = attempts.setdefault(position * repeat + attempt.slot.repeat, attempt)
         if attempt.is_recorded and first.slot.attempt != attempt.slot.attempt:
-            raise UsageError(f"Two Attempts would fill one slot: {first}, and {attempt}. Name only one of them.")
+            raise UsageError(f"Two results are for the same case: {first}, and {attempt}. Name only one of them.")
     return _MatchedEval(replace(plan, repeat=repeat, slots=sorted(attempts)), attempts), gone
 
 
@@ -215,10 +215,13 @@ def _accepting_eval(workspace: Workspace, matched: _MatchedEval) -> EvalPlan:
 def _decision_behind(matched: _MatchedEval, unfilled: list[int]) -> Decision | None:
     """Return the decision that left some slots out. A new Run of the same cases is stopped early just as much."""
     origins = {matched.attempts[slot].origin for slot in unfilled}
-    for origin in origins if len(origins) == 1 else ():
-        for decision in origin.run.seal.decisions if origin.run.seal else ():
-            if decision["eval"] == origin.header.name and decision["attempts_saved"]:
-                return {**decision, "attempts_saved": len(unfilled)}
+    if len(origins) != 1:
+        return None
+    [origin] = origins
+    decisions = origin.run.seal.decisions if origin.run.seal else []
+    for decision in decisions:
+        if decision["eval"] == origin.header.name and decision["attempts_saved"]:
+            return {**decision, "attempts_saved": len(unfilled)}
     return None
 
 

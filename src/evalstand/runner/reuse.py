@@ -18,6 +18,7 @@ from evalstand.record.schema import EvalHeader, Header, Reference, ReferenceReas
 from evalstand.record.stored import StoredRun
 from evalstand.record.upkeep import crashed_runs
 from evalstand.record.values import hash_at, is_exact
+from evalstand.results.documents import PlannedEval, PlannedSlot
 from evalstand.results.filling import WantedSlots, fill_slots
 from evalstand.runner.plan import EvalPlan, Reused, RunPlan
 from evalstand.runner.workspace import Workspace, headers_for
@@ -251,31 +252,7 @@ def _listed(reasons: list[str]) -> str:
     return text
 
 
-@dataclass(frozen=True)
-class DrySlot:
-    """What a Batch would do with one slot. The fields are those of `--dry --json`, in order."""
-
-    case_id: str
-    repeat_index: int
-    fate: Literal["execute", "carry"]
-    reason: str
-
-
-@dataclass(frozen=True)
-class DryEval:
-    """What a Batch would do with one Eval of one Run. The fields are those of `--dry --json`, in order."""
-
-    experiment: str
-    eval: str
-    repeat_n: int
-    to_execute: int
-    to_carry: int
-    estimated_cost_usd: float | None  # None if no earlier Attempt has a price
-    tracked: list[str]  # the sources that it is known to depend on
-    slots: list[DrySlot]
-
-
-def dry_run(workspace: Workspace, plans: list[RunPlan]) -> list[DryEval]:
+def dry_run(workspace: Workspace, plans: list[RunPlan]) -> list[PlannedEval]:
     """Return what a Batch would do with each slot, and why. No task is executed, and nothing is written."""
     record = workspace.project.record
     with workspace.observer.paused():
@@ -300,11 +277,13 @@ def dry_run(workspace: Workspace, plans: list[RunPlan]) -> list[DryEval]:
             return dry_evals
 
 
-def _dry_eval(workspace: Workspace, run: RunPlan, index: int, earlier: EarlierRuns, loaded: list[SourceUse]) -> DryEval:
+def _dry_eval(
+    workspace: Workspace, run: RunPlan, index: int, earlier: EarlierRuns, loaded: list[SourceUse]
+) -> PlannedEval:
     """Return the fate of one Eval's slots, with their likely cost and its sources, given those that the Run loaded."""
     plan = run.evals[index]
     slots = _dry_slots(workspace, run, plan, earlier)
-    executed = [slot.case_id for slot in slots if slot.fate == "execute"]
+    executed = [slot["case_id"] for slot in slots if slot["fate"] == "execute"]
 
     cost = None
     prices = earlier.prices()
@@ -317,7 +296,7 @@ def _dry_eval(workspace: Workspace, run: RunPlan, index: int, earlier: EarlierRu
         uses += earlier.evals[0].sources()
     tracked = {*workspace.declared_sources(plan), *(use.source for use in uses if use.fingerprint)}
 
-    return DryEval(
+    return PlannedEval(
         experiment=run.experiment.name,
         eval=plan.declared.name,
         repeat_n=plan.repeat,
@@ -329,7 +308,7 @@ def _dry_eval(workspace: Workspace, run: RunPlan, index: int, earlier: EarlierRu
     )
 
 
-def _dry_slots(workspace: Workspace, run: RunPlan, plan: EvalPlan, earlier: EarlierRuns) -> list[DrySlot]:
+def _dry_slots(workspace: Workspace, run: RunPlan, plan: EvalPlan, earlier: EarlierRuns) -> list[PlannedSlot]:
     """Return each selected slot's fate. One that could be carried says so, even if nobody has asked for that."""
     decision = earlier.carry()
     origins = decision.reused.origins
@@ -347,5 +326,5 @@ def _dry_slots(workspace: Workspace, run: RunPlan, plan: EvalPlan, earlier: Earl
         else:
             reason = "unchanged, so --resume would carry it"
         case_id = plan.case_of(slot).id
-        dry_slots.append(DrySlot(case_id=case_id, repeat_index=slot % plan.repeat, fate=fate, reason=reason))
+        dry_slots.append(PlannedSlot(case_id=case_id, repeat_index=slot % plan.repeat, fate=fate, reason=reason))
     return dry_slots

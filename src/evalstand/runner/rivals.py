@@ -34,7 +34,9 @@ class Rivals:
         planned = {(name, each.declared.name) for name, plan in by_name.items() for each in plan.evals}
         self.awaited: dict[str, set[str]] = {name: set() for name in by_name}  # the Runs that each must come after
         for name, plan in by_name.items():
-            for eval_plan in plan.evals if plan.kind != "accept" else ():
+            if plan.kind == "accept":  # it calls no scorer
+                continue
+            for eval_plan in plan.evals:
                 for rival in eval_plan.rivals_of(name):
                     key = (rival, eval_plan.declared.name)
                     if key in planned:
@@ -78,7 +80,7 @@ class Rivals:
         declared, basis = header.declared.get(runs.experiment), runs.basis
         if runs.stale_because or declared is None or basis.run.header.imported_from:
             return runs.stale_because
-        return [] if basis.config == (declared["config"], declared["evals"].get(basis.eval.name)) else ["its config"]
+        return [] if basis.config == (declared["config"], declared["evals"].get(basis.eval.name)) else ["its settings"]
 
     def add_executed(self, plan: RunPlan, attempt: FinishedAttempt) -> None:
         """Keep the output of an Attempt of this Batch, if another Run will need it."""
@@ -106,8 +108,10 @@ class Rivals:
 
     def supply(self, run: RunPlan) -> None:
         """Give each slot of a Run its rivals' outputs. Repeats are paired in turn, and a rival's few are used again."""
+        if run.kind == "accept":
+            return
         name = run.experiment.name
-        for plan in run.evals if run.kind != "accept" else ():
+        for plan in run.evals:
             compared = plan.rivals_of(name)
             for rival in rivals_named(plan.declared.scorers):
                 for slot in plan.slots:
@@ -121,6 +125,6 @@ def _output_for(outputs: Outputs, case: int, repeat: int) -> RivalOutput:
     by_repeat = outputs.get(case)
     if not by_repeat:
         return RivalOutput("missing")
-    return RivalOutput(
-        "given", by_repeat[repeat if repeat in by_repeat else sorted(by_repeat)[repeat % len(by_repeat)]]
-    )
+    if repeat not in by_repeat:
+        repeat = sorted(by_repeat)[repeat % len(by_repeat)]
+    return RivalOutput("given", by_repeat[repeat])

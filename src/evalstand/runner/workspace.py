@@ -108,7 +108,7 @@ class Workspace:
             retries_failures=request.rerun == "failed",
             cassette=cassette.resolve() if cassette else None,
             offline=settings.get("offline", False) if request.offline is None else request.offline,
-            captures=settings.get("capture", False) if request.capture_calls is None else request.capture_calls,
+            captures=settings.get("capture", False) if request.capture is None else request.capture,
             prices=settings.get("prices", {}),
             limits=limits,
             requests_per_minute=request.requests_per_minute,
@@ -122,7 +122,7 @@ class Workspace:
         try:
             with (
                 following(self.policy),
-                _capturing(echo=not self.request.capture),
+                _capturing(echo=self.request.echo),
                 self.observer.watching(),
                 no_silent_exit(),
             ):

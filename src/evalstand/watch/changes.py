@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from evalstand.base.file_watcher import WatchedPaths
-from evalstand.base.files import GENERATED_FOLDERS
+from evalstand.base.files import ENVIRONMENT_MARKS, GENERATED_FOLDERS
 from evalstand.site.builder import is_site
 
 _SUFFIXES = {".py", ".txt", ".md", ".json", ".jsonl", ".csv", ".tsv", ".yaml", ".yml", ".toml", ".jinja", ".j2"}
@@ -137,7 +137,7 @@ class ChangeFilter:
 
 def _is_generated(folder: Path) -> bool:
     """Return whether a tool made this folder: a cache, a virtual environment or one of our sites."""
-    is_environment = (folder / "pyvenv.cfg").exists() or (folder / "conda-meta").exists()
+    is_environment = any((folder / mark).exists() for mark in ENVIRONMENT_MARKS)
     return folder.name in _SKIPPED_FOLDERS or is_environment or is_site(folder)
 
 
