@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
 from evalstand.authoring.call_clock import Wait
+from evalstand.authoring.forked_calls import ForkedCalls
 from evalstand.base.classes import quick_dataclass
 from evalstand.base.options import Prices
 from evalstand.base.project import Limits, Project
@@ -80,6 +81,7 @@ class CallPolicy:
     sdk_imports: list[Wait] = field(default_factory=list)
     warnings: dict[str, bool] = field(default_factory=dict)  # each with whether it has been shown
     stray_calls: list[float | None] = field(default_factory=list)  # the price of each call that belongs to no Attempt
+    forked_calls: ForkedCalls | None = None  # from the first fork on
     stray_offline_requests: int = 0  # that went out although the Batch is offline, from outside any Attempt
 
     def warn(self, warning: str) -> None:
@@ -95,8 +97,21 @@ class CallPolicy:
 
     def note_stray_call(self, price: float | None) -> None:
         """Count a call that belongs to no Attempt. Outside a Batch nothing would collect it, so it is dropped."""
-        if self is CallPolicy.active:
+        if self.forked_calls and self.is_in_forked_child:
+            self.forked_calls.report(price)
+        elif self is CallPolicy.active:
             self.stray_calls.append(price)
+
+    @property
+    def is_in_forked_child(self) -> bool:
+        return self.forked_calls is not None and self.forked_calls.is_in_child
+
+    def take_stray_calls(self) -> list[float | None]:
+        """Return the price of each such call since the last time, those of forked children included."""
+        prices = self.forked_calls.take() if self.forked_calls else []
+        while self.stray_calls:
+            prices.append(self.stray_calls.pop())
+        return prices
 
     @property
     def has_limits(self) -> bool:

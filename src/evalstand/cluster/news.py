@@ -36,13 +36,14 @@ class NewsCollector:
         policy = self._workspace.policy
         sources, warnings = self._workspace.observer.news(), policy.new_warnings()
         waiting = list(policy.waiting.copy().values())
-        if not (sources or warnings or policy.stray_calls or waiting != self._waiting):
+        stray_calls = policy.take_stray_calls()
+        if not (sources or warnings or stray_calls or waiting != self._waiting):
             return None
         self._waiting = waiting
         return News(
             sources=[seen._replace(source=self._for_client(seen.source)) for seen in sources],
             warnings=[self._workspace.packer.masker.text(warning) for warning in warnings],
-            stray_calls=[policy.stray_calls.pop() for _ in range(len(policy.stray_calls))],
+            stray_calls=stray_calls,
             waiting=waiting,
         )
 

@@ -16,6 +16,7 @@ from types import ModuleType
 from typing import Any, TypeAlias
 
 from evalstand.authoring.calls import CallPolicy
+from evalstand.authoring.forked_calls import ForkedCalls
 from evalstand.authoring.scope import Scope
 from evalstand.instruments.http_hooks import patch_aiohttp, patch_http_client, patch_httpx, patch_requests, patch_urllib
 from evalstand.instruments.patches import patch_otel_api, patch_otel_sdk, patch_threads
@@ -40,10 +41,22 @@ def following(policy: CallPolicy) -> Iterator[None]:
         yield
     finally:
         CallPolicy.active = None
+        if policy.forked_calls:
+            policy.forked_calls.close()
         for name, empty in missing.items():
             os.environ.pop(name, None)
             if empty is not None:
                 os.environ[name] = empty
+
+
+def _before_fork() -> None:
+    """Give the child a way to report its model calls."""
+    policy = CallPolicy.active
+    if policy and policy.forked_calls is None:
+        made = ForkedCalls()
+        policy.forked_calls = policy.forked_calls or made  # another thread may have forked meanwhile
+        if policy.forked_calls is not made:
+            made.close()
 
 
 def _model_env(scope: Scope) -> dict[str, str]:
@@ -60,6 +73,8 @@ def _model_env(scope: Scope) -> dict[str, str]:
 def install() -> None:
     """Patch threads and the libraries that are already imported, and have the others patched as they are imported."""
     patch_threads()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=_before_fork)
     unapplied: _Patches = {
         "httpx": patch_httpx,
         "httpx2": patch_httpx,

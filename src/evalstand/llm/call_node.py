@@ -44,7 +44,7 @@ class TracedCall:
         self._request = request
         self._shows_content = shows_content
         self._began = time.perf_counter()
-        self._is_stray = scope is None or scope.is_over  # no Attempt will record it
+        self._is_stray = scope is None or scope.is_over or self.gateway.policy.is_in_forked_child  # no Attempt has it
         self._keyed: KeyedRequest | None = None
         self._pending: PendingCall | None = None
         self._clock = scope.start_clock() if scope else None

@@ -56,20 +56,12 @@ class Endpoint:
 
     def fatal_error(self, failure: FailedTry, request: ModelRequest) -> Fatal | None:
         """Return the error that stops the Run, if every later call would fail in the same way."""
-        if failure.is_wrong_key:
-            key_variables = request.provider.key_variables
-            variable = key_variables[0] if key_variables else "the provider's key"
-            cause = f"{request.host} refused the key"
-            remedy = f"Check {variable}, or api_key="
-        elif failure.is_spent_quota:
-            cause = f"The quota at {request.host} is spent"
-            remedy = "Once there is more, go on with --resume"
-        elif failure.is_no_such_model and request.model not in self._served_models:
-            cause = f"{request.host} does not serve {request.model}"
-            remedy = "Check the name and the address"
-        else:
-            return None
-        return Fatal(f"{cause} ({failure.status}: {failure.message.rstrip('.')}). {remedy}.", failure.status)
+        key_variables = request.provider.key_variables
+        variable = key_variables[0] if key_variables else "the provider's key"
+        error = failure.account_error(request.host, f"{variable}, or api_key=")
+        if error is None and failure.is_no_such_model and request.model not in self._served_models:
+            return failure.as_fatal(f"{request.host} does not serve {request.model}", "Check the name and the address")
+        return error
 
 
 class _ModelAccess(NamedTuple):

@@ -94,6 +94,20 @@ class FailedTry(Exception):
     def _mentions(self, words: re.Pattern[str]) -> bool:
         return bool(words.search(f"{self.code} {self.message}".lower()))
 
+    def account_error(self, host: str, key_name: str, *, quotes: bool = True) -> Fatal | None:
+        """Return the error that stops the Run if the key was refused or the quota is spent."""
+        if self.is_wrong_key:
+            return self.as_fatal(f"{host} refused the key", f"Check {key_name}", quotes=quotes)
+        if self.is_spent_quota:
+            remedy = "Once there is more, go on with --resume"
+            return self.as_fatal(f"The quota at {host} is spent", remedy, quotes=quotes)
+        return None
+
+    def as_fatal(self, cause: str, remedy: str, *, quotes: bool = True) -> Fatal:
+        """Return an error that stops the Run. With `quotes`, it holds the provider's own message."""
+        said = f": {self.message.rstrip('.')}" if quotes else ""
+        return Fatal(f"{cause} ({self.status}{said}). {remedy}.", self.status)
+
     def title(self, host: str) -> str:
         """Return a few words for the trace and the progress line, such as "429 from api.openai.com"."""
         if self.status is not None:

@@ -252,7 +252,8 @@ class InterceptedCall(TracedCall):
             failure = failure_from_reply(self._status, self._headers, native or "")
             # The provider's message may quote the request.
             detail = f": {failure.message}" if self.is_captured else ""
-            self.fail(LLMError(failure.title(self.request.host) + detail), may_be_billed=False)
+            fatal = failure.account_error(self.request.host, "the application's key", quotes=self.is_captured)
+            self.fail(fatal or LLMError(failure.title(self.request.host) + detail), may_be_billed=False)
             return failure
         if self._sent_at is None or not wire_format.is_whole(native) or (self._joiner and not self._joiner.is_whole):
             self._record_break(error, wire_format.tokens(native))

@@ -208,6 +208,13 @@ class _Batch:
                 for index, eval_plan in enumerate(run.plan.evals):
                     earlier = EarlierRuns(self._workspace, reader, run.header, eval_plan, self._rivals)
                     run.reuse(index, earlier.carry().reused)
+        policy = self._workspace.policy
+        is_new_cassette = policy.cassette and not policy.offline and not policy.cassette.exists()
+        if is_new_cassette and any(run.progress.carried for run in runs):
+            policy.warn(
+                "Carried results make no model calls, so the new cassette lacks theirs. To fill it, run once "
+                "without --resume: replies in the cache are not paid for again."
+            )
 
     def _stages(self) -> list[list["_ActiveRun"]]:
         """Return the Runs in the groups that execute together, and tell the user why any are kept apart."""
@@ -229,12 +236,13 @@ class _Batch:
         for run in runs:
             if self._rivals:
                 self._rivals.supply(run.plan)
-            if run.plan.budget:  # what one Run frees of it, another may be waiting for
-                run.queue.on_change += [other.queue.wake for other in runs if other.plan.budget is run.plan.budget]
+            sharing = [other.queue for other in runs if run.plan.budget and other.plan.budget is run.plan.budget]
+            run.queue.on_change += [queue.wake for queue in sharing]  # what one frees, another may be waiting for
             if self._referee:
                 run.queue.expects_more = True
             else:
                 run.queue.add(run.slots_to_execute())
+                run.queue.in_step_with = sharing
             self._listener.run_started(run.progress)
         work = [run.execute(self._executor, beside=len(runs) - 1) for run in runs]
         if self._referee:
@@ -386,20 +394,21 @@ class _ActiveRun:
             self._texts.collect(uses)
 
     def _charge(self, report: AttemptReport) -> None:
-        budget = self.plan.budget
-        had_unpriced = budget and budget.unpriced_calls
-        self.queue.finish(report.attempt.slot, report.usage)
-        if budget and budget.unpriced_calls and not had_unpriced:
-            self._warn_now(
-                "Some model calls cannot be priced, so the budget does not count them. Set [tool.evalstand.prices], "
-                "or if they ended without a reply, a longer timeout."
-            )
+        budget, slot = self.plan.budget, report.attempt.slot
+        self.queue.finish(slot, report.usage)
+        if budget is None:
+            return
+        for warning in budget.new_warnings():
+            self._warn_now(warning)
+        if self.queue.is_beyond_budgeting(slot) and len(self.queue):
+            why = "its first model calls all ended without a reply, so the budget cannot count what they cost."
+            self._stopped = self._stopped or EarlyStop("budget", f"{why} Try a longer timeout.")
+            self.queue.close()
 
     def _collect_from_calls(self) -> None:
         """Take over the Batch's warnings so far, and its model calls that belong to no Attempt."""
         policy = self._workspace.policy
-        while policy.stray_calls:
-            price = policy.stray_calls.pop()
+        for price in policy.take_stray_calls():
             self._stray_prices.append(price)
             if self.plan.budget:
                 self.plan.budget.spent += price or 0
@@ -470,8 +479,8 @@ class _ActiveRun:
         if self._stray_prices:
             calls = "call" if len(self._stray_prices) == 1 else "calls"
             yield (
-                f"{name}: {len(self._stray_prices):,} model {calls} outside any Attempt, as in a setup or "
-                "a cases function. The Run's total cost includes that, and no Eval's does."
+                f"{name}: {len(self._stray_prices):,} model {calls} outside any Attempt, as in a setup, a cases "
+                "function or a forked process. The Run's total cost includes that, and no Eval's does."
             )
 
 

@@ -19,6 +19,8 @@ class SlotQueue:
         self.in_flight: set[int] = set()
         self.given_up: set[int] = set()
         self.on_change: list[Callable[[], None]] = []  # called when a slot is no longer in flight, and on `close`
+        self.in_step_with: list[SlotQueue] = []  # of the Runs beside it, with which it shares its budget evenly
+        self._selected = sum(len(each.slots) for each in plan.evals)
         self._waiting: deque[int] = deque()
         self._budget = plan.budget
         self._estimates = [PriceEstimate(each.declared.name) for each in plan.evals]
@@ -58,7 +60,26 @@ class SlotQueue:
         if self._is_closed or not self._waiting:
             return None
         slot = self._waiting[0]
-        return slot if self._budget is None or self._budget.allows(self._estimate_of(slot)) else None
+        if self._budget is None:
+            return slot
+        kept_back = sum(other._cost_to_reach(self._position) for other in self.in_step_with)
+        return slot if self._budget.allows(self._estimate_of(slot), kept_back) else None
+
+    @property
+    def _position(self) -> int:
+        """How many of its selected slots are carried or have been taken."""
+        return self._selected - len(self._waiting)
+
+    def _cost_to_reach(self, position: int) -> float:
+        """Return the likely cost of catching up with another Run."""
+        behind = min(position - self._position, len(self._waiting))
+        if behind <= 0 or self._is_closed or self._budget is None:
+            return 0.0
+        return behind * self._budget.price_of(self._estimate_of(self._waiting[0]))
+
+    def is_beyond_budgeting(self, slot: int) -> bool:
+        """Return whether the calls of a slot's Eval all go unanswered, so that a budget cannot count them."""
+        return self._estimate_of(slot).is_hopeless
 
     def take(self) -> int | None:
         """Return the next slot if it may start now, and count it as in flight."""
