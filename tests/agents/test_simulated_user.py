@@ -12,12 +12,13 @@ ECHO = 'experiment(name="echo", agent=lambda message, conversation: f"re: {messa
 def test_a_model_plays_the_user_at_the_cost_of_evaluation(project, provider):
     project.write_eval(
         """from evalstand import agents
-customer = agents.user("In a hurry", lambda given: f"goal {given}", model="gpt-4o-mini", max_turns=3, transcript=True)
+customer = agents.user("In a hurry", lambda given: f"goal {given}", max_turns=3, transcript=True)
 cases = [Case("ends", "Hi"), Case("goes on", {"order": 7}), Case("breaks", "Mute")]
 evaluate(name="qa", cases=cases, task=customer, scorers=[lambda output: True])
 """
         + ECHO
     )
+    project.write("pyproject.toml", '[tool.evalstand]\njudge_model = "gpt-4o-mini"')
     replies = {"re: Hi": "<think>My secret</think>Refund it", "re: Refund it": "[DONE]", "re: Mute": ""}
     provider.answer = lambda seen: replies.get(seen.said, "More")
     run = project.run()
@@ -28,6 +29,7 @@ evaluate(name="qa", cases=cases, task=customer, scorers=[lambda output: True])
     assert (run["headline"]["pass_rate"]["value"], run["headline"]["pass_rate"]["measured"]) == (1, 2)
     assert (run["cost_per_case_usd"], run["evaluation_cost_per_case_usd"]) == pytest.approx((0, 2 * PRICE))
     assert any("goal {'order': 7}" in seen.body["messages"][0]["content"] for seen in provider.seen)
+    assert {seen.body["model"] for seen in provider.seen} == {"gpt-4o-mini"}
 
 
 def test_a_script_is_sent_in_order(project):
@@ -52,6 +54,7 @@ evaluate(name="own", cases=[Case("c", ["x", "y"], "re: y")], task=agents.user(tu
         {"persona": "p"},
         {"turns": "hi"},
         {"turns": ["a"], "goal": "g"},
+        {"turns": ["a"], "model": "m"},
         {"persona": "p", "goal": "g", "max_turns": 0},
     ],
 )

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from evalstand.authoring.calls import EVALUATION_MODEL
 from evalstand.authoring.context import Context
+from evalstand.authoring.judge_models import JudgeModel, judge_model
 from evalstand.authoring.spans import trace
 from evalstand.base import options
 from evalstand.base.errors import UsageError
@@ -34,7 +34,7 @@ def user(
     persona: _Description | Sequence[Any] | None = None,
     goal: _Description | None = None,
     *,
-    model: str = EVALUATION_MODEL,
+    model: str | None = None,
     max_turns: int = 10,
     turns: Sequence[Any] | Callable[[Any], Sequence[Any]] | None = None,
     transcript: bool = False,
@@ -43,22 +43,22 @@ def user(
     """Make a task in which `model` plays a person with a goal, or in which the messages in `turns` are sent in order.
 
     An input that is text opens the conversation. The output is the agent's last reply or, with `transcript`, all the
-    messages. Other arguments are the model's params.
+    messages. The model is by default a judge's, and other arguments are its params. A list in place of `persona` is
+    taken for `turns`.
     """
     if isinstance(persona, list | tuple) and turns is None:
         persona, turns = None, persona
     transcript = options.switch(transcript, "transcript")
     if turns is not None:
-        if persona is not None or goal is not None or params:
+        if persona is not None or goal is not None or model is not None or params:
             raise UsageError("user() takes a persona and a goal for a model to play, or turns=[...], but not both.")
         return _ScriptedUser(transcript, turns if callable(turns) else _checked_turns(turns))
     return _ModelUser(
         transcript,
         persona=_checked_description(persona, "persona"),
         goal=_checked_description(goal, "goal"),
-        model=options.text(model, "The model of a simulated user"),
+        model=judge_model(model, params, "The model of a simulated user"),
         max_turns=options.whole_number(max_turns, "max_turns"),
-        params=params,
     )
 
 
@@ -113,9 +113,8 @@ class _ModelUser(_User):
 
     persona: _Description
     goal: _Description
-    model: str
+    model: JudgeModel = field(repr=False)  # its params may hold a key
     max_turns: int
-    params: dict[str, Any] = field(repr=False)
 
     async def _talk(self, input: Any, opening: list[str], ctx: Context) -> None:
         persona, goal = (each(input) if callable(each) else each for each in (self.persona, self.goal))
@@ -130,7 +129,7 @@ class _ModelUser(_User):
                 return
 
     async def _next_reply(self, instructions: str, ctx: Context) -> str:
-        """Ask the model what the person says next. If it cannot say, note that as a broken check and return ""."""
+        """Ask the model what the person says next. If it cannot say, note that as a scorer error and return ""."""
         from evalstand import llm
 
         messages = [{"role": "system", "content": instructions}, {"role": "user", "content": _CUE}]
@@ -139,7 +138,7 @@ class _ModelUser(_User):
             messages.append({"role": role, "content": said["content"] or "(no reply)"})
         try:
             with trace(_NAME, evaluation=True):
-                answer = await llm.acall(self.model, messages, **self.params)
+                answer = await llm.acall(self.model.name, messages, **self.model.params)
         except llm.LLMError as error:
             fault = f"gave no reply. {error}"
         else:

@@ -26,7 +26,7 @@ from typing import (
     is_typeddict,
 )
 
-from evalstand.authoring.blocking import answer_of
+from evalstand.authoring.blocking import call_sync_or_async
 from evalstand.authoring.conversation import Conversation, Turn
 from evalstand.authoring.copying import snapshot
 from evalstand.authoring.identity import BuiltIn
@@ -212,7 +212,7 @@ class Tool:
             where = ".".join(map(str, fault.absolute_path)) or "arguments"
             raise TypeError(f"{where}: {fault.message}")
         hidden = {"ctx": ctx} if self.takes_ctx else {}
-        return await answer_of(self.function, **arguments, **hidden)
+        return await call_sync_or_async(self.function, **arguments, **hidden)
 
 
 def _tool_of(function: Any) -> Tool:

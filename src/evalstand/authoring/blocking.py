@@ -16,7 +16,7 @@ def is_async(function: Any) -> bool:
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
 
 
-async def answer_of(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+async def call_sync_or_async(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
     """Return what a sync or async function of the user's gives. A sync one runs in a thread."""
     call = partial(function, *arguments, **keywords)
     answer = call() if is_async(function) else await in_thread(call)

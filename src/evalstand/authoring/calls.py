@@ -33,9 +33,6 @@ def own_request() -> Iterator[None]:
         is_own_request.reset(token)
 
 
-EVALUATION_MODEL = "gpt-6-luna"  # of a judge or a simulated user that names none
-
-
 class CallsInProgress(Protocol):
     """What a Batch needs from `evalstand.llm`'s `Gateway`, which this package may not import."""
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
-from evalstand.authoring.blocking import answer_of
+from evalstand.authoring.blocking import call_sync_or_async
 from evalstand.authoring.copying import snapshot
 from evalstand.authoring.evidence import Exchange
 from evalstand.authoring.scope import Scope, reports_usage
@@ -209,7 +209,7 @@ class Conversation(ToolQuestions):
     async def _call_agent(self, agent: Callable[..., Any], message: Any, began: float) -> Turn:
         """Call the agent inside a span, and return its answer as a Turn."""
         with trace("turn", input=message) as span:
-            answer = await answer_of(agent, message, self)
+            answer = await call_sync_or_async(agent, message, self)
             if not isinstance(answer, str | Turn):
                 raise UsageError(
                     f"The agent returned {reprlib.repr(answer)}. Return text, or Turn(text, data=...) for other values."

@@ -140,6 +140,12 @@ _noting = threading.Lock()  # an Attempt's threads may make calls at once
 current_scope: ContextVar[Scope | None] = ContextVar("evalstand_scope", default=None)
 
 
+def current_policy() -> CallPolicy | None:
+    """Return the policy of the Attempt in progress, which may have outlived its Batch, or else that of the Batch."""
+    scope = current_scope.get()
+    return scope.policy if scope else CallPolicy.active
+
+
 def note_request_sent() -> None:
     """Count a request that the application has sent to a model, if the Batch is offline and should say so."""
     scope, policy = current_scope.get(), CallPolicy.active

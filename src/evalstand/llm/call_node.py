@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from evalstand.authoring.calls import CallPolicy
-from evalstand.authoring.scope import current_scope
+from evalstand.authoring.scope import current_policy, current_scope
 from evalstand.authoring.spans import add_node, milliseconds_since, new_node
 from evalstand.llm.errors import FailedTry, Fatal
 from evalstand.llm.gateway import Gateway
@@ -38,7 +38,7 @@ class TracedCall:
     def __init__(self, request: GatewayRequest, *, shows_content: bool = True) -> None:
         """Without `shows_content`, the node holds nothing of what was asked or answered."""
         scope = current_scope.get()
-        self.gateway = Gateway.of(scope.policy if scope else CallPolicy.active)
+        self.gateway = Gateway.of(current_policy())
         self.scope = scope
         self.blocked_loop: asyncio.AbstractEventLoop | None = None  # set by a sync caller that is on an event loop
         self._request = request

@@ -17,7 +17,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from evalstand.authoring.calls import CallPolicy
-from evalstand.authoring.scope import current_scope, note_request_sent
+from evalstand.authoring.scope import current_policy, note_request_sent
 from evalstand.llm.app_request import AppRequest, parse_json
 from evalstand.llm.background import running_loop, wait_for
 from evalstand.llm.call_node import TracedCall
@@ -83,8 +83,7 @@ class InterceptedCall(TracedCall):
     is_intercepted = True
 
     def __init__(self, request: AppRequest, *, is_async: bool) -> None:
-        scope = current_scope.get()
-        policy = scope.policy if scope else CallPolicy.active
+        policy = current_policy()
         self.is_captured = bool(policy and policy.captures)
         super().__init__(request, shows_content=self.is_captured)
         self.node.metadata["source"] = "http"

@@ -8,12 +8,12 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from evalstand.authoring.calls import EVALUATION_MODEL, CallPolicy
-from evalstand.authoring.scope import current_scope
+from evalstand.authoring.blocking import call_sync_or_async
+from evalstand.authoring.judge_models import DEFAULT_MODEL, judge_model
+from evalstand.authoring.scope import current_policy
 from evalstand.authoring.scoring import Scorer
 from evalstand.base import options
 from evalstand.base.errors import UsageError
-from evalstand.base.project import Project
 from evalstand.models import Case, Score
 from evalstand.scorers.judge_material import Material
 from evalstand.scorers.judge_replies import read_decision
@@ -21,12 +21,10 @@ from evalstand.scorers.reasons import shortened, unusable_expected
 
 __all__ = ["factuality", "faithfulness", "judge", "relevance"]
 
-# The prompt has it reason in the open. Its own reasoning would cost more, and would rule out `temperature`.
-EVALUATION_MODEL_PARAMS = {"reasoning_effort": "none"}
 _EARLIER_DEFAULT_MODEL = "gpt-4o-mini"  # the first release's, whose verdicts users' cassettes hold
 _MIXED_JUDGES = (
     f"Recorded verdicts of {_EARLIER_DEFAULT_MODEL}, the earlier default judge, are replayed, and any new one is asked "
-    f"of {EVALUATION_MODEL}. To have one judge for all, set judge_model in [tool.evalstand]."
+    f"of {DEFAULT_MODEL}. To have one judge for all, set judge_model in [tool.evalstand]."
 )
 _INSTRUCTIONS = """\
 You grade the output of another system.
@@ -144,20 +142,6 @@ def relevance(
     )
 
 
-def _current_policy() -> CallPolicy | None:
-    scope = current_scope.get()
-    return scope.policy if scope else CallPolicy.active
-
-
-def _configured_model() -> str | None:
-    """Return the `judge_model` setting.
-
-    It is read while the eval file loads, so that pyproject.toml is among its sources and a new judge is a change.
-    """
-    policy = _current_policy()
-    return (policy.project if policy else Project.find()).settings().get("judge_model")
-
-
 class ModelJudge:
     """An async scorer that asks a model for a label.
 
@@ -180,16 +164,13 @@ class ModelJudge:
     ) -> None:
         self.__name__ = options.text(name, "The name of a judge")  # where a function has its name
         self._rubric = options.text(rubric, "rubric")
-        named_model = _configured_model() if model is None else options.text(model, "The model of a judge")
-        self._model = named_model or EVALUATION_MODEL
-        self._follows_default = named_model is None
+        self._model = judge_model(model, params, "The model of a judge")
         self._choices = _checked_choices(choices)
         if threshold is not None and not (options.is_number(threshold) and 0 <= threshold <= 1):
             raise UsageError(f"The threshold of a judge must be a number from 0 to 1, not {threshold!r}.")
         if (context is not None or needs_context) and not callable(context):
             raise UsageError(f"context must be a function of (output, case), not {reprlib.repr(context)}.")
         self._given_params = params
-        self._params = EVALUATION_MODEL_PARAMS | params if model is None and self._model == EVALUATION_MODEL else params
         self._threshold = threshold
         self._context = context
         self._include_expected = include_expected
@@ -213,9 +194,9 @@ class ModelJudge:
             return await self._ask(material)
         except llm.LLMError as error:
             no_reply = Score(
-                self.__name__, error=f"The judge gave no reply. {error}", metadata=_about_judge(self._model)
+                self.__name__, error=f"The judge gave no reply. {error}", metadata=about_judge(self._model.name)
             )
-        policy = _current_policy()
+        policy = current_policy()
         if values and policy and policy.offline and (as_text := Material.all_as_text(values)) != material:
             with suppress(llm.LLMError):
                 return await self._ask(as_text)
@@ -232,14 +213,9 @@ class ModelJudge:
 
     async def _fetch_context(self, output: Any, case: Any) -> Any:
         """Call the user's `context` function, sync or async. A list of passages comes back as numbered text."""
-        import asyncio
-        import inspect
-
         if self._context is None:
             return None
-        found = await asyncio.to_thread(self._context, output, case)  # a retrieval must not hold up other tasks
-        if inspect.isawaitable(found):
-            found = await found
+        found = await call_sync_or_async(self._context, output, case)
         if isinstance(found, list | tuple) and all(isinstance(passage, str) for passage in found):
             return "\n\n".join(f"[{number}] {passage}" for number, passage in enumerate(found, 1))
         return found
@@ -250,10 +226,10 @@ class ModelJudge:
 
         instructions = _INSTRUCTIONS.format(rubric=self._rubric, mark=material.mark, labels=", ".join(self._choices))
         messages = [{"role": "system", "content": instructions}, {"role": "user", "content": material.content()}]
-        model, params = self._model, self._params
+        model, params = self._model.name, self._model.params
         if self._was_recorded_under_earlier_default(messages):
             model, params = _EARLIER_DEFAULT_MODEL, self._given_params
-            if policy := _current_policy():
+            if policy := current_policy():
                 policy.warn(_MIXED_JUDGES)
         reply = await llm.acall(model, messages, **params)
         return self._score(model, reply.text, reply.raw.choices[0].finish_reason)
@@ -263,14 +239,14 @@ class ModelJudge:
         from evalstand.llm.calling import is_recorded
 
         return (
-            self._follows_default
+            not self._model.is_chosen
             and is_recorded(_EARLIER_DEFAULT_MODEL, messages, **self._given_params)
-            and not is_recorded(self._model, messages, **self._params)
+            and not is_recorded(self._model.name, messages, **self._model.params)
         )
 
     def _score(self, model: str, reply: str, finish_reason: str | None) -> Score:
         """Turn the judge's reply into the value of its label, or into an error."""
-        metadata = _about_judge(model) | {"judge_reply": reply}
+        metadata = about_judge(model) | {"judge_reply": reply}
         if finish_reason in ("length", "content_filter"):  # what is left is not trusted to hold the verdict
             cause = "at its token limit. Raise max_tokens" if finish_reason == "length" else "by a content filter"
             return Score(self.__name__, error=f"The judge's reply was cut off {cause}.", metadata=metadata)
@@ -287,7 +263,7 @@ class ModelJudge:
         return Score(self.__name__, value, passed=passed, metadata=explanation | metadata)
 
 
-def _about_judge(model: str) -> dict[str, Any]:
+def about_judge(model: str) -> dict[str, Any]:
     """Return what a judge's scores say about it: its model, and that its agreement with people is unmeasured."""
     return {"judge_model": model, "unvalidated": True}
 

@@ -3,11 +3,11 @@
 The prompt is part of each call's cache key, so a change to its text makes cached verdicts and cassettes miss.
 """
 
-import inspect
 import reprlib
 from collections.abc import Callable
 from typing import Any
 
+from evalstand.authoring.blocking import call_sync_or_async
 from evalstand.authoring.rivals import RivalScorer
 from evalstand.authoring.scope import current_scope
 from evalstand.authoring.scoring import Scorer
@@ -16,7 +16,9 @@ from evalstand.base.errors import UsageError
 from evalstand.base.reasoning import answer_of
 from evalstand.models import Case, Score
 from evalstand.scorers.judge_material import Material
-from evalstand.scorers.llm import ModelJudge
+from evalstand.scorers.llm import ModelJudge, about_judge
+
+__all__ = ["preference"]
 
 _RUBRIC = """\
 There are two outputs for the same input, A and B. Decide which is better, by this rubric:
@@ -70,12 +72,9 @@ class _PreferenceJudge(RivalScorer):
 
     async def __call__(self, output: Any, expected: Any, case: Case) -> Score:
         """Find the other output for the case, and compare the two."""
-        import asyncio
-
         name = self.__name__
         if callable(self._against):
-            other = await asyncio.to_thread(self._against, case)
-            other = await other if inspect.isawaitable(other) else other
+            other = await call_sync_or_async(self._against, case)
             if other is None:
                 return Score(name, error="The function of against= returned None. Return the output to compare with.")
             return await self._compare(case, output, other)
@@ -111,8 +110,7 @@ class _PreferenceJudge(RivalScorer):
             **about_pair,
             "choices": [score.metadata["choice"] for score in scores],
             "longer_by": len(own_first.texts["output A"]) - len(own_first.texts["output B"]),
-            "judge_model": scores[0].metadata["judge_model"],
-            "unvalidated": True,
+            **about_judge(scores[0].metadata["judge_model"]),
         }
         return Score(self.__name__, value, metadata=metadata)
 
