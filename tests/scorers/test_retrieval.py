@@ -34,6 +34,13 @@ def test_ids_come_in_any_usual_shape(output, expected):
     assert mrr(output, expected).value == 0.5
 
 
+def test_grades_may_be_json_in_a_cell():
+    assert recall_at(2)(["a", "b"], '{"a": 2, "b": 0, "c": 1}').value == 0.5
+    assert "cannot be used" in recall_at(2)(["a"], '{"a": 2,').error
+    assert recall_at(2)(["{6B29FC40}"], "{6B29FC40}").value == 1
+    assert "any_of" not in recall_at(2)(["a"], [1.5]).error
+
+
 def test_a_repeated_document_earns_once():
     assert [score(["a", "a"], ["a", "b"]).value for score in (recall_at(2), precision_at(2))] == [0.5, 0.5]
 

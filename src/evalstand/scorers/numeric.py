@@ -15,7 +15,7 @@ from evalstand.base.errors import UsageError
 from evalstand.base.reasoning import answer_of
 from evalstand.models import Score
 from evalstand.scorers.numerals import ARITHMETIC, Numeral, last_numeral_in, numerals_in, quotient
-from evalstand.scorers.reasons import failure, is_several, shortened, unusable_expected
+from evalstand.scorers.reasons import failure, holds_items, shortened, unusable_expected
 from evalstand.scorers.text import text_of
 
 __all__ = ["close_to", "last_number", "parse_number"]
@@ -86,7 +86,7 @@ def _score_closeness(output: Any, expected: Any, *, relative: Decimal, absolute:
 def last_number(output: Any, expected: Any) -> Score:
     """Pass when the last number of the output equals the last number of expected."""
     wanted = _read_last_number(expected).number
-    if wanted is None or (is_several(expected) and len(expected) > 1):
+    if wanted is None or (holds_items(expected) and len(expected) > 1):
         return unusable_expected("last_number", expected, "a number in digits, written as in 1234.5")
     given, fault = _read_last_number(output)
     if given is None:

@@ -6,6 +6,7 @@ from typing import Any
 from evalstand.models import Score
 
 NO_EXPECTED = "The case has no expected value."
+_ANY_OF = "The expected value is a list. To accept any of its items, wrap the scorer: any_of({})."
 
 
 def failure(name: str, reason: str, **metadata: Any) -> Score:
@@ -13,23 +14,25 @@ def failure(name: str, reason: str, **metadata: Any) -> Score:
     return Score(name, 0.0, passed=False, metadata={"reason": reason, **metadata})
 
 
-def unusable_expected(name: str, expected: Any, needed: str) -> Score:
+def unusable_expected(name: str, expected: Any, needed: str, *, takes_list: bool = False) -> Score:
     """Return an errored score for a fault in the dataset, which must not count against the model."""
     fault = NO_EXPECTED if expected is None else f"The expected value {reprlib.repr(expected)} cannot be used."
-    remedy = f"Give the case {needed}, or use another scorer than {name}."
-    return Score(name, error=" ".join([fault, remedy, *list_hint(name, None, expected).values()]))
+    error = f"{fault} Give the case {needed}, or use another scorer than {name}."
+    if holds_items(expected) and not takes_list:
+        error += f" {_ANY_OF.format(name)}"
+    return Score(name, error=error)
 
 
-def is_several(value: Any) -> bool:
+def holds_items(value: Any) -> bool:
     """Tell whether a value is a collection with something in it, as a list of accepted answers is."""
     return isinstance(value, list | tuple | set | frozenset) and len(value) > 0
 
 
 def list_hint(name: str, output: Any, expected: Any) -> dict[str, str]:
     """Return metadata that points to `any_of`, if one output was compared with a whole list. Otherwise it is empty."""
-    if not is_several(expected) or isinstance(output, list | tuple | set | frozenset):
+    if not holds_items(expected) or isinstance(output, list | tuple | set | frozenset):
         return {}
-    return {"reason": f"The expected value is a list. To accept any of its items, wrap the scorer: any_of({name})."}
+    return {"reason": _ANY_OF.format(name)}
 
 
 def shortened(text: str, width: int = 200) -> str:

@@ -14,6 +14,7 @@ from evalstand.base import options
 from evalstand.base.errors import UsageError
 from evalstand.models import Case, Score
 from evalstand.scorers.alternatives import items_of
+from evalstand.scorers.json_field import parse_object
 from evalstand.scorers.model_objects import unwrapped
 from evalstand.scorers.reasons import listed, unusable_expected
 
@@ -108,7 +109,8 @@ class _RetrievalScorer:
                 return Score(name, error=f"The case's metadata has no {self._relevant!r}. List the relevant ids there.")
         grades = _grades_in(expected)
         if grades is None:
-            return unusable_expected(name, expected, "a list of the relevant ids, or a dict of their grades")
+            needed = "a list of the relevant ids, or a dict of their grades"
+            return unusable_expected(name, expected, needed, takes_list=True)
         if not grades:
             return Score.skip(name, "No document is relevant to this case.")
         ranked = self._ranked_ids(output)
@@ -121,10 +123,10 @@ class _RetrievalScorer:
         unfound = dict(grades)
         gains = [unfound.pop(document, 0.0) for document in ranked[: self._k]]
         value = self._formula(_Ranking(gains=gains, grades=sorted(grades.values(), reverse=True)))
-        metadata = (
-            {"reason": f"Not found: {listed([repr(each) for each in unfound])}."} if unfound and value < 1 else {}
-        )
-        return Score(name, value, metadata=metadata)
+        if not unfound or value >= 1:
+            return Score(name, value)
+        missed = listed([repr(each) for each in unfound])
+        return Score(name, value, metadata={"reason": f"Not found: {missed}."})
 
     def _ranked_ids(self, output: Any) -> list[str] | None:
         """Return the ids in order, or None if the output does not give them."""
@@ -146,6 +148,12 @@ def _without_score(item: Any) -> Any:
 
 def _grades_in(expected: Any) -> dict[str, float] | None:
     """Return the grade of each relevant document, which is 1 unless a dict gives it. None if that cannot be read."""
+    if isinstance(expected, str) and expected.lstrip().startswith("{"):  # a table's cell, or an id in braces
+        in_cell = parse_object(expected)
+        if in_cell is not None:
+            expected = in_cell
+        elif ":" in expected:
+            return None
     if isinstance(expected, Mapping):
         if not all(
             isinstance(grade, bool) or (options.is_number(grade) and isfinite(grade)) for grade in expected.values()
