@@ -185,7 +185,7 @@ class Trace(_Model):
 
 @dataclass(slots=True)
 class Result(_Model):
-    """One finished Attempt, as the functions in `columns=` see it."""
+    """One finished Attempt, as columns, measures and metrics see it."""
 
     id: str
     case_id: str

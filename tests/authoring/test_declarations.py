@@ -36,7 +36,7 @@ def test_declaring_runs_nothing():
         ({"scorers": [close_to]}, "close_to makes a scorer, so call it"),
         ({"scorers": [regex_match]}, "regex_match makes a scorer, so call it"),
         ({"repeat": 0}, "repeat must be a whole number from 1 up, not 0"),
-        ({"columns": {"words": 3}}, "columns must map titles to functions"),
+        ({"columns": {"words": 3}}, "columns must map names to functions"),
         ({"threshold": 80}, "0.8 for 80%"),
         ({"metrics": ["macro-f1"]}, "macro_f1"),
     ],

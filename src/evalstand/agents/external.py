@@ -95,7 +95,7 @@ def _require_valid_header(name: str, value: object) -> None:
         fault = "holds a line break or a character outside ASCII"
     else:
         return
-    raise UsageError(f"The header {name!r} {fault}. If it comes from a variable, see that it is set rightly.")
+    raise UsageError(f"The header {name!r} {fault}. If it comes from a variable, check that variable's value.")
 
 
 def _mask_credential(name: str, value: str) -> None:

@@ -126,7 +126,7 @@ class Chat(BuiltIn):
                 return Turn(paused_text + reply.text, tool_calls=calls, usage=_total_usage(replies))
             paused_text = ""
             for request in answer.tool_calls:
-                call = ToolCall(str(request.function.name), error="The tool had not returned when the Attempt ended.")
+                call = ToolCall(str(request.function.name), error="The tool had not returned when the case ended.")
                 calls.append(call)
                 content = await self._run_tool(call, request.function.arguments, conversation)
                 history.append({"role": "tool", "tool_call_id": request.id, "content": content})

@@ -17,7 +17,14 @@ from typing import Any, NamedTuple
 
 from evalstand.authoring.copying import snapshot
 from evalstand.authoring.fixtures import Fixtures, fixtures_of
-from evalstand.authoring.measures import Measure, OwnMetric, checked_measures, checked_metrics, require_distinct
+from evalstand.authoring.measures import (
+    Measure,
+    OwnMetric,
+    checked_measures,
+    checked_metrics,
+    functions_by_name,
+    require_distinct,
+)
 from evalstand.authoring.scoring import BoundScorer, Scorer, bind_scorer, name_of
 from evalstand.base import options
 from evalstand.base.errors import UsageError
@@ -117,7 +124,7 @@ def evaluate(
         task_takes_ctx=_task_takes_ctx(task),
         scorers=_bound_scorers(scorers),
         repeat=None if repeat is None else options.whole_number(repeat, "repeat"),
-        columns=_checked_columns({} if columns is None else columns),
+        columns=functions_by_name({} if columns is None else columns, "columns"),
         description=None if description is None else str(description),
         fixtures=fixtures_of(fixtures),
         metrics=built_in_metrics,
@@ -168,15 +175,6 @@ def _bound_scorers(scorers: Any) -> tuple[BoundScorer, ...]:
         shown = name_of(scorers) if callable(scorers) else reprlib.repr(scorers)
         raise UsageError(f"scorers must be a list of functions, as in scorers=[exact], not {shown}.")
     return tuple(map(bind_scorer, scorers))
-
-
-def _checked_columns(columns: Any) -> dict[str, Callable[[Result], Any]]:
-    if not isinstance(columns, Mapping) or not all(map(callable, columns.values())):
-        raise UsageError(
-            'columns must map titles to functions of a Result, as in {"words": lambda r: len(r.output.split())}, '
-            f"not {reprlib.repr(columns)}."
-        )
-    return {options.text(title, "A column's title"): function for title, function in columns.items()}
 
 
 # Experiments

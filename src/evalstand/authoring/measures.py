@@ -26,14 +26,19 @@ class DeclaredMetrics(NamedTuple):
     own: dict[str, OwnMetric]
 
 
+def functions_by_name(given: Any, argument: str) -> dict[str, Callable[..., Any]]:
+    """Check the dict that was given as `columns=` or `measures=`."""
+    if not isinstance(given, Mapping) or not all(map(callable, given.values())):
+        raise UsageError(
+            f'{argument} must map names to functions of a Result, as in {{"words": lambda r: len(r.output.split())}}, '
+            f"not {reprlib.repr(given)}."
+        )
+    return {options.text(name, f"Each name in {argument}"): function for name, function in given.items()}
+
+
 def checked_measures(measures: Any) -> dict[str, Measure]:
     """Return each measure as a function of a Result, by name."""
-    if not isinstance(measures, Mapping) or not all(map(callable, measures.values())):
-        raise UsageError(
-            'measures must map names to functions of a Result, as in {"words": lambda r: len(r.output.split())}, '
-            f"not {reprlib.repr(measures)}."
-        )
-    return {options.text(name, "The name of a measure"): _of_result(function) for name, function in measures.items()}
+    return {name: _of_result(function) for name, function in functions_by_name(measures, "measures").items()}
 
 
 def _of_result(function: Callable[..., Any]) -> Measure:
@@ -41,9 +46,12 @@ def _of_result(function: Callable[..., Any]) -> Measure:
     if not inspect.isbuiltin(function) and _first_parameter(function) != "output":
         return function
     bound = bind_scorer(function)
-    return lambda result: bound(
-        (result.output, result.expected, Case(result.case_id, result.input, result.expected, result.metadata), None)
-    )
+
+    def measure(result: Result) -> Any:
+        case = Case(result.case_id, result.input, result.expected, result.metadata)
+        return bound((result.output, result.expected, case, None))
+
+    return measure
 
 
 def _first_parameter(function: Callable[..., Any]) -> str | None:

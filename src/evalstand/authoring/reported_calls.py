@@ -38,7 +38,7 @@ def count_once(calls: Iterable[Trace], reports: list[Trace], nodes: list[Trace])
     for report in reports:
         if described[report.id] and (twin := _twin_of(report, leftovers)):
             leftovers = [each for each in leftovers if each is not twin]
-            _make_span(twin)
+            make_span(twin)
         if len(described[report.id]) == 1:
             _keep_report(report, described[report.id][0])
         elif described[report.id]:
@@ -103,7 +103,7 @@ def _keep_report(report: Trace, call: Trace) -> None:
     if isinstance(report.metadata, dict) and "finish_reason" in call.metadata:
         report.metadata["finish_reason"] = call.metadata.pop("finish_reason")
     _set_price(report, price, is_cached=call.cached)
-    _make_span(call)
+    make_span(call)
     call.name = "request"
 
 
@@ -112,7 +112,7 @@ def _keep_calls(report: Trace, calls: list[Trace]) -> None:
     if _has_own_price(report, calls) and report.cost_usd is not None:
         for call in calls:
             _set_price(call, report.cost_usd / len(calls), is_cached=call.cached)
-    _make_span(report)
+    make_span(report)
 
 
 def _has_own_price(report: Trace, calls: list[Trace]) -> bool:
@@ -129,7 +129,7 @@ def _set_price(node: Trace, price: float | None, *, is_cached: bool) -> None:
     node.uncached_cost_usd = price if is_cached else None
 
 
-def _make_span(node: Trace) -> None:
+def make_span(node: Trace) -> None:
     """Take from a node all that would make it count as a call."""
     node.kind = "span"
     node.cached = False

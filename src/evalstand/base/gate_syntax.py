@@ -69,15 +69,23 @@ def parse_gate(text: str) -> Gate:
         raise UsageError(f"The gate {text!r} needs one of >=, <=, > and <, and then a number. {_EXAMPLES}")
     subject = comparison["left"].strip()
     call = _FUNCTION.fullmatch(subject)
-    function, figure, gate_slice = call and call["function"], (call["inner"].strip() if call else subject), None
+    function = call["function"] if call else None
+    figure = call["inner"].strip() if call else subject
+    gate_slice = None
     if sliced := _SLICED.fullmatch(figure):
         figure, gate_slice = sliced["figure"], GateSlice(_unquoted(sliced["key"]), _unquoted(sliced["value"]))
     if not figure.strip() or re.search("[<>]", figure):
         raise UsageError(f"The gate {text!r} must hold one figure against one number. {_EXAMPLES}")
     if function == "kappa" and gate_slice:
         raise UsageError(f"In the gate {text!r}, kappa is of a scorer on its whole Eval. Leave out the slice.")
-    limit = _limit(comparison["limit"], text)
-    gate = Gate(_unquoted(figure), comparison["operator"], limit, gate_slice, function == "delta", function == "kappa")
+    gate = Gate(
+        figure=_unquoted(figure),
+        operator=comparison["operator"],
+        limit=_limit(comparison["limit"], text),
+        slice=gate_slice,
+        is_delta=function == "delta",
+        is_kappa=function == "kappa",
+    )
     if gate.figure in (*QUALITY_FIGURES, ERROR_RATE) and not is_share_limit(gate):
         raise UsageError(f"In the gate {text!r}, {gate.figure} is a share from 0 to 1. Write 0.9, or 90%.")
     return gate

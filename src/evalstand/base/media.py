@@ -89,7 +89,8 @@ class MediaFinder:
         return self._label(InlineMedia(media_type, url["data"])) if media_type else url[0]
 
     def _label(self, medium: InlineMedia) -> str:
-        return f"[{self.labels.setdefault(medium, f'{medium.kind} {len(self.labels) + 1}')}]"
+        label = self.labels.setdefault(medium, f"{medium.kind} {len(self.labels) + 1}")
+        return f"[{label}]"
 
 
 def _type_of_base64(text: str) -> str | None:

@@ -83,7 +83,7 @@ def gates(value: Any, label: str) -> tuple[str, ...]:
 def prices(value: Any, label: str) -> Prices:
     """Check a mapping of prices by model."""
     if not isinstance(value, Mapping):
-        raise UsageError(f"{label} has '' = {value!r}. {_PRICE_EXAMPLE}")
+        raise UsageError(f"{label} must be a table of models, not {value!r}. {_PRICE_EXAMPLE}")
     for model, price in value.items():
         if not _is_price(price):
             raise UsageError(f"{label} has {model!r} = {price!r}. {_PRICE_EXAMPLE}")

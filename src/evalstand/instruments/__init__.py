@@ -9,7 +9,7 @@ This package stands outside `llm` because every Batch imports it, and one that c
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
@@ -33,20 +33,29 @@ def following(policy: CallPolicy) -> Iterator[None]:
     """Have the model calls of this process and of its children follow a Batch's policy during the block."""
     install()
     policy.model_env = _model_env
-    needs_no_keys = policy.offline and policy.captures
-    missing = {name: os.environ.get(name) for name in _OFFLINE_KEYS if needs_no_keys and not os.environ.get(name)}
-    os.environ.update({name: _OFFLINE_KEYS[name] for name in missing})
     CallPolicy.active = policy
     try:
-        yield
+        with _placeholder_keys() if policy.offline and policy.captures else nullcontext():
+            yield
     finally:
         CallPolicy.active = None
         if policy.forked_calls:
             policy.forked_calls.close()
-        for name, empty in missing.items():
-            os.environ.pop(name, None)
-            if empty is not None:
-                os.environ[name] = empty
+
+
+@contextmanager
+def _placeholder_keys() -> Iterator[None]:
+    """Set each provider's key that is missing or empty, during the block."""
+    before = {name: os.environ.get(name) for name in _OFFLINE_KEYS if not os.environ.get(name)}
+    os.environ.update({name: _OFFLINE_KEYS[name] for name in before})
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
 
 
 def _before_fork() -> None:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 from opentelemetry import trace
 from opentelemetry.sdk.trace import SpanProcessor
 
+from evalstand.authoring.reported_calls import make_span
 from evalstand.authoring.scope import Scope, current_scope
 from evalstand.authoring.spans import innermost, new_node, other_parents
 from evalstand.base.options import Prices
@@ -179,7 +180,7 @@ def _count_nested_call_once(ended: Trace, nodes: list[Trace]) -> None:
         outer = nodes_by_id.get(inner.parent_id or "")
         while outer:
             if ended in (inner, outer) and outer.kind == "call" and outer.metadata.get("source") == "opentelemetry":
-                _make_plain_span(outer)
+                make_span(outer)
             outer = nodes_by_id.get(outer.parent_id or "")
 
 
@@ -192,7 +193,7 @@ def _count_sibling_call_once(ended: Trace, nodes: list[Trace]) -> None:
     if twin is not None:
         wrapper, inner = sorted((twin, ended), key=_start_ms)
         inner.metadata["tracers"] += wrapper.metadata["tracers"]  # so that it is not also paired with a like call
-        _make_plain_span(wrapper)
+        make_span(wrapper)
 
 
 def _are_one_call(one: Trace, other: Trace) -> bool:
@@ -213,9 +214,3 @@ def _are_one_call(one: Trace, other: Trace) -> bool:
 
 def _start_ms(node: Trace) -> float:
     return node.started_at.timestamp() * 1000 if node.started_at else 0
-
-
-def _make_plain_span(node: Trace) -> None:
-    node.kind = "span"
-    node.model = None
-    node.input_tokens = node.output_tokens = node.cost_usd = None

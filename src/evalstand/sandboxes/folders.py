@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from evalstand.authoring.diffs import Listing
 
-ALREADY_REMOVED = "The sandbox has been removed, since its Attempt is over."
+ALREADY_REMOVED = "The sandbox has been removed, since its case is over."
 
 _LARGEST_READ = 2**28  # bytes
 _LARGEST_HASHED = 2**20  # bytes

@@ -48,7 +48,9 @@ def _score_fields(output: Any, expected: Any, require_all: bool) -> Score:
     """Do the work of the scorer that `json_fields` makes. Models are read in the spelling that matches best."""
     best = _score_as_spelled(output, expected, require_all, as_python)
     may_hold_model = "pydantic" in sys.modules and not (isinstance(output, str) and isinstance(expected, str))
-    for spelling in SPELLINGS[1:] if may_hold_model else ():
+    if not may_hold_model:
+        return best
+    for spelling in SPELLINGS[1:]:
         if best.value in (None, 1):
             break
         score = _score_as_spelled(output, expected, require_all, spelling)

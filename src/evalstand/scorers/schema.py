@@ -47,7 +47,9 @@ def json_schema(schema: Mapping[str, Any] | bool) -> Scorer:
         except (ValueError, TypeError, RecursionError) as error:
             return failure("json_schema", f"The output is not JSON: {shortened(str(error))}.")
         score = checked.score(instance)
-        for spelling in (as_aliased_json, as_read) if score.passed is False and not is_text else ():
+        if is_text or score.passed is not False:
+            return score
+        for spelling in (as_aliased_json, as_read):  # a pydantic model may be valid under its aliases
             with suppress(ValueError, TypeError, RecursionError):
                 respelled = _as_json(output, spelling)
                 if respelled != instance and (other := checked.score(respelled)).passed:

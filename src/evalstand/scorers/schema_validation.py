@@ -61,7 +61,7 @@ def _require_valid(schema: Any, draft: type[Validator]) -> None:
         draft.check_schema(schema)
     except SchemaError as error:
         fault = _describe(best_match(error.context) or error)
-        raise UsageError(f"The schema given to json_schema is not valid at {fault}. Mend that keyword.") from None
+        raise UsageError(f"The schema given to json_schema is not valid at {fault}. Fix that keyword.") from None
     root = specification_with(draft.META_SCHEMA["$schema"]).create_resource(schema)
     _require_resolvable(root, META_SCHEMAS.resolver_with_root(root))
 

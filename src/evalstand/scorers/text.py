@@ -151,7 +151,7 @@ def regex_match(pattern: str | re.Pattern[str], *, full: bool = False) -> Scorer
         compiled = re.compile(pattern)
     except (re.error, OverflowError) as error:
         raise UsageError(
-            f"regex_match cannot use the pattern {pattern!r}: {error}. Mend it, or pass plain text through re.escape()."
+            f"regex_match cannot use the pattern {pattern!r}: {error}. Fix it, or pass plain text through re.escape()."
         ) from None
     find = compiled.fullmatch if full else compiled.search
     unescaped = re.sub(r"[\\?]", "", source)  # a pattern that names a mark of reasoning is shown the whole output
