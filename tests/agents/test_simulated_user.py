@@ -27,7 +27,7 @@ evaluate(name="qa", cases=cases, task=customer, scorers=[lambda output: True])
     assert [each["content"] for each in goes_on["output"]] == ["More", "re: More"] * 3
     assert "empty reply" in breaks["scores"][1]["error"]
     assert (run["headline"]["pass_rate"]["value"], run["headline"]["pass_rate"]["measured"]) == (1, 2)
-    assert (run["cost_per_case_usd"], run["evaluation_cost_per_case_usd"]) == pytest.approx((0, 2 * PRICE))
+    assert (run["cost_per_case_usd"], run["evaluation_cost_per_case_usd"]) == (None, pytest.approx(2 * PRICE))
     assert any("goal {'order': 7}" in seen.body["messages"][0]["content"] for seen in provider.seen)
     assert {seen.body["model"] for seen in provider.seen} == {"gpt-4o-mini"}
 
