@@ -80,6 +80,7 @@
 
     all(row, details, columns) {
       if (!row.locator) {
+        if (row.marks === "not needed") return element("p", {}, "The comparison was decided without this case.");
         return element("p", {}, row.status === "not-recorded" ? "The Run ended before this case did." : "Its entry in the Record cannot be read.");
       }
       const [expected, given] = ["expected", "output"].map((name) => whole(row, details, name));

@@ -71,3 +71,5 @@ def test_export_and_show_take_a_glob_for_an_experiment(project):
     current = project.cli("show", "-e", "q*", "--json", code=0).json
     assert sorted(each["name"] for each in current["experiments"]) == ["qa", "quiz"]
     assert project.cli("show", "latest", "-e", "qu*", "--json", code=0).json["name"] == "quiz"
+    project.cli("build", "--out", "report", code=0)
+    assert len(project.cli("show", "latest", "--site", "report", "--json", code=0).json["experiments"]) == 3

@@ -70,3 +70,17 @@ def test_a_model_that_no_task_used_is_pointed_out(project, provider, write_eval)
     seen, ignored = project.cli("run", "--json").json["runs"]
     assert seen["warnings"] == []
     assert "no task read ctx.model, and no trace shows 'gpt-5'" in ignored["warnings"][0]
+
+
+def test_a_cost_that_was_unknown_stays_so_after_a_rescore(project, provider, write_eval):
+    write_eval("""
+        import json, urllib.request
+        async def task(n):
+            unknown_format = json.dumps({"model": "m", "contents": []}).encode()
+            urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/m:generateContent", unknown_format).read()
+            return await ask(n)
+        evaluate(name="qa", cases=numbered(1), task=task, scorers=[said])
+    """)
+    assert project.run(code=0)["untraced_call_count"] == 1
+    [rescored] = project.cli("rescore", "latest", "--json", code=0).json["runs"]
+    assert (rescored["cost_per_case_usd"], rescored["total_cost_usd"]) == (None, 0)

@@ -37,7 +37,7 @@ def test_previous_is_the_last_run_of_the_same_shard():
 
 def test_a_glob_must_fit_one_experiment_where_one_run_is_needed():
     assert resolve("latest", "m*") == "run-cc0000000001"
-    with pytest.raises(UsageError, match=r"'latest' could mean a Run of 'qa', 'quiz'\. Choose one with -e\."):
+    with pytest.raises(UsageError, match=r"'q\*' fits 'qa', 'quiz'\. Choose one with -e\."):
         resolve("latest", "q*")
     with pytest.raises(RunNotFound, match=r"No Run is of an Experiment 'z\*'"):
         resolve("latest", "z*")

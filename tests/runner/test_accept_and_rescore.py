@@ -51,7 +51,8 @@ def current(project):
 def test_accepted_results_are_current_marked_and_carried_until_the_next_edit(project):
     first = project.run()
     project.write("prompt.txt", "two")
-    accepted = made(project, "accept", "latest")
+    accepted = made(project, "accept", "latest", "-m", "Only a comment")
+    assert accepted["note"] == "Only a comment"
     assert (accepted["kind"], accepted["accepted"], accepted["counts"]) == ("accept", 2, first["counts"])
     now = current(project)
     assert (now["stale"], now["accepted"]) == (False, 2)

@@ -52,6 +52,7 @@ def test_losers_and_the_winner_stop_and_every_view_says_so_and_resume_completes_
     compared = project.cli("compare", "good", "fair", "--json").json
     for figures in (compared, compared["by_eval"]["qa"], compared["by_eval"]["qa"]["by_scorer"]["exact"]):
         assert (figures["verdict"], figures["p_value"], figures["interval"]) == ("worse", None, None)
+    assert "not-recorded (not needed)" in project.cli("show", runs["fair"]["id"], code=0).out
     project.cli("build", code=0)
     for page in ("index.html", f"runs/{runs['fair']['id']}/index.html"):
         assert "stopped early" in (project.site / page).read_text().lower()

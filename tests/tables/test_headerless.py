@@ -34,3 +34,11 @@ def test_names_that_do_not_fit_are_refused(refusal):
     assert "is for CSV" in refusal("a.jsonl", '{"input": 1}', header=NAMES)
     for header in ("input", False, [], ["a", "A"], ["a", ""]):
         assert "a different name for each column" in refusal("a.csv", "a,b\n", header=header)
+
+
+def test_a_command_gives_that_warning_in_its_own_form(project):
+    project.write("a.tsv", "How many?\t5\nAnd then?\t7\n")
+    project.write_eval('evaluate(name="qa", cases=dataset("a.tsv", input=str), task=str, scorers=[exact])')
+    for words in ([], ["--dry"]):
+        said = " ".join(project.cli("run", *words).text.split())
+        assert "a.tsv: ['How many?', '5'] is taken for the header" in said and "UserWarning" not in said

@@ -105,8 +105,11 @@ def dry_run(options: RunOptions, caller: Caller) -> list[PlannedEval]:
     """Say for each Eval what `run` would execute, and why. Nothing is executed or recorded."""
     from evalstand.runner import reuse
 
-    with _working(caller, options.project, options.request()) as (workspace, _):
-        return reuse.dry_run(workspace, caller.plan(workspace))
+    with _working(caller, options.project, options.request()) as (workspace, listener):
+        evals = reuse.dry_run(workspace, caller.plan(workspace))
+        for warning in workspace.policy.new_warnings():
+            listener.notify(warning)
+    return evals
 
 
 def rescore(

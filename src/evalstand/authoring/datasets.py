@@ -14,6 +14,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from evalstand.authoring.calls import CallPolicy
 from evalstand.authoring.declarations import calling_place
 from evalstand.base.errors import UsageError, choices
 from evalstand.models import Case, describe_error, generated_id
@@ -120,13 +121,7 @@ class Dataset:
         for position, row in enumerate(islice(rows, self.limit), 1):
             case = self._case_of(row, position)
             if position == 1 and self._may_have_lost_row(row):
-                warnings.warn_explicit(
-                    f"{excerpt(list(row.values))} is taken for the header, but looks like a case. "
-                    "If it is one, name the columns with dataset(..., header=[...]).",
-                    UserWarning,
-                    filename=self.path.name,
-                    lineno=1,
-                )
+                self._warn_of_lost_row(row)
             if case.id in place_by_id:
                 raise UsageError(
                     f"{row.place} repeats the id {excerpt(case.id)} of {place_by_id[case.id]}. "
@@ -134,6 +129,17 @@ class Dataset:
                 )
             place_by_id[case.id] = row.place
             yield case
+
+    def _warn_of_lost_row(self, first: Row) -> None:
+        """Warn as the Batch does, or where a program reads the dataset by itself, as Python does."""
+        warning = (
+            f"{self.path.name}: {excerpt(list(first.values))} is taken for the header, but looks like a case. "
+            "If it is one, name the columns with dataset(..., header=[...])."
+        )
+        if CallPolicy.active:
+            CallPolicy.active.warn(warning)
+        else:
+            warnings.warn(warning, stacklevel=3)
 
     def _may_have_lost_row(self, first: Row) -> bool:
         """Tell whether a table's header has none of the named columns, and holds a number or a sentence."""

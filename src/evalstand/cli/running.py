@@ -87,14 +87,15 @@ def rescore(invocation: Invocation, name: str, experiment: str | None, eval_name
 @command("evalstand accept latest")
 @click.argument("names", nargs=-1, required=True, metavar="RUN|@ATTEMPT...")
 @whose_runs_option
-def accept(invocation: Invocation, names: tuple[str, ...], experiment: str | None) -> int:
+@_flags(["note"])
+def accept(invocation: Invocation, names: tuple[str, ...], experiment: str | None, note: str | None) -> int:
     """Make stored results current again, after a change that you know does not affect them.
 
     It records a new Run that refers to them, all or none, and the report marks them as accepted. No task runs.
     """
     from evalstand.app import batch, summary
 
-    options = RunOptions(project=invocation.project, quiet=True)
+    options = RunOptions(project=invocation.project, note=note, quiet=True)
     if invocation.as_json:
         invocation.reserve_stdout()
     caller = summary.AcceptingCaller(options, invocation)

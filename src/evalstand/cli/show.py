@@ -67,6 +67,9 @@ def show(
     catalog = run_id = ordinal = None
     if folder:
         site = _site_in(folder)
+        batch_ids = [run["batch_id"] for run in site.history()["runs"]] if name == "latest" else []
+        if len(batch_ids) > 1 and batch_ids.count(batch_ids[0]) > 1 and not site_flags.experiments and not case_filter:
+            name = None  # a built report has no page for only those Runs, and its overview has them all
         if name:
             run_id = site.find(run_of(name) if name.startswith("@") else name, *site_flags.experiments[:1])
     else:

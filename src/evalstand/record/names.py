@@ -92,7 +92,8 @@ def _resolve_relative(word: str, pattern: str | None, published: Sequence[RunLis
     else:
         experiments = experiments_meant(pattern, published)
     if len(experiments) > 1:
-        raise UsageError(f"{word!r} could mean a Run of {', '.join(map(repr, experiments))}. Choose one with -e.")
+        which = "The latest command made a Run of each of" if pattern is None else f"{pattern!r} fits"
+        raise UsageError(f"{which} {', '.join(map(repr, experiments))}. Choose one with -e.")
 
     latest, *earlier = [run for run in published if run.experiment == experiments[0]]
     if word == "latest":

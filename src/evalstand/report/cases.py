@@ -90,6 +90,8 @@ def row_of(slot: SlotResult, run: ShownRun, titles: Sequence[str]) -> CaseRow:
     result = attempt_in(slot)
     if result is None:
         row.cells = [""] * len(titles)
+        if slot["status"] == "not-recorded" and "not_needed" in run["by_eval"][slot["eval"]]:
+            row.marks = "not needed"
         return row
 
     row.locator = result["locator"]

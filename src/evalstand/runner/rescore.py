@@ -338,9 +338,12 @@ def _restore(context: Context, stored: Payloads) -> None:
         node = from_fields(Trace, fields)
         if node.scorer is None:
             scope.nodes.append(_as_already_paid(node))
-    if "trace" not in stored and (usage := stored.get("usage")):  # as in an imported table
+    usage, now = stored.get("usage", {}), datetime.now(UTC)
+    for _ in range(int(usage.get("untraced_calls", 0))):  # so that their cost stays unknown
+        scope.nodes.append(_as_already_paid(new_node(None, kind="call", name="untraced call", started_at=now)))
+    if "trace" not in stored and usage.keys() - {"uncached_latency_ms"}:  # as in an imported table
         tokens = {"input_tokens": usage.get("input_tokens"), "output_tokens": usage.get("output_tokens")}
-        call = new_node(None, kind="call", name="imported usage", started_at=datetime.now(UTC), **tokens)
+        call = new_node(None, kind="call", name="imported usage", started_at=now, **tokens)
         scope.nodes.append(_as_already_paid(replace(call, cost_usd=usage.get("uncached_cost_usd"))))
     evidence = stored.get("evidence")
     scores = stored.get("scores") or (evidence["checks"] if evidence else [])
