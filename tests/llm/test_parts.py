@@ -42,11 +42,11 @@ def test_only_an_address_given_in_the_call_is_part_of_the_cassette_key(monkeypat
     assert first.cache_key != second.cache_key == explicit.cache_key
 
 
-def test_only_the_part_of_a_wait_that_a_task_sat_through_is_excused_and_only_once():
+def test_only_the_part_of_a_wait_that_a_task_sat_through_is_left_out_and_only_once():
     clock = CallClock(first_call_at=3)
-    clock.excuse([Wait(0, 1), Wait(2, 5), Wait(started=9)])
-    clock.excuse([Wait(4, 6)])
-    assert clock.excused_seconds(since=0, until=10) == 4
+    clock.leave_out([Wait(0, 1), Wait(2, 5), Wait(started=9)])
+    clock.leave_out([Wait(4, 6)])
+    assert clock.waited_seconds(since=0, until=10) == 4
 
 
 @pytest.mark.parametrize(

@@ -43,11 +43,11 @@ class CallClock:
         self._saved = 0.0  # by reuse, up to the last moment at which no call was open
         self._is_known = True
 
-    def excuse(self, waits: list[Wait]) -> None:
+    def leave_out(self, waits: list[Wait]) -> None:
         """Take these waits out of the latency, and also those that are added to the list later."""
         self._waits.append(waits)
 
-    def excused_seconds(self, since: float, until: float) -> float:
+    def waited_seconds(self, since: float, until: float) -> float:
         """Return how much of this time was spent waiting for evalstand. Waits that overlap count once."""
         spans = sorted((wait.started, wait.ended) for waits in self._waits for wait in waits)
         seconds, reached = 0.0, max(since, self._first_call_at)
@@ -60,14 +60,14 @@ class CallClock:
 
     def begin_call(self, now: float) -> CallStart:
         """Note that one of the task's calls begins. Give the result to `end_call`."""
-        actual = now - self.excused_seconds(0, now)
+        actual = now - self.waited_seconds(0, now)
         with self._lock:
             self.open_calls += 1
             return CallStart(actual, uncached=max(actual + self._saved, self._latest_end))
 
     def end_call(self, start: CallStart, now: float, *, is_reused: bool, first_latency_ms: float | None) -> None:
         """Note that a call has ended. A reused reply counts for as long as it first took, which may be unknown."""
-        actual = now - self.excused_seconds(0, now)
+        actual = now - self.waited_seconds(0, now)
         seconds = actual - start.actual
         with self._lock:
             if is_reused and first_latency_ms:

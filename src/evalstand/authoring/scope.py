@@ -101,7 +101,7 @@ class Scope:
             if self.clock is None:
                 self.clock = CallClock(first_call_at=time.perf_counter())
                 if self.policy:
-                    self.clock.excuse(self.policy.sdk_imports)
+                    self.clock.leave_out(self.policy.sdk_imports)
             return self.clock
 
     def note_own_node(self, node: Trace, *, is_intercepted: bool = False) -> None:

@@ -86,7 +86,7 @@ class TracedCall:
         if isinstance(answer, PendingCall):
             self._pending = answer
             if self._clock and self.gateway.policy.has_limits:
-                self._clock.excuse(answer.limit_waits)
+                self._clock.leave_out(answer.limit_waits)
         return answer
 
     def _number(self, bypass_cache: bool) -> KeyedRequest:

@@ -297,8 +297,8 @@ class RunningAttempt:
     def _elapsed_ms(self, now: float) -> float:
         """Return the task's time so far, less what its model calls waited for our limits, or for an import."""
         clock = self._scope.clock
-        excused = clock.excused_seconds(self._began, now) if clock else 0
-        return round((now - self._began - excused) * 1000, 3)
+        waited = clock.waited_seconds(self._began, now) if clock else 0
+        return round((now - self._began - waited) * 1000, 3)
 
     def _on_timer(self, timeout: float) -> None:
         """End the Attempt as timed out, without waiting for its task, which may never stop."""
