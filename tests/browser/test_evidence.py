@@ -74,13 +74,14 @@ def test_an_image_in_a_case_is_shown_and_a_sound_plays(project, tab):
             writer.setparams((1, 2, 8000, 0, "NONE", ""))
             writer.writeframes(bytes(16000))
         image = "data:image/png;base64," + base64.b64encode(bytes.fromhex("{PIXEL}")).decode()
-        cases = [Case("c", {{"question": "What is it?", "image": image}})]
+        cases = [Case("c", {{"question": "What is it?", "image": image}}, bytes.fromhex("{PIXEL}"))]
         evaluate(name="qa", cases=cases, task=lambda _: base64.b64encode(sound.getvalue()).decode())
     """)
     run = project.run()
     project.cli("build", code=0)
     tab.goto(f"{(project.site / 'runs' / run['id'] / 'index.html').as_uri()}#case=0")
-    expect(tab.locator("#attempt img")).to_have_js_property("naturalWidth", 1)
+    for number in range(2):  # a `data:` URL, and bytes
+        expect(tab.locator("#attempt img").nth(number)).to_have_js_property("naturalWidth", 1)
     expect(tab.locator("#attempt audio")).to_have_js_property("duration", 1)
     expect(tab.locator("#attempt")).to_contain_text('"image": "[image 1]"')
     expect(tab.locator("body")).not_to_contain_text("UklGR")

@@ -74,7 +74,11 @@ def test_a_rival_goes_first_and_its_output_is_part_of_the_identity(project, judg
     assert "first won 8 of 14 verdicts" in shown
     assert "review --sample 30 --scorer preference" in shown
 
-    assert runs(project, "--resume")["new"]["carried"] == 8
+    gated = project.cli("run", "--resume", "--gate", "preference>=0.6", "--json", code=0).json["runs"]
+    assert {run["name"]: (run["carried"], run["gates"][0]["met"]) for run in gated} == {
+        "new": (8, True),
+        "base": (8, None),  # the rival only ties with itself
+    }
     runs(project, "-e", "base")  # the same outputs again change nothing
     assert stale_because(project) == {"base": [], "new": []}
 
@@ -169,6 +173,7 @@ def test_pairs_are_labelled_blind_and_a_label_ends_with_either_output(project, j
     assert not {"new", "base"} & {text for row in rows for text in row.values()}
     agreement = new["by_scorer"]["preference"]["agreement"]
     assert (counts(agreement), agreement["unsure"]) == ([4, 1, 1, 1], 1)  # the judge's tie on c6 is a miss
+    assert "ungated" in project.cli("run", "--resume", "--gate", "kappa(preference)>=0.3", code=0).out
     project.cli("review", "--out", "sheet.csv", "--scorer", "preference", "--by", "a model", code=0)
     assert {line.split(",")[5] for line in (project.root / "sheet.csv").read_text().splitlines()[1:]} == {
         "A",

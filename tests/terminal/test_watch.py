@@ -220,7 +220,7 @@ def test_several_evals_and_experiments_are_watched_and_a_case_that_hangs_is_name
     project.write("wrong.txt", "y1")
     assert "Flipped: c1 of y / a fail (was pass), c1 of y / b fail" in lines_until(process, "Waiting for a change")
     project.write("wrong.txt", "hang")
-    lines_until(process, "still waiting for case c1")
+    lines_until(process, "still waiting for case c1 of ")
 
 
 def test_once_runs_what_is_chosen_and_never_carries(project):

@@ -155,11 +155,11 @@ class _CycleCaller(batch.Caller):
         """Name the case that holds the cycle up. This has a thread of its own, since that case may block the loop."""
         named = None
         while not self._has_ended.wait(_LOOK_SECONDS):
-            slow = [case for progress in self._started if (case := progress.slowest_case())]
-            case_id = slow[0].case_id if slow else None
-            if case_id != named:
-                named = case_id
-                self._watch.send(WaitingFor(case_id))
+            slow = [f"{late.case_id} of {each.name}" for each in self._started if (late := each.slowest_case())]
+            case = slow[0] if slow else None
+            if case != named:
+                named = case
+                self._watch.send(WaitingFor(case))
 
     def notify(self, message: str) -> None:
         """End a cancelled cycle, finish its model calls into the cache, and exit.

@@ -19,6 +19,7 @@ _SIGNATURES = {
 }
 _DATA_URL = r"data:(?P<type>[\w.+-]++/[\w.+-]++)(?:;[\w-]++=[\w.-]++)*+;base64,(?P<data>[A-Za-z0-9+/]++={0,2})"
 _BASE64 = r"[A-Za-z0-9+/\r\n]++={0,2}\s*+"
+_ESCAPED_BYTES = r"(?:[ -\[\]-~]|\\x[0-9a-f]{2}|\\[\\'tnr])++"  # as `repr` writes them, between its quotes
 _SHORTEST_BARE = 64  # characters of Base64 with no `data:` before them; shorter text may be a word or an id
 
 
@@ -59,6 +60,7 @@ class MediaFinder:
     """Takes the media out of values, and leaves a label such as `[image 1]` in the place of each.
 
     It finds bytes, text that is all Base64, and `data:` URLs anywhere in a text, at any depth of lists and dicts.
+    Bytes may also be in the form `b'...'`, which is how a result's JSON has them.
     """
 
     def __init__(self) -> None:
@@ -77,6 +79,10 @@ class MediaFinder:
         return value
 
     def _text_without_media(self, text: str) -> str:
+        if text.startswith(("b'", 'b"')) and text[-1] == text[1] and re.fullmatch(_ESCAPED_BYTES, text[2:-1]):
+            medium = InlineMedia.of(text[2:-1].encode().decode("unicode_escape").encode("latin-1"))
+            if medium:
+                return self._label(medium)
         if ";base64," in text:
             return re.sub(_DATA_URL, self._label_url, text)
         if " " not in text[:_SHORTEST_BARE] and re.fullmatch(_BASE64, text) and (media_type := _type_of_base64(text)):

@@ -13,6 +13,7 @@ from evalstand.results.documents import Agreement, AgreementChange, EvalSummary,
 
 _MOST_TAGS = 12
 _MOST_LABELLERS = 6
+_MOST_UNFOLDED = 10  # disagreements. More would push the table of cases far down the page
 _WHOLE_CASE = "(the case's status)"
 
 
@@ -103,10 +104,12 @@ def _error_cell(wrong: int, total: int, rate: float | None, interval: Interval |
 def unchecked_notes(evals: Sequence[TitledEval]) -> list[Block]:
     """Name the judges that no label has been held against, with the command that checks them."""
     commands: dict[str, str] = {}
+    places: dict[str, list[str]] = {}  # where each is unchecked
     for each in evals:
         by_scorer = each.figures["by_scorer"]
         with_verdicts = [name for name, scorer in by_scorer.items() if scorer["judged"]]
         for name in (name for name, scorer in by_scorer.items() if is_unchecked_judge(scorer)):
+            places.setdefault(name, []).append(each.title)
             command = f"evalstand review --sample {FEWEST_SAMPLED}"
             if "position_consistency" in by_scorer[name]:
                 commands[name] = f"{command} --scorer {quote(name)}"
@@ -114,8 +117,13 @@ def unchecked_notes(evals: Sequence[TitledEval]) -> list[Block]:
             if name not in with_verdicts:
                 command = f"give it a threshold=, run again, and then {command}"
             commands[name] = command if with_verdicts in ([name], []) else f"{command} --scorer {quote(name)}"
-    titles = {name: "The judge" if name == "judge" else f"The judge {name}" for name in commands}
-    return [Text(f"{titles[name]} is unchecked. To check it: {command}", "note") for name, command in commands.items()]
+    checked = {name for each in evals for name, scorer in each.figures["by_scorer"].items() if scorer.get("agreement")}
+    notes: list[Block] = []
+    for name, command in commands.items():
+        judge = "The judge" if name == "judge" else f"The judge {name}"
+        where = f" on {fmt.some(places[name], 3)}" if name in checked else ""
+        notes.append(Text(f"{judge} is unchecked{where}. To check it: {command}", "note"))
+    return notes
 
 
 def disagreement_blocks(run: RunDetails) -> list[Block]:
@@ -139,7 +147,8 @@ def disagreement_blocks(run: RunDetails) -> list[Block]:
         Column("The scorer's reasoning", "prose"),
         Column("Note", "prose", is_optional=True),
     ]
-    return [Heading("Where labels and scorers disagree"), Table(columns, rows.values())]
+    folded = fmt.plural(len(rows), "disagreement") if len(rows) > _MOST_UNFOLDED else ""
+    return [Heading("Where labels and scorers disagree"), Table(columns, rows.values(), folded)]
 
 
 def agreement_change_sentence(change: AgreementChange) -> str:

@@ -461,6 +461,19 @@ class Page:
 
     def __post_init__(self) -> None:
         vars(self).update(facts=_listed(self.facts, object, "A Page's facts are a list of texts"))
+        if isinstance(self.blocks, list | tuple):  # a generator is checked when it is read
+            for block in self.blocks:
+                check_block(block, Block, self.title)
+
+
+def check_block(item: object, allowed: Any, page_title: str) -> None:
+    """Refuse what is neither a string nor of an `allowed` class."""
+    if not isinstance(item, str) and not isinstance(item, allowed):
+        names = ", ".join(cls.__name__ for cls in CUSTOM_BLOCKS)
+        raise UsageError(
+            f"The page {page_title!r} holds a value of the type {type(item).__name__}, which is no block. "
+            f"The blocks are {names}."
+        )
 
 
 # A custom page or a note is stored as JSON, so that the browser and the terminal draw the same blocks.

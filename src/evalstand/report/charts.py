@@ -16,6 +16,7 @@ from evalstand.report.blocks import Cell, Chart, Point, Series
 
 _MOST_BAR_NAMES = 12  # on the x axis
 _AXIS_CHARACTERS = 56  # that fit along the x axis on a phone
+_LEAST_FITTED_RANGE = 0.01
 _MOST_LABELLED = 60  # points. More are told apart by their tooltips
 # Sizes in the smallest plot, which is a phone's.
 _LINE_HEIGHT = 0.065
@@ -71,15 +72,17 @@ class _XAxis:
 
 
 class _Scale:
-    """An axis of numbers that includes zero and ends at round numbers."""
+    """An axis that ends at round numbers. Unless it is fitted, it has zero, and a share's whole range."""
 
-    def __init__(self, values: Sequence[float], unit: str) -> None:
-        low, high = min([0, *values]), max([0, *values])
-        if (unit in ("percent", "score") and low >= 0 and high <= 1) or low == high:
+    def __init__(self, values: Sequence[float], unit: str, *, is_fitted: bool = False) -> None:
+        is_fitted = is_fitted and max(values, default=0) - min(values, default=0) >= _LEAST_FITTED_RANGE
+        covered = values if is_fitted else [0, *values]
+        low, high = min(covered), max(covered)
+        if (unit in ("percent", "score") and low >= 0 and high <= 1 and not is_fitted) or low == high:
             high, step = 1, 0.25
         else:
             step = _round_step((high - low) / 4)
-            if all(type(value) is int for value in values):
+            if all(type(value) is int for value in values) and not is_fitted:
                 step = max(step, 1)
         # The margins keep a rounding error from adding a step.
         first, last = floor(low / step + 1e-9), ceil(high / step - 1e-9)
@@ -95,9 +98,10 @@ class _Scale:
 
     def _label(self, value: float) -> str:
         if self._unit == "percent":
-            return f"{value:.0%}"
+            return f"{value * 100:g}%"
         if self._unit == "cost":
-            return f"${value:,g}"
+            is_in_cents = value % 1 and round(value, 2) == round(value, 9)
+            return f"${value:,.2f}" if is_in_cents else f"${value:,g}"
         return fmt.axis_duration(value) if self._unit == "duration" else fmt.number(value)
 
 
@@ -122,7 +126,8 @@ def layout(chart: Chart) -> ChartLayout:
     """Place a Chart's points and ticks. A point whose value is unknown keeps its room, and gets no mark."""
     points = [point for series in chart.series for point in series.points]
     values = [y for point in points for y in (point.y, *(point.interval or ())) if y is not None]
-    y_scale = _Scale(values, chart.y_unit)
+    # Rates that are all near the top would leave their dots in a heap.
+    y_scale = _Scale(values, chart.y_unit, is_fitted=chart.kind == "scatter" and chart.y_unit in ("percent", "score"))
     if chart.kind != "bars" and all(isinstance(point.x, int | float) for point in points):
         x_axis = _axis_of_numbers(chart)
     else:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias, overload
 from evalstand.base.errors import UsageError, choices
 from evalstand.models import Score
 from evalstand.report import formatting as fmt
-from evalstand.report.blocks import CUSTOM_BLOCKS, Block, Cell, Figure, Point, Text
+from evalstand.report.blocks import CUSTOM_BLOCKS, Block, Cell, Figure, Point, Text, check_block
 from evalstand.results.documents import AttemptResult, Interval, ScoreData
 from evalstand.results.figures import naturally
 from evalstand.results.missing import Use, counts_as_zero, gap_of, has_verdict
@@ -303,14 +303,9 @@ class PageFamily:
             raise UsageError("PageFamily takes a title, a dict such as `sample.by(name)`, and a function(key, part).")
 
 
-def checked_blocks(given: Iterable[Any]) -> list[Block]:
+def checked_blocks(given: Iterable[Any], title: str) -> list[Block]:
     """Return a custom page's blocks, or refuse them. A string stands for a Text, and one block for a list of it."""
     items = [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
-    blocks: list[Block] = []
     for item in items:
-        block = Text(item) if isinstance(item, str) else item
-        if not isinstance(block, CUSTOM_BLOCKS):
-            names = ", ".join(cls.__name__ for cls in CUSTOM_BLOCKS)
-            raise UsageError(f"A page holds a {type(block).__name__}, which is no block. The blocks are {names}.")
-        blocks.append(block)
-    return blocks
+        check_block(item, CUSTOM_BLOCKS, title)
+    return [Text(item) if isinstance(item, str) else item for item in items]

@@ -188,5 +188,5 @@ def compared_slice_blocks(compared: EvalComparison, links: CaseLinks) -> list[Bl
             blocks.append(Table(columns, rows, folded="" if is_sure else f"By {key}"))
     if blocks:
         count = sum(map(len, compared["slices"].values()))
-        blocks.append(Text(f"The verdicts on slices are corrected for there being {count:,}.", "note"))
+        blocks.append(Text(f"Verdicts and p are corrected for the {count:,} slices.", "note"))
     return blocks if compared["fixed"] or compared["broken"] else []

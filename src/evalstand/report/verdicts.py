@@ -36,6 +36,7 @@ _REMARKS: dict[GateRemark, str] = {
     "no_selected_case": "is ungated: no case of that slice was selected",
     "all_skipped": "is ungated: every case was skipped",
     "no_baseline": "is ungated: there is no baseline to measure a change from",
+    "is_rival": "is ungated: this is the Experiment that the others are compared with",
     "not_a_share": "cannot be applied: that figure is a share from 0 to 1. Write 0.9, or 90%",
     "unknown": "is not met: that figure is unknown",
     "unlabelled": "is not met: kappa needs verdicts, and labels with both passes and fails (evalstand review)",
@@ -105,6 +106,8 @@ def lead_finding(against_leader: PairedFigures | BriefComparison | None, runner_
     """Say whether a leader's lead is more than chance, given the runner-up's comparison with it."""
     if not against_leader or not against_leader["shared_cases"]:
         return f"It shares no measured case with {runner_up}, so its lead is untested."
+    if against_leader["delta"] == 0:
+        return f"It is level with {runner_up} on the cases that both measured."
     findings = {
         "worse": f"Its lead over {runner_up} is more than chance",
         "inconclusive": f"Its lead over {runner_up} could be chance",

@@ -203,11 +203,12 @@ class LabelledEval:
 
 
 def reasoning_in(result: AttemptResult, scorer: str | None) -> str:
-    """Return why a scorer gave its verdict, or with None, why each scorer did."""
+    """Return why a scorer gave its verdict, or with None, why each scorer with a verdict did."""
     reasons = []
     for score in result["scores"]:
         reason = score["metadata"].get("reason")
-        if reason and scorer in (None, score["scorer_name"]):
+        is_wanted = score["scorer_name"] == scorer if scorer else score["passed"] is not None
+        if reason and is_wanted:
             reasons.append(one_line_text(reason) if scorer else f"{score['scorer_name']}: {one_line_text(reason)}")
     return "\n".join(reasons)
 

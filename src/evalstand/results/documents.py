@@ -406,6 +406,7 @@ GateRemark: TypeAlias = Literal[
     "no_selected_case",
     "all_skipped",
     "no_baseline",
+    "is_rival",
     "not_a_share",
     "unknown",
     "unlabelled",

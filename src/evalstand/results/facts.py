@@ -50,14 +50,19 @@ class PairFact(NamedTuple):
     rival: str | None  # the Experiment, unless a function gave the other output
     choices: tuple[str, ...]  # with this output as A, and then as B. There are none for two equal outputs
     is_longer: bool | None  # None if they are of one length
+    is_rival: bool = False  # the output is the rival's own, so there was nothing to compare
 
     @classmethod
-    def of(cls, metadata: dict[str, Any]) -> Self:
+    def of(cls, metadata: dict[str, Any]) -> Self | None:
+        """Read a score's metadata. Return None if the score is of another kind."""
+        if "rival_output" not in metadata and "ties_with_itself" not in metadata:
+            return None
         rival, choices, longer_by = metadata.get("rival"), metadata.get("choices"), metadata.get("longer_by")
         return cls(
             rival=rival if type(rival) is str else None,
             choices=tuple(map(str, choices)) if type(choices) is list else (),
             is_longer=longer_by > 0 if type(longer_by) is int and longer_by else None,
+            is_rival="rival_output" not in metadata,
         )
 
 
@@ -416,7 +421,7 @@ class FactsBuilder:
             scores.is_skipped.append(score.value is None and score.error is None)
             judge_model = score.metadata.get("judge_model") if score.value is not None else None
             scores.judge_model.append(intern(judge_model) if type(judge_model) is str else "")
-            scores.pair.append(PairFact.of(score.metadata) if "rival_output" in score.metadata else None)
+            scores.pair.append(PairFact.of(score.metadata) if score.metadata else None)
         facts.scores.ends.append(len(scores.scorer))
 
         usage = facts.usage.entries

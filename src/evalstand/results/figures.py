@@ -32,7 +32,7 @@ from evalstand.results.documents import (
     StatusCounts,
     narrowed,
 )
-from evalstand.results.facts import Facts
+from evalstand.results.facts import Facts, PairFact
 from evalstand.results.missing import Gap, Readings, Use, gap_of, has_verdict
 from evalstand.results.slices import rows_by_slice
 from evalstand.results.statistics import Mean, percentile, rounded, rounded_interval
@@ -159,6 +159,14 @@ class Tally:
             return self._readings(is_pass, bytes([Gap.NONE]) * len(is_pass))
         gaps = [Gap.NONE if judged else gap for gap, judged in zip(self._gaps, is_judged, strict=True)]
         return self._readings(list(map(mul, is_pass, is_judged)), gaps)
+
+    def is_rival_in(self, scorer: str) -> bool:
+        """Return whether these are the very outputs that a scorer compares others with."""
+        return any(pair.is_rival for pair in self._pairs_of(scorer))
+
+    def _pairs_of(self, scorer: str) -> list[PairFact]:
+        places = self._scores_by_scorer.get(scorer, ())
+        return list(filter(None, map(self.facts.scores.entries.pair.__getitem__, places)))
 
     def of_scorer(self, name: str) -> Readings:
         """Return one scorer's values. They stand even where another scorer broke."""
@@ -316,7 +324,7 @@ class Tally:
         completed = readings.mean(Use.COMPLETED)
         errors = len(places) - sum(completed.counts) - sum(map(scores.is_skipped.__getitem__, places))
         of_pairs: OptionalScorerFields = {}
-        if pairs := list(filter(None, map(scores.pair.__getitem__, places))):
+        if pairs := [pair for pair in self._pairs_of(name) if not pair.is_rival]:
             from evalstand.results.preferences import preference_figures
 
             of_pairs = preference_figures(pairs, _shown(readings))

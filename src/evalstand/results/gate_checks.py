@@ -44,7 +44,7 @@ def threshold_checks(sample: EvalSample) -> list[ThresholdCheck]:
         value = _value_of(gate, sample.tally).value if _has_figure(sample.tally, gate.figure) else None
         if _is_own_figure(sample, gate.figure):
             value = _own_value(sample, gate.figure).value
-        met = None if value is None else gate.holds_for(value)
+        met = None if value is None or sample.tally.is_rival_in(gate.figure) else gate.holds_for(value)
         checks.append({"scorer": name or None, "threshold": gate.limit, "value": value, "met": met})
     return checks
 
@@ -175,6 +175,8 @@ def _why_not_applied(
         return "no_such_figure"
     if _is_quality(whole.tally, gate.figure) and not is_share_limit(gate):
         return "not_a_share"
+    if whole.tally.is_rival_in(gate.figure):
+        return "is_rival"
     if gate.is_delta and baseline is None:
         return "no_baseline"
     if not part.facts:

@@ -85,7 +85,8 @@ class _PreferenceJudge(RivalScorer):
         if offered.state == "missing":
             return Score(name, error=f"{self.rival} has no output for this case: it crashed, or did not run it.")
         if offered.state == "itself":
-            return Score(name, 0.5, metadata={"reason": f"This is {self.rival}, which ties with itself."})
+            reason = f"This is {self.rival}, which ties with itself."
+            return Score(name, 0.5, metadata={"reason": reason, "ties_with_itself": True})
         if offered.state == "reversed":
             return Score.skip(name, f"The two are compared in the results of {self.rival}.")
         return await self._compare(case, output, offered.value)

@@ -187,7 +187,7 @@ def _placed(made: Any) -> list[Page]:
         if isinstance(item, PageFamily):
             pages |= {page.path: page for page in _family_pages(item, path)}
         else:
-            pages[path] = Page(item.title, checked_blocks(item.blocks), facts=item.facts, path=path)
+            pages[path] = Page(item.title, checked_blocks(item.blocks, item.title), facts=item.facts, path=path)
     return list(pages.values())
 
 
@@ -199,9 +199,8 @@ def _family_pages(family: PageFamily, path: str) -> list[Page]:
     for key, part in family.parts.items():
         name = UNKNOWN if key is None else str(key)
         place = f"pages/{paths.slug_of(family.title, repr(key))}.html"
-        pages.append(
-            Page(f"{family.title}: {name}", checked_blocks(family.blocks(key, part)), path=place, section=path)
-        )
+        title = f"{family.title}: {name}"
+        pages.append(Page(title, checked_blocks(family.blocks(key, part), title), path=place, section=path))
         links.append(Cell(name, link=place))
     if len(links) <= _MOST_PAGES_ASIDE:
         pages = [replace(page, aside=links) for page in pages]

@@ -268,7 +268,7 @@ class WatchSession:
                     if self._changes.note(report.read, report.written):
                         await self._update_watched_folders()
                 elif isinstance(report, WaitingFor):
-                    self._slow_case = report.case_id
+                    self._slow_case = report.case
                     self._show_state()
                 elif isinstance(report, RunsStarted):
                     cycle = self._begin_showing(report.folders)

@@ -47,7 +47,7 @@ class RunsStarted:
 class WaitingFor:
     """A case has been in flight for long, or with None, no longer has."""
 
-    case_id: str | None
+    case: str | None  # its id and its Experiment
 
 
 @dataclass(frozen=True)

@@ -249,7 +249,8 @@ def _scorers(run: RunDetails, links: Mapping[str, CaseLinks]) -> list[Block]:
         blocks += [Heading("Scorers"), with_scorer_links(table, [(each.figures, links[each.title]) for each in evals])]
     if measures := measures_blocks(evals, names_evals=len(evals) > 1):
         blocks += [Heading("Measures"), *measures]
-    if preferences := preference_blocks(evals):
+    with_experiment = [TitledEval(fmt.title(run["name"], each.title), each.figures) for each in evals]
+    if preferences := preference_blocks(with_experiment):
         blocks += [Heading("Which of two is better"), *preferences]
     return blocks
 
