@@ -18,7 +18,7 @@ _RECOVERY = 0.9  # the share of the gap that is left after a success
 _CHARACTERS_PER_TOKEN = 4
 
 
-class Turn(NamedTuple):
+class Permit(NamedTuple):
     """The right to send one request, which is given back to `Throttle.end_turn`."""
 
     expected_tokens: float
@@ -65,7 +65,7 @@ class Throttle:
         """Whether a call that came now could not start at once."""
         return self._queue.locked() or self._seconds_to_wait() > 0
 
-    async def wait_for_turn(self, *, is_urgent: bool = False) -> Turn:
+    async def wait_for_turn(self, *, is_urgent: bool = False) -> Permit:
         """Return when the next call may start. A pause that begins meanwhile lengthens the wait.
 
         An urgent call keeps to the pace, but waits for no other call to start or to end.
@@ -78,11 +78,11 @@ class Throttle:
                         await self._turn_ended.wait()
             self._last_start = time.monotonic()
             self._in_flight += 1
-            turn = Turn(expected_tokens=self._tokens_used / self._replies if self._replies else 0)
+            turn = Permit(expected_tokens=self._tokens_used / self._replies if self._replies else 0)
             self._tokens_free_at = self._last_start + self._seconds_for(turn.expected_tokens)
             return turn
 
-    def end_turn(self, turn: Turn, *, used_tokens: float | None) -> None:
+    def end_turn(self, turn: Permit, *, used_tokens: float | None) -> None:
         """Give a turn back, with the tokens of its request and reply. None means that no reply came."""
         self._in_flight -= 1
         if used_tokens is not None:

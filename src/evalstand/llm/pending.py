@@ -12,7 +12,7 @@ from evalstand.authoring.call_clock import Wait
 from evalstand.authoring.calls import CallPolicy
 from evalstand.llm.errors import FailedTry
 from evalstand.llm.keys import KeyedRequest
-from evalstand.llm.limits import Throttle, Turn
+from evalstand.llm.limits import Permit, Throttle
 from evalstand.llm.response import Reply
 
 _SHORTEST_TRACED_WAIT_SECONDS = 0.01
@@ -75,7 +75,7 @@ class PendingCall(ABC):
             self.is_sending = False
             throttle.end_turn(turn, used_tokens=self._used_tokens)
 
-    async def _wait_for_turn(self, throttle: Throttle, backoff: float, cause: str) -> Turn:
+    async def _wait_for_turn(self, throttle: Throttle, backoff: float, cause: str) -> Permit:
         """Sleep through the backoff and then the throttle. The progress line and the trace both show the wait."""
         if not backoff and not throttle.must_wait:
             return await throttle.wait_for_turn(is_urgent=self.is_urgent)
@@ -93,7 +93,7 @@ class PendingCall(ABC):
             self.listener.on_wait(cause or f"the pace of calls to {self.keyed.request.host}", seconds)
         return turn
 
-    async def _queue_for(self, throttle: Throttle) -> Turn:
+    async def _queue_for(self, throttle: Throttle) -> Permit:
         """Wait for the throttle. Under the user's own limits, that time is not the task's."""
         wait = Wait(started=time.perf_counter())
         if throttle.has_limits:

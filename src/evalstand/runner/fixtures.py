@@ -47,7 +47,7 @@ class _FileTree:
     digest: str = ""
 
 
-class CaseFiles(NamedTuple):
+class StartingFiles(NamedTuple):
     """The files of one case: the Eval's, and its own, which are copied over those."""
 
     shared: _FileTree
@@ -82,7 +82,7 @@ class FileFinder:
         self._fingerprint = fingerprint
         self._trees: dict[tuple[Copy, ...], _FileTree] = {}  # many cases may name the same files
 
-    def files_of(self, cases: Iterable[Case]) -> dict[str, CaseFiles]:
+    def files_of(self, cases: Iterable[Case]) -> dict[str, StartingFiles]:
         """Return the files of each case that has any, by its id."""
         about = f"eval {self._declared.name!r} ({place_of(self._declared.place)})"
         whose = f"The fixtures of {about}"
@@ -95,7 +95,7 @@ class FileFinder:
                 whose = f"The files of case {case.id!r} of {about}"
                 own_copies = () if case.files is None else copies_of(case.files)
                 if own_copies or self._declared.fixtures.copies:
-                    found[case.id] = CaseFiles(shared=shared, own=self._tree(own_copies))
+                    found[case.id] = StartingFiles(shared=shared, own=self._tree(own_copies))
         except (UsageError, OSError) as error:
             raise UsageError(f"{whose} cannot be used. {error}") from None
         return found
@@ -163,7 +163,7 @@ class AttemptResources:
         *,
         declared: Eval,
         experiment: Experiment,
-        files: CaseFiles | None,
+        files: StartingFiles | None,
         timeout: float | None,
         project: Project,
     ) -> None:

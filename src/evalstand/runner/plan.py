@@ -25,7 +25,7 @@ from evalstand.runner.request import BatchRequest, Shard, parse_keywords
 from evalstand.runner.user_code import Failure, place_of
 
 if TYPE_CHECKING:
-    from evalstand.runner.fixtures import CaseFiles
+    from evalstand.runner.fixtures import StartingFiles
 
 DEFAULT_CONCURRENCY = 8
 _MOST_ATTEMPTS = 10_000_000  # of one Run. So many take about 6 GB
@@ -40,7 +40,7 @@ class LoadedCases:
 
     items: list[Case]
     hashes: bytes  # one after another
-    files: dict[str, "CaseFiles"] = field(default_factory=dict)  # by case id, for the cases that have any
+    files: dict[str, "StartingFiles"] = field(default_factory=dict)  # by case id, for the cases that have any
     sources: tuple[Source, ...] = ()  # where those files are
 
 
