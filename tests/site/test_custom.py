@@ -58,7 +58,7 @@ def test_one_page_reads_alike_in_html_json_and_the_terminal(recorded):
     assert all(f">{cell}<" in html and cell in text for cell in cells)
     assert "Some &lt;b&gt;text" in html
     assert html.count("<rect") == 1
-    assert "6 of 8 measured" in text
+    assert "62.5% (11.8%–95.4%; 2 crashed)" in text
     assert ">By size</a>" in (recorded.site / "index.html").read_text("utf-8")
 
 

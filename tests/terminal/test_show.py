@@ -33,7 +33,7 @@ def test_from_experiments_down_to_a_case_and_back(terminal, varied):
     terminal.press("?", "Escape", "s")
     terminal.shows("Scorers")
     terminal.press("Escape", "Escape", "j", "j", "Enter")
-    terminal.shows("Rates", "85.0%", without=["Page:"])
+    terminal.shows("Rates", "83.7% (76.6%–89.0%; 2 crashed, 135 of 136 measured)", without=["Page:"])
     terminal.press("q")
     terminal.shows("exit 0, restored", without=["Rates"])
 

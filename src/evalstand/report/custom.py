@@ -181,6 +181,7 @@ class Measure:
     interval: Sequence[float] | None
     measured: int
     expected: int
+    crashed: int = 0  # those of the measured that count as 0, since their task crashed
 
     def __str__(self) -> str:
         figure = self.figure()
@@ -188,8 +189,7 @@ class Measure:
 
     def cell(self) -> Cell:
         """Return it for a Table, with its interval and how much was measured."""
-        note = fmt.measured(self.measured, self.expected)
-        return Cell(fmt.in_unit(self.value, self.unit), note, interval=fmt.interval(self.interval, self.unit))
+        return Cell(fmt.in_unit(self.value, self.unit), self._note, interval=fmt.interval(self.interval, self.unit))
 
     def figure(self) -> Figure:
         """Return it for a row of Figures."""
@@ -198,7 +198,11 @@ class Measure:
 
     def point(self, x: float | str) -> Point:
         """Return it for a Chart, at `x`."""
-        return Point(x, self.value, self.interval, label=fmt.measured(self.measured, self.expected))
+        return Point(x, self.value, self.interval, label=self._note)
+
+    @property
+    def _note(self) -> str:
+        return fmt.joined(", ", fmt.crashed(self.crashed), fmt.measured(self.measured, self.expected))
 
 
 @dataclass(frozen=True)
@@ -228,7 +232,8 @@ class Calculation:
             value, interval = mean.estimate()
         else:
             value, interval = _mean_with_t_interval([total / count for total, count, _ in mean.sums()])
-        return Measure(self.name, self.unit, value, interval, measured=mean.measured, expected=sample.expected)
+        crashed = sum(attempt.status == "error" for attempt in sample) if self in (PASS_RATE, MEAN_SCORE) else 0
+        return Measure(self.name, self.unit, value, interval, mean.measured, sample.expected, crashed)
 
     @property
     def _is_share(self) -> bool:

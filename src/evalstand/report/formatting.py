@@ -154,6 +154,11 @@ def counts_text(counts: "StatusCounts | Mapping[str, int]") -> str:
     return ", ".join(f"{count:,} {name.replace('_', '-')}" for name, count in counts.items() if count)
 
 
+def crashed(count: int) -> str:
+    """Say "3 crashed", or nothing if none did."""
+    return f"{count:,} crashed" if count else ""
+
+
 def measured(count: int, expected: int) -> str:
     """Say how many slots a figure rests on, or return "" if none is missing."""
     return "" if count >= expected else f"{count:,} of {expected:,} measured"

@@ -138,8 +138,7 @@ def headline_cell(figures: EvalSummary) -> Cell:
 
 def gaps_note(figure: ShownFigure) -> str:
     """Say "3 crashed, 30 of 40 measured", or nothing if every slot has a value."""
-    crashed = f"{figure['crashed']:,} crashed" if figure["crashed"] else ""
-    return fmt.joined(", ", crashed, _measured_note(figure))
+    return fmt.joined(", ", fmt.crashed(figure["crashed"]), _measured_note(figure))
 
 
 def _measured_note(figure: ShownFigure) -> str:
@@ -163,7 +162,7 @@ def result_sentence(subject: str, figures: EvalSummary) -> str:
     figure, unit = headlines[0].of(figures), headlines[0].unit
     value, measured = fmt.in_unit(figure["value"], unit), _measured_note(figure)
     interval = f"95% interval {fmt.interval(figure['interval'], unit)}"
-    crashed = f"{figure['crashed']:,} crashed" if figure["crashed"] else ""
+    crashed = fmt.crashed(figure["crashed"])
     if len(headlines) > 1:
         means = [f"{each.title} {fmt.score(each.of(figures)['value'])}" for each in by_each_scorer([figures])]
         phrase = fmt.with_remarks(f"scores {fmt.some(means, _MOST_SCORERS)}", crashed, measured)
