@@ -6,6 +6,8 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urldefrag, urlsplit
 
+from playwright.sync_api import expect
+
 _IS_LOADED = """(!document.querySelector("#cases")
     || /^(\\d|No case)(?!.*loading)/.test(document.querySelector(".pager [role=status]").textContent))"""
 # In one call, since each call to the browser costs more than a page does.
@@ -28,6 +30,7 @@ def opened(browser, **options):
     context, faults = browser.new_context(**options), []
     page = context.new_page()
     page.set_default_timeout(20_000)
+    expect.set_options(timeout=20_000)
 
     def check(request):
         address = urlsplit(request.url)

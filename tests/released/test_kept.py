@@ -4,6 +4,8 @@ import json
 import shutil
 import sqlite3
 from contextlib import closing
+from functools import reduce
+from operator import getitem
 
 from released.samples import HERE, documents_of, hashes_of, replies_of
 
@@ -37,6 +39,13 @@ def released_part(current, released):
     return current
 
 
-def test_every_json_field_of_the_released_record_keeps_its_value(project):
+def test_every_json_field_of_the_released_record_keeps_its_value_unless_that_was_wrong(project):
+    """`corrected.json` has the right values, by their paths. The release gave a case a vote for each repeat in the
+    floors, left the crashed case `at` out of comparisons, and gave values too narrow an interval."""
     released = dict(map(json.loads, (HERE / "documents.jsonl").read_bytes().splitlines()))
+    for path, right in json.loads((HERE / "corrected.json").read_bytes()).items():
+        *steps, field = (int(step) if step.isdigit() else step for step in path.split("/"))
+        holder = reduce(getitem, steps, released)
+        assert holder[field] != right, path
+        holder[field] = right
     assert released_part(documents_of(project), released) == released

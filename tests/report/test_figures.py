@@ -108,7 +108,7 @@ def test_metrics_are_in_the_summary_the_history_and_the_comparison(project):
     second = project.run(env={"GIVEN": "aaaaaaaabb"})
     listed = project.cli("history", "--json", code=0).json["runs"]
     assert [run["metrics"] for run in listed] == [second["metrics"], first["metrics"]]
-    assert "0.600 (" in line_of(project.cli("history", code=0).out, first["id"])
+    assert re.search(rf"  {first['id']}  .* 0\.600 \(", project.cli("history", code=0).out)
 
     compared = project.cli("compare", first["id"], second["id"], "--json", code=0).json["by_eval"]["qa"]["metrics"]
     for name, value in METRICS.items():

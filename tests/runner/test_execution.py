@@ -52,7 +52,8 @@ def test_nine_errors_and_a_pass_meet_no_threshold(project, kind):
 
     done = project.cli("run", "--threshold", 0.5, code=1)
 
-    assert "1 of 10 measured" in done.out
+    assert "10.0% (1.8%–40.4%; 9 crashed)" in done.out
+    assert "qa: 1 of 10 pass; 9 crashed." in done.out
     results = project.results()
     assert [result["status"] for result in results] == ["error"] * 9 + ["pass"]
     assert results[5]["error"] == "KeyError: 'inner'"
@@ -186,7 +187,8 @@ def test_each_repeat_is_a_result_of_its_own_with_an_untouched_input(project):
 
     done = project.cli("run", code=1)
 
-    assert [f"a#{n}" in done.out for n in range(4)] == [False, True, False, True]
+    assert [f"a#{n}" in done.out for n in range(4)] == [False, True, False, False]  # a case is listed once
+    assert "1 pass, 2 fail" in done.out
     assert [(each["repeat_index"], each["input"], each["output"], each["status"]) for each in project.results()] == [
         (0, ["hi"], ["hi", 0], "fail"),
         (1, ["hi"], ["hi", 1], "pass"),

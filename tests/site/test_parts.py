@@ -26,4 +26,5 @@ def test_it_is_stored_in_parts_and_read_whole(project, tab):
     page = f"runs/{run_id}/index.html"
     for address in (f"compact/{page}#case=0", f"plain/{page}#case=0", f"one.html#at={page}&case=0"):
         tab.goto(f"{project.root.as_uri()}/{address}")
+        tab.click("button:text('Show all 36,015 characters')")
         expect(tab.locator("#attempt")).to_contain_text("the last line")

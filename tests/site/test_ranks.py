@@ -65,8 +65,11 @@ def test_history_is_compared_with_predecessors_and_named_runs_with_each_other(pr
     }
 
     project.cli("build", "--out", "two", "--run", runs[0], "--run", runs[2], code=0)
-    [pair] = (project.root / "two").glob("api/compare/*.json")
-    assert json.loads(pair.read_bytes())["fixed"] == 14
+    pairs = {path.stem: json.loads(path.read_bytes()) for path in (project.root / "two").glob("api/compare/*.json")}
+    assert {key: (each["fixed"], each["broken"]) for key, each in pairs.items()} == {
+        f"{short[0]}--{short[2]}": (14, 0),
+        f"{short[2]}--{short[0]}": (0, 14),  # where the verdict against the leader leads
+    }
     assert not any(short[1].encode() in path.read_bytes() for path in (project.root / "two").rglob("*.*"))
     assert standing(project, "--run", runs[0], "--run", runs[2])[f"only ({runs[0]})"]["rank"] == 2
 
