@@ -64,11 +64,18 @@
 
   function label({ label, scorer, by, note, tags }) {
     const about = [scorer && `of ${scorer}`, by && `by ${by}`, tags.join(", ")].filter(Boolean).join(" · ");
-    const verdict = element("span", { class: `status ${label === "unsure" ? "unmeasured" : label}` }, label);
+    const verdict = status(label === "unsure" ? "unmeasured" : label, label);
     return element("div", { class: "score" }, element("div", {}, verdict, element("span", {}, about)), note && element("p", { dir: "auto" }, note));
   }
 
   const labels = (row) => row.labelled && [part("Labels"), row.labelled.labels.map(label)];
+
+  function footnote(row, details) {
+    if (details.scores_only) return element("p", { class: "note" }, "This report holds scores only.");
+    if (evalstand.isSingleFile || !row.shard.json) return null;
+    const link = element("a", { href: evalstand.link(row.shard.json) }, "the JSON");
+    return element("p", { class: "note" }, "This result is also in ", link, ".");
+  }
 
   evalstand.attempt = {
     whole,
@@ -84,7 +91,6 @@
         return element("p", {}, row.status === "not-recorded" ? "The Run ended before this case did." : "Its entry in the Record cannot be read.");
       }
       const [expected, given] = ["expected", "output"].map((name) => whole(row, details, name));
-      const json = element("a", { href: evalstand.link(row.shard.json) }, "the JSON");
       return [
         facts(row, details, columns),
         text("Error", details.error, "fault"),
@@ -98,9 +104,7 @@
         details.trace && [part("Trace"), trace(details.trace)],
         text("Log", details.log),
         text("Metadata", details.metadata),
-        details.scores_only
-          ? element("p", { class: "note" }, "This report holds scores only.")
-          : !evalstand.isSingleFile && row.shard.json && element("p", { class: "note" }, "This result is also in ", json, "."),
+        footnote(row, details),
       ];
     },
   };

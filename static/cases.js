@@ -2,7 +2,7 @@
 "use strict";
 
 evalstand.cases = (section) => {
-  const { element, status, shards } = evalstand;
+  const { element, status, thousands, shards, values } = evalstand;
   const scripts = JSON.parse(section.dataset.scripts);
   const rows = [];
   const titles = [...section.querySelectorAll("th.is-custom")].map((head) => head.textContent);
@@ -29,8 +29,8 @@ evalstand.cases = (section) => {
   }
   const labelledRows = async (shard) => label(await shards.rows(shard), await shards.labels(section.dataset.labels));
 
-  const loadMore = (add) => async (tell) => {
-    for (const shard of scripts) if (await add(shard)) tell();
+  const loadMore = (add) => async (onMore) => {
+    for (const shard of scripts) if (await add(shard)) onMore();
   };
 
   return {
@@ -39,32 +39,39 @@ evalstand.cases = (section) => {
     valueOf: (row, field) => (`${field}_value` in row ? row[`${field}_value`] : cellOf(row, field)),
     nextFilter: (filter) => (filter === "failures" ? "" : "failures"),
 
-    async loadRows(tell) {
+    async loadRows(onMore) {
       const labels = await shards.labels(section.dataset.labels);
       await shards.eachRows(scripts.filter((shard) => shard.start >= rows.length), (more) => {
         rows.push(...label(more, labels));
-        tell();
+        onMore();
       });
     },
 
     loadTexts: loadMore(shards.lengthen),
     loadFields: loadMore(shards.addFields),
-    keeps: (row, filter) => !filter || (filter === "failures" ? row.is_failure : filter === "flaky" ? row.is_flaky : row.status === filter),
+
+    keeps(row, filter) {
+      if (filter === "failures") return row.is_failure;
+      if (filter === "flaky") return row.is_flaky;
+      return !filter || row.status === filter;
+    },
 
     showing(matching) {
       shown = matching;
       allSaver.hidden = shown.length === rows.length;
-      saver.textContent = allSaver.hidden ? "Save CSV" : `Save ${shown.length.toLocaleString("en")} as CSV`;
+      saver.textContent = allSaver.hidden ? "Save CSV" : `Save ${thousands(shown.length)} as CSV`;
     },
 
     drawRow(row, above, heads, link) {
       const follows = row.group !== null && row.group === above?.group;
+      const groupNote = !follows && row.group_note;
       const marks = [row.marks, row.labelled?.mark].filter(Boolean).join(", ");
       const content = (field) => {
         if (field === "status") return [status(row.status), marks && element("small", {}, marks)];
         if (scoreOf(row, field)) return element("div", { class: scoreOf(row, field)[1] ?? false }, cellOf(row, field));
-        if (field === "case") return [element("div", {}, link), !follows && row.group_note && element("small", {}, row.group_note)];
-        return !(follows && SHARED.includes(field)) && element("div", {}, ["input", "expected", "output"].includes(field) ? evalstand.values.brief(row[field]) : cellOf(row, field));
+        if (field === "case") return [element("div", {}, link), groupNote && element("small", {}, groupNote)];
+        if (follows && SHARED.includes(field)) return null;
+        return element("div", {}, shards.TEXTS.includes(field) ? values.brief(row[field]) : cellOf(row, field));
       };
       const cells = heads.map((head) => element("td", { class: head.className }, content(head.dataset.field)));
       return element("tr", { class: follows && "follows" }, cells);

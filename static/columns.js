@@ -2,7 +2,7 @@
 "use strict";
 
 evalstand.columns = (section, rows) => {
-  const { element } = evalstand;
+  const { element, button, thousands } = evalstand;
   const heads = [...section.querySelectorAll("th.is-side")];
   if (heads.length < 3) return { apply() {}, follow() {}, shows: () => true };
   let hidden = "";
@@ -15,8 +15,8 @@ evalstand.columns = (section, rows) => {
     "div",
     { class: "filters" },
     heads.map((head, at) => element("label", {}, boxes[at], head.textContent)),
-    element("button", { type: "button", onclick: () => hide([]) }, "All"),
-    element("button", { type: "button", onclick: () => hide(heads.slice(2)) }, "The first two"),
+    button("All", () => hide([])),
+    button("The first two", () => hide(heads.slice(2))),
   );
   section.querySelector(".toolbar").after(element("details", { class: "fold columns" }, title, choices));
 
@@ -44,9 +44,9 @@ evalstand.columns = (section, rows) => {
     title.textContent = `Choose the columns (${heads.filter((head) => !head.hidden).length} of ${heads.length})`;
     if (!rows.length) return;
     for (const row of rows) row.filters = filtersKeeping(row.cells.filter((_, at) => shows(at)));
-    for (const button of section.querySelectorAll("[data-filter]")) {
-      const count = rows.filter((row) => row.filters.includes(button.dataset.filter)).length;
-      button.textContent = button.textContent.replace(/\([\d,]+\)$/, `(${count.toLocaleString("en")})`);
+    for (const filter of section.querySelectorAll("[data-filter]")) {
+      const count = rows.filter((row) => row.filters.includes(filter.dataset.filter)).length;
+      filter.textContent = filter.textContent.replace(/\([\d,]+\)$/, `(${thousands(count)})`);
     }
   }
 

@@ -1,4 +1,4 @@
-// Making elements and links. A string child is always text, never markup.
+// Making elements, links and counts. A string child is always text, never markup.
 "use strict";
 
 const evalstand = {};
@@ -13,12 +13,30 @@ evalstand.element = (tag, attributes, ...children) => {
   return made;
 };
 
-evalstand.status = (name) => evalstand.element("span", { class: `status ${name}` }, name);
+evalstand.button = (label, onclick, attributes = {}) => evalstand.element("button", { type: "button", onclick, ...attributes }, label);
+
+evalstand.status = (name, text = name) => evalstand.element("span", { class: `status ${name}` }, text);
+
+evalstand.thousands = (number) => number.toLocaleString("en");
+
+evalstand.plural = (count, noun) => `${evalstand.thousands(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+// A Map from each key to the items that have it, in their order.
+evalstand.groupBy = (items, keyOf) => {
+  const groups = new Map();
+  for (const item of items) {
+    const key = keyOf(item);
+    const group = groups.get(key);
+    if (group) group.push(item);
+    else groups.set(key, [item]);
+  }
+  return groups;
+};
 
 evalstand.isTyping = () => document.activeElement?.matches("textarea, select, input:not([type=checkbox], [type=radio], [type=button])");
 
 // What stands in place of something that did not load.
-evalstand.tryAgain = (fault, onclick) => [`${fault.message} `, evalstand.element("button", { type: "button", onclick }, "Try again")];
+evalstand.tryAgain = (fault, onclick) => [`${fault.message} `, evalstand.button("Try again", onclick)];
 
 evalstand.isSingleFile = "first" in document.body.dataset;
 

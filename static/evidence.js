@@ -2,7 +2,7 @@
 "use strict";
 
 (() => {
-  const { element, values } = evalstand;
+  const { element, button, values } = evalstand;
   const { part, message } = values;
   const KINDS = { "+": "ins", "-": "del", "@": "small" };
 
@@ -18,11 +18,11 @@
 
   // Never under its own media type, so that the browser saves it and does not run it.
   function file({ name, facts, data, image, audio }) {
-    const onclick = () => evalstand.save(name, [Uint8Array.from(atob(data), (each) => each.charCodeAt(0))]);
+    const download = () => evalstand.save(name, [Uint8Array.from(atob(data), (each) => each.charCodeAt(0))]);
     return element(
       "figure",
       { class: "file" },
-      element("figcaption", {}, element("strong", {}, name), element("small", {}, facts), element("button", { type: "button", onclick }, "Download")),
+      element("figcaption", {}, element("strong", {}, name), element("small", {}, facts), button("Download", download)),
       image && element("img", { src: `data:${image};base64,${data}`, alt: name }),
       audio && element("audio", { src: `data:${audio};base64,${data}`, controls: "", "aria-label": name }),
     );

@@ -17,7 +17,10 @@
   function numberIn(value) {
     if (typeof value !== "string") return value;
     const found = NUMBER.exec(value.trim().toLowerCase());
-    return found && (found[2] === "%" ? found[1] / 100 : found[1] * (found[2] === "s" ? 1000 : 1));
+    if (!found) return null;
+    const [, digits, unit] = found;
+    if (unit === "%") return digits / 100;
+    return unit === "s" ? digits * 1000 : Number(digits);
   }
 
   const onOneLine = (text) => text.trim().replace(/\s+/g, " ").replace(/(?<=[[{]) | (?=[\]}])/g, "");
@@ -101,7 +104,8 @@
         isAlternative = word === "OR";
         continue;
       }
-      isAlternative ? clauses.at(-1).push(termOf(found)) : clauses.push([termOf(found)]);
+      if (isAlternative) clauses.at(-1).push(termOf(found));
+      else clauses.push([termOf(found)]);
       isAlternative = false;
     }
     const terms = clauses.flat();

@@ -3,8 +3,9 @@
 "use strict";
 
 evalstand.grid = (section, source, signal) => {
-  const { element } = evalstand;
+  const { element, thousands } = evalstand;
   const PAGE = 100;
+  const REDRAW_MILLISECONDS = 400; // between drawings, while rows arrive
   const { rows } = source;
   const CLOSED = { id: "", eval: "", nth: "", case: "" };
   const NARROWING = ["q", "status", "sort", "hide"];
@@ -63,17 +64,14 @@ evalstand.grid = (section, source, signal) => {
   }
 
   function sorted(chosen, field, sign) {
-    const groups = { number: new Map(), string: new Map() };
-    const unknown = []; // last in either direction
-    for (const row of chosen) {
-      const key = sortKey(source.valueOf(row, field));
-      if (key === null) unknown.push(row);
-      else groups[typeof key].get(key)?.push(row) ?? groups[typeof key].set(key, [row]);
-    }
-    const keys = [...Float64Array.from(groups.number.keys()).sort(), ...[...groups.string.keys()].sort()];
+    const groups = evalstand.groupBy(chosen, (row) => sortKey(source.valueOf(row, field)));
+    const keysOf = (type) => [...groups.keys()].filter((key) => typeof key === type);
+    const keys = [...Float64Array.from(keysOf("number")).sort(), ...keysOf("string").sort()];
+    if (sign < 0) keys.reverse();
+    keys.push(null); // what is unknown is last in either direction
     const ordered = [];
-    for (const key of sign < 0 ? keys.reverse() : keys) for (const row of groups[typeof key].get(key)) ordered.push(row);
-    return ordered.concat(unknown);
+    for (const key of keys) for (const row of groups.get(key) ?? []) ordered.push(row);
+    return ordered;
   }
 
   function select() {
@@ -86,13 +84,14 @@ evalstand.grid = (section, source, signal) => {
     if (heads.some((head) => head.dataset.field === field)) matching = sorted(matching, field, view.sort.startsWith("-") ? -1 : 1);
   }
 
+  // `start(onMore)` loads a part of the source, and calls back as each piece of it arrives.
   async function load(what, start) {
     if (asked.has(what)) return;
     asked.add(what);
     loading++;
     let hasMore = false;
     await start(() => {
-      hasMore = performance.now() - drawnAt < 400;
+      hasMore = performance.now() - drawnAt < REDRAW_MILLISECONDS;
       if (!hasMore) refresh();
     }).catch((error) => {
       fault = error;
@@ -153,8 +152,10 @@ evalstand.grid = (section, source, signal) => {
 
   function drawCount(page, size, lostId) {
     if (fault) return count.replaceChildren(...evalstand.tryAgain(fault, tryAgain));
-    const [first, last, all] = [page * PAGE + 1, page * PAGE + size, matching.length].map((n) => n.toLocaleString("en"));
-    count.textContent = (size ? `${first}–${last} of ${all}` : (!loading && query.problem()) || "No case fits") + (loading ? ", loading more…" : "");
+    const [first, last, all] = [page * PAGE + 1, page * PAGE + size, matching.length].map(thousands);
+    const whyNone = (!loading && query.problem()) || "No case fits";
+    const counted = size ? `${first}–${last} of ${all}` : whyNone;
+    count.textContent = loading ? `${counted}, loading more…` : counted;
     section.querySelector(".lost")?.remove();
     if (!lostId) return;
     section.prepend(element("p", { class: "notice lost", role: "alert" }, `The link names the case “${lostId}”, which is not in this table.`));
@@ -177,7 +178,8 @@ evalstand.grid = (section, source, signal) => {
     for (const button of filters) button.setAttribute("aria-pressed", button.dataset.filter === filter());
     for (const head of heads) {
       const order = { [head.dataset.field]: "ascending", [`-${head.dataset.field}`]: "descending" }[view.sort];
-      order ? head.setAttribute("aria-sort", order) : head.removeAttribute("aria-sort");
+      if (order) head.setAttribute("aria-sort", order);
+      else head.removeAttribute("aria-sort");
     }
   }
 
@@ -200,7 +202,7 @@ evalstand.grid = (section, source, signal) => {
     follow();
   }
 
-  // Says whether other rows are wanted than before.
+  // Shows the view that the address has, and says whether it wants other rows than before.
   function follow() {
     const before = view;
     if (address.view.cause) address.change({ cause: "", q: `cause:${address.view.cause}` }); // a link of an earlier release

@@ -2,14 +2,13 @@
 "use strict";
 
 evalstand.labelling = async (section, signal) => {
-  const { element, status, shards, attempt, evidence, values } = evalstand;
+  const { element, status, plural, shards, attempt, evidence, values } = evalstand;
   const find = (selector) => section.querySelector(selector);
   const field = Object.fromEntries([...section.querySelectorAll("[name]")].map((each) => [each.name, each]));
   const VERDICTS = ["pass", "fail", "unsure"];
   const CHOICES = ["A", "B", "tie"]; // of a pair
   const KEYS = { p: ["pass"], f: ["fail"], a: ["A"], b: ["B"], u: ["unsure", "tie"], z: ["undo"], n: ["note"], t: ["tags"] };
   const verdictOf = (choice, pair) => (choice === "tie" ? "unsure" : choice === pair.own ? "pass" : "fail");
-  const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
   const caseOf = (key) => key.split("-")[0];
 
   function warn(text) {
@@ -66,10 +65,10 @@ evalstand.labelling = async (section, signal) => {
     element("div", { class: "answers" }, texts.map((text, at) => element("div", {}, values.text(`Output ${CHOICES[at]}`, text || " ")))),
   ];
 
-  // Whose the last output was would give away whose the next one of the same case is.
+  // Whose the last output was would give away whose the next one of the same case is. So would a preference's reason.
   function revealed(label, output, { details }, next) {
     const whose = next && caseOf(next.key) === caseOf(output.key) ? "" : ` of ${output.experiment}`;
-    const scores = (details.scores ?? []).filter(([name]) => !label.scorer || name === label.scorer);
+    const scores = (details.scores ?? []).filter(([name]) => (label.scorer ? [label.scorer] : output.scorers).includes(name));
     const verdicts = scores.map(([name, verdict, figure]) => [` · ${name} `, verdict === "scored" ? figure : status(verdict)]);
     const { pair } = output;
     const said = pair ? `its output was ${pair.own}, you said ${CHOICES.find((choice) => verdictOf(choice, pair) === label.label)}` : `you said ${label.label}`;
@@ -78,7 +77,13 @@ evalstand.labelling = async (section, signal) => {
     return reasons.length ? element("details", {}, element("summary", {}, summary), reasons) : element("div", {}, summary);
   }
 
-  function finished() {
+  function question(isPair) {
+    if (isPair) return "Which is better?";
+    return field.scorer.value ? `Should ${field.scorer.value} pass this output?` : "Does this output pass?";
+  }
+
+  function finished(outputs) {
+    if (!outputs.length) return null;
     const more = queue().is_cut ? " The report holds no more of this Eval's; `evalstand review` goes on from here." : "";
     return element("p", {}, `Press “Save labels”, and send the file to whoever runs the evals.${more}`);
   }
@@ -96,7 +101,10 @@ evalstand.labelling = async (section, signal) => {
     current = null;
     find(".welcome").hidden = Boolean(by);
     drawKept();
-    if (!by) return void (find(".work").hidden = true);
+    if (!by) {
+      find(".work").hidden = true;
+      return;
+    }
     const { outputs, byKey, given, waiting } = progress();
     const next = byKey.get(reopened) ?? waiting[0];
     const last = given.at(-1);
@@ -105,12 +113,12 @@ evalstand.labelling = async (section, signal) => {
 
     const done = outputs.length - waiting.length;
     const isPair = Boolean((next ?? outputs[0])?.pair);
-    const question = isPair ? "Which is better?" : field.scorer.value ? `Should ${field.scorer.value} pass this output?` : "Does this output pass?";
     const position = next && element("small", {}, `${done + 1} of ${outputs.length} · ${next.case_id}`);
     const end = outputs.length ? `You have labelled all ${plural(outputs.length, "output")}.` : "This Eval has no output to label.";
-    find("h2").replaceChildren(...(next ? [question, position] : [end]));
+    find("h2").replaceChildren(...(next ? [question(isPair), position] : [end]));
     Object.assign(find("progress"), { max: outputs.length || 1, value: done });
-    find("#attempt").replaceChildren(element("div", {}, next ? (isPair ? blindPair : blind)(loaded, next.pair) : outputs.length > 0 && finished()));
+    const drawBlind = isPair ? blindPair : blind;
+    find("#attempt").replaceChildren(element("div", {}, next ? drawBlind(loaded, next.pair) : finished(outputs)));
     find(".last").replaceChildren(last ? revealed(last, byKey.get(last.key), before, next) : "");
     const draft = next && store.read(draftName(next.key));
     for (const name of ["note", "tags"]) field[name].value = draft?.[name] ?? "";

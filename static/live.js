@@ -4,12 +4,11 @@
 
 (() => {
   if (typeof evalstand === "undefined") return;
-  const { element, status } = evalstand;
+  const { element, button, status, thousands, values } = evalstand;
   const MOST_ROWS = 200; // of a Run under way, unless the reader asks for earlier ones
   const RETRY_MILLISECONDS = 1000;
   const TYPING_MILLISECONDS = 2000; // since the last key
   const served = document.currentScript.dataset;
-  const number = (value) => value.toLocaleString("en");
 
   function notice(kind, title, text) {
     return element("div", { class: `notice ${kind}`, role: "alert" }, element("strong", {}, title), " ", text);
@@ -49,7 +48,8 @@
   function openCase(row, columns) {
     opened = { row, columns };
     const [run, slot] = [`-/runs/${row.run}`, row.locator.split(".")[1]];
-    if (!panel.isConnected) ownPanel ? ownPanel.replaceWith(panel) : document.body.append(panel);
+    ownPanel?.replaceWith(panel);
+    if (!panel.isConnected) document.body.append(panel);
     const shard = { json: `${run}/results/${slot}` };
     return drawn.show(row, async () => evalstand.attempt.all({ ...row, shard }, await ask(`/${run}/details/${slot}`), columns));
   }
@@ -57,7 +57,8 @@
   function closeCase() {
     if (!panel.isConnected) return;
     drawn.hide();
-    ownPanel ? panel.replaceWith(ownPanel) : panel.remove();
+    if (ownPanel) panel.replaceWith(ownPanel);
+    else panel.remove();
     lineOf(opened.row)?.querySelector("button").focus();
     opened = null;
   }
@@ -93,7 +94,7 @@
       this.summary = element("summary", {});
       this.note = element("p", { hidden: "" });
       this.body = element("tbody", {});
-      this.earlier = element("button", { type: "button", onclick: () => this.loadEarlier() }, "Show earlier cases");
+      this.earlier = button("Show earlier cases", () => this.loadEarlier());
       this.table = element("div", { class: "scroll", tabindex: 0 }, element("table", {}, element("thead", {}, element("tr", {}, heads)), this.body), this.earlier);
       this.element = element("details", { class: "live" }, this.summary, this.note, this.table);
       this.element.open = (sessionStorage.getItem(run.id) ?? String(isOpen)) === "true";
@@ -103,7 +104,7 @@
     line(row) {
       const content = (field) => {
         if (field === "case") return element("button", { type: "button", title: row.case }, row.case);
-        return field === "status" ? status(row.status) : element("div", {}, row[field] ?? row.cells[field]);
+        return field === "status" ? status(row.status) : element("div", {}, values.brief(row[field] ?? row.cells[field]));
       };
       const cells = this.fields.map(([field, , kind]) => element("td", { class: kind }, content(field)));
       return element("tr", { "data-locator": row.locator, onclick: () => openCase(row, this.run.columns) }, cells);
@@ -129,14 +130,14 @@
     showProgress(run, isStopped = false) {
       this.run = run;
       const { name, done, expected, counts, carried } = run;
-      const count = `${number(done)} of ${number(expected)}`;
+      const count = `${thousands(done)} of ${thousands(expected)}`;
       this.summary.replaceChildren(
         element("strong", {}, name),
         element("span", { class: "provisional" }, isStopped ? `Stopped at ${count}` : "provisional"),
         element("progress", { value: done, max: expected, "aria-label": "Finished cases" }),
         isStopped ? "" : element("span", {}, count),
-        ...Object.entries(counts).map(([kind, total]) => element("span", { class: `status ${kind}` }, `${number(total)} ${kind}`)),
-        carried ? element("span", {}, `${number(carried)} carried`) : "",
+        ...Object.entries(counts).map(([kind, total]) => status(kind, `${thousands(total)} ${kind}`)),
+        carried ? element("span", {}, `${thousands(carried)} carried`) : "",
       );
       this.showTable();
     }
@@ -154,7 +155,7 @@
         "This run did not finish, so the report below leaves it out. To go on without repeating these cases, add --resume to its command: ",
         element("code", {}, resume),
         " ",
-        element("button", { type: "button", onclick: dismiss }, "Dismiss"),
+        button("Dismiss", dismiss),
       );
       this.showProgress(this.run, true);
       this.loadEarlier();

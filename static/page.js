@@ -6,13 +6,19 @@
 
   function start() {
     const section = document.getElementById("cases");
-    if (section) evalstand.grid(section, evalstand[section.dataset.script ? "sides" : "cases"](section), turning.signal);
+    if (section) {
+      const source = section.matches(".sides") ? evalstand.sides(section) : evalstand.cases(section);
+      evalstand.grid(section, source, turning.signal);
+    }
     const labelling = document.getElementById("labelling");
     if (labelling) evalstand.labelling(labelling, turning.signal);
     const picker = document.getElementById("two-runs");
     if (picker) evalstand.twoRuns(picker, turning.signal);
     const filter = document.querySelector(".aside input");
-    if (!filter) return;
+    if (filter) startListFilter(filter);
+  }
+
+  function startListFilter(filter) {
     filter.hidden = false;
     filter.addEventListener("input", () => {
       const words = filter.value.toLowerCase().split(/\s+/);

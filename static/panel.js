@@ -5,7 +5,7 @@
 evalstand.panel = (section, { step, close }) => {
   const { element, status } = evalstand;
   const SLOW_MILLISECONDS = 200;
-  const button = (label, title, onclick) => element("button", { type: "button", title, "aria-label": title, onclick }, label);
+  const button = (label, title, onclick) => evalstand.button(label, onclick, { title, "aria-label": title });
   let turn = 0;
 
   function fill(title, body) {

@@ -23,14 +23,13 @@
 
   async function loadScript(path) {
     if (evalstand.isSingleFile) return JSON.parse(document.querySelector(`script[data-path="${path}"]`).textContent);
+    const script = evalstand.element("script", { src: evalstand.link(path) });
+    const advice = "If that goes on, reload the page, or copy the report's whole folder.";
     return new Promise((resolve, reject) => {
-      const script = evalstand.element("script", {
-        src: evalstand.link(path),
-        onload: () => (resolve(script.arrived), script.remove()),
-        onerror: () => (reject(new Error(`${path} did not load. If that goes on, reload the page, or copy the report's whole folder.`)), script.remove()),
-      });
+      script.addEventListener("load", () => resolve(script.arrived));
+      script.addEventListener("error", () => reject(new Error(`${path} did not load. ${advice}`)));
       document.head.append(script);
-    });
+    }).finally(() => script.remove());
   }
 
   const valueAt = (column, number) => (Array.isArray(column) ? column[number] : column.same);
@@ -63,7 +62,9 @@
       const columns = Object.entries(restorer(data.texts)(data.rows));
       const fields = columns.map(([name, column]) => [name, Array.isArray(column) ? null : column.same]);
       const scores = restorer(data.texts)({ texts: data.scores, verdicts: data.verdicts });
-      const model = Object.fromEntries([...fields, ["shard", shard], ["stored", 0], ["line", 0], ["carried", null], ["whole", null], ["fields", null], ["scores", scores], ["at", 0]]);
+      // A row has every field from the start, so that all rows keep one shape.
+      const added = { shard, scores, at: 0, stored: 0, line: 0, carried: null, whole: null, fields: null };
+      const model = Object.fromEntries([...fields, ...Object.entries(added)]);
       const own = Array.from({ length: data.count }, () => ({ ...model }));
       for (const [name, column] of columns) if (Array.isArray(column)) column.forEach((value, at) => (own[at][name] = value));
       const rows = [];
@@ -124,9 +125,7 @@
 
   // Calls back with each of some rows and its shard's details. Those are large, so they are not kept.
   async function withDetails(some, take) {
-    const byShard = new Map();
-    for (const row of some) byShard.get(row.shard)?.push(row) ?? byShard.set(row.shard, [row]);
-    for (const [shard, together] of byShard) {
+    for (const [shard, together] of evalstand.groupBy(some, (row) => row.shard)) {
       const details = await loadDetails(shard);
       for (const row of together) take(row, details);
     }
@@ -142,6 +141,7 @@
   const TEXTS = ["input", "expected", "output"];
 
   evalstand.shards = {
+    TEXTS,
     rows,
     details,
 

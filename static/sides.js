@@ -34,18 +34,18 @@ evalstand.sides = (section, load = () => evalstand.load(section.dataset.script))
     }
   }
 
-  const loadMore = (add) => async (tell) => {
+  const loadMore = (add) => async (onMore) => {
     await built;
     await prepare(rows);
-    tell();
-    for (const shard of new Set(rows.flatMap(filled).map((cell) => cell.shard))) if (shard && (await add(shard))) tell();
+    onMore();
+    for (const shard of new Set(rows.flatMap(filled).map((cell) => cell.shard))) if (shard && (await add(shard))) onMore();
   };
 
   return {
     rows,
     prepare,
     follow: chooser.follow,
-    loadRows: (tell) => (built = build()).then(tell),
+    loadRows: (onMore) => (built = build()).then(onMore),
     keeps: (row, filter) => row.filters.includes(filter),
     fields: (row) => [{ case: [row.case], eval: [row.eval] }, ...filled(row).filter((cell) => cell.row).map((cell) => shards.fields(cell.row, cell.run.columns))],
     valueOf: (row, field) => (isSide(field) ? row.cells[field]?.value : textOf(row, field)),

@@ -2,14 +2,12 @@
 "use strict";
 
 (() => {
-  const { element } = evalstand;
+  const { element, thousands, plural } = evalstand;
 
   // Figures as report/formatting.py writes them: from the exact value, with a tie going to the even digit.
   const decimal = (value, options) => new Intl.NumberFormat("en", { roundingMode: "halfEven", signDisplay: "negative", ...options }).format(value.toFixed(70));
   const places = (value, digits) => decimal(value, { minimumFractionDigits: digits, maximumFractionDigits: digits });
-  const count = (number) => number.toLocaleString("en");
-  const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
-  const some = (names, most) => names.slice(0, most).join(", ") + (names.length > most ? ` and ${count(names.length - most)} more` : "");
+  const some = (names, most) => names.slice(0, most).join(", ") + (names.length > most ? ` and ${thousands(names.length - most)} more` : "");
   const size = (value, isRate) => (isRate ? places(value * 100, 1) : places(value, 3));
   const difference = (delta, isRate) => (delta === null ? "-" : size(delta, isRate).replace(/^\d/, "+$&"));
   const between = (bounds, isRate) => (bounds ?? []).map((bound) => difference(bound, isRate)).join(" to ");
@@ -22,10 +20,10 @@
   function evidence(tested, isRate) {
     const significance = tested.p_adjusted === null ? "sequential test, stopped early" : pValue(tested.p_adjusted);
     const interval = tested.interval ? `95% interval ${between(tested.interval, isRate)}; ` : "";
-    const crashes = (number, words) => (number ? ` (${count(number)} ${words})` : "");
+    const crashes = (number, words) => (number ? ` (${thousands(number)} ${words})` : "");
     return (
       `${difference(tested.delta, isRate)}${isRate ? " points" : ""} on ${plural(tested.shared_cases, "shared case")} (${interval}${significance}), ` +
-      `with ${count(tested.fixed)} fixed${crashes(tested.fixed_from_crash, "had crashed")} and ${count(tested.broken)} broken${crashes(tested.broken_by_crash, "by a crash")}`
+      `with ${thousands(tested.fixed)} fixed${crashes(tested.fixed_from_crash, "had crashed")} and ${thousands(tested.broken)} broken${crashes(tested.broken_by_crash, "by a crash")}`
     );
   }
 
@@ -39,7 +37,7 @@
     if (tested.verdict !== "inconclusive") {
       power = `That is corrected for the number of scorers. Alone it would be ${tested.verdict} (${pValue(tested.p_value)}).`;
     } else if (tested.test === "sequential") {
-      power = "`evalstand run --resume` completes the Runs, for a more sensitive test.";
+      power = "Whole Runs give a more sensitive test. `evalstand run --resume` completes those that are not stale.";
     } else if (tested.smallest_detectable !== null) {
       power = `The smallest difference that these cases could show is ${size(tested.smallest_detectable, isRate)}${isRate ? " points" : ""}.`;
     }
@@ -137,7 +135,7 @@
     if (new Set(data.eval).size < 2) section.querySelector("th[data-field=eval]").remove();
     for (const button of section.querySelectorAll("[data-filter]")) {
       const kept = data.filters.filter((each) => each.includes(button.dataset.filter)).length;
-      if (kept) button.textContent = button.textContent.replace("(0)", `(${count(kept)})`);
+      if (kept) button.textContent = button.textContent.replace("(0)", `(${thousands(kept)})`);
       else button.remove();
     }
     evalstand.grid(section, evalstand.sides(section, async () => data), signal);
@@ -194,7 +192,15 @@
     selects[1].replaceChildren(...selects[0].cloneNode(true).children); // the page lists the Runs once
     const link = picker.querySelector("a");
     const chosen = () => evalstand.link(picker.dataset.page, `a=${selects[0].value}&b=${selects[1].value}`);
-    const choose = (ids) => selects.forEach((select, at) => (select.value = ids[at]));
+    // A closed list cuts its text short, and Experiments' names often differ only at their ends.
+    function nameChosen() {
+      for (const select of selects) select.nextElementSibling.textContent = select.selectedOptions[0]?.parentNode.label ?? "";
+    }
+    function choose(ids) {
+      selects.forEach((select, at) => (select.value = ids[at]));
+      nameChosen();
+    }
+    for (const select of selects) select.addEventListener("change", nameChosen);
     if (link) {
       const update = () => link.setAttribute("href", chosen());
       choose([picker.dataset.a, picker.dataset.b]);

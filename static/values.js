@@ -2,7 +2,7 @@
 "use strict";
 
 (() => {
-  const { element } = evalstand;
+  const { element, button, thousands } = evalstand;
   const JSON_TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|[^\s"{}[\],:]+|\{\s*\}|\[\s*\]|[{}[\],:]/g;
   const WORD = /[\p{L}\p{N}_]+|\s+|[^]/gu;
   const MOST_WORDS = 2000; // on each side, between their common start and end
@@ -12,8 +12,10 @@
   const FOLDED_START = /^(?:[^\n]{0,100}\n?){1,30}/u; // about thirty lines on a screen
   const ESCAPES = /(?:\\u[0-9a-fA-F]{4}|\\["\\/nrt])+/g;
   const SAID = /"(role|content|text)": "((?:[^"\\]|\\.)*)/g;
+  const MEDIA_TYPE = /image|audio|file|document/; // of a part of a message
+  const MEDIA_LABEL = /\[(?:image|audio|file) \d+\]/; // as base/media.py leaves it
   const PIECE = 2_000_000; // characters that one press unfolds
-  let preferred = null;
+  let preferred = null; // the form that the reader chose last
 
   const part = (title, ...controls) => element("div", { class: "part" }, element("h3", {}, title), controls);
 
@@ -26,8 +28,8 @@
     const start = text.slice(0, 7000).match(FOLDED_START)[0];
     if (text.length < start.length * 1.3 + 1) return element("pre", { class: kind }, paint(text));
     const pre = element("pre", { class: kind, tabindex: 0 });
-    const toggle = element("button", { type: "button", onclick: () => draw(shown < text.length ? shown + PIECE : start.length) });
-    const save = element("button", { type: "button", onclick: () => evalstand.save("text.txt", [text]) }, "Save");
+    const toggle = button("", () => draw(shown < text.length ? shown + PIECE : start.length));
+    const save = button("Save", () => evalstand.save("text.txt", [text]));
     const folded = element("div", { class: "folded" }, pre, element("div", { class: "unfold" }, toggle, save));
     let [shown, sought] = [0, null];
     function draw(length) {
@@ -39,7 +41,8 @@
       for (const piece of [paint(text.slice(0, shown)), around, rest > 0 && "…"].flat()) if (piece) pre.append(piece);
       sought?.mark(pre);
       pre.classList.toggle("tall", shown > start.length);
-      toggle.textContent = rest > 0 ? `Show ${rest > PIECE ? "more of the" : "all"} ${text.length.toLocaleString("en")} characters` : "Fold";
+      const howMuch = rest > PIECE ? "more of the" : "all";
+      toggle.textContent = rest > 0 ? `Show ${howMuch} ${thousands(text.length)} characters` : "Fold";
     }
     // A search shows its first match that the fold would hide.
     folded.seek = (pattern, mark) => {
@@ -91,15 +94,41 @@
     const { messages, ...others } = Array.isArray(data) ? { messages: data } : data || {};
     if (!Array.isArray(messages) || !messages.length || !messages.every((each) => typeof each?.role === "string")) return null;
     const shown = (value) => (typeof value === "string" ? value : laidOut(JSON.stringify(value)));
+    function partText(part) {
+      if (part?.type === "text") return shown(part.text ?? part);
+      const label = MEDIA_TYPE.test(part?.type) && JSON.stringify(part).match(MEDIA_LABEL);
+      return label ? label[0] : shown(part);
+    }
     const said = ({ role, content, ...rest }) => {
-      const parts = [content ?? []].flat().map((each) => shown(each?.type === "text" ? (each.text ?? each) : each));
+      const parts = [content ?? []].flat().map(partText);
       return [role, [...parts, ...Object.entries(rest).map(([name, value]) => `${name}: ${shown(value)}`)].join("\n")];
     };
     const all = [...Object.entries(others).map(([name, value]) => [name, shown(value)]), ...messages.map(said)];
     return element("div", { class: "chat" }, all.map((pair) => message(pair.map(visible))));
   }
 
-  // By the longest common subsequence of words. Null unless they differ, and at least half of the longer is shared.
+  // Each word of two lists under its tag: "span" if it is in their longest common subsequence, or else "del" or "ins".
+  function* taggedWords(before, after) {
+    const common = Array.from({ length: before.length + 1 }, () => new Uint16Array(after.length + 1)); // from i and j on
+    for (let i = before.length - 1; i >= 0; i--) {
+      for (let j = after.length - 1; j >= 0; j--) {
+        common[i][j] = before[i] === after[j] ? common[i + 1][j + 1] + 1 : Math.max(common[i + 1][j], common[i][j + 1]);
+      }
+    }
+    let [i, j] = [0, 0];
+    while (i < before.length || j < after.length) {
+      if (before[i] === after[j]) {
+        yield ["span", before[i++]];
+        j++;
+      } else if (j === after.length || (i < before.length && common[i + 1][j] >= common[i][j + 1])) {
+        yield ["del", before[i++]];
+      } else {
+        yield ["ins", after[j++]];
+      }
+    }
+  }
+
+  // Word by word. Null unless they differ, and at least half of the longer is shared.
   function difference(before, after) {
     if (!before || !after || before === after || before.length + after.length > MOST_COMPARED) return null;
     const [a, b] = [before.match(WORD), after.match(WORD)];
@@ -108,18 +137,11 @@
     while (end < Math.min(a.length, b.length) - start && a.at(-1 - end) === b.at(-1 - end)) end++;
     const [x, y] = [a.slice(start, a.length - end), b.slice(start, b.length - end)];
     if (Math.max(x.length, y.length) > MOST_WORDS) return null;
-    const common = Array.from({ length: x.length + 1 }, () => new Uint16Array(y.length + 1));
-    for (let i = x.length; i--; ) {
-      for (let j = y.length; j--; ) common[i][j] = x[i] === y[j] ? common[i + 1][j + 1] + 1 : Math.max(common[i + 1][j], common[i][j + 1]);
-    }
     const stretches = [["span", a.slice(0, start).join("")]];
-    const add = (tag, word) => (stretches.at(-1)[0] === tag ? (stretches.at(-1)[1] += word) : stretches.push([tag, word]));
-    for (let i = 0, j = 0; i < x.length || j < y.length; ) {
-      if (i < x.length && x[i] === y[j]) add("span", x[(j++, i++)]);
-      else if (j === y.length || (i < x.length && common[i + 1][j] >= common[i][j + 1])) add("del", x[i++]);
-      else add("ins", y[j++]);
+    for (const [tag, words] of [...taggedWords(x, y), ["span", a.slice(a.length - end).join("")]]) {
+      if (stretches.at(-1)[0] === tag) stretches.at(-1)[1] += words;
+      else stretches.push([tag, words]);
     }
-    add("span", a.slice(a.length - end).join(""));
     const solid = (text) => text.replace(/\s/g, "").length;
     const shared = solid(stretches.map(([tag, text]) => (tag === "span" ? text : "")).join(""));
     if (shared * 2 < Math.max(solid(before), solid(after))) return null;
@@ -158,11 +180,12 @@
       if (html) views.Markdown.innerHTML = html;
       const offered = Object.entries(views).filter(([, view]) => view);
       if (offered.length === 1) return [part(title), views.Raw];
-      const buttons = offered.map(([name]) => element("button", { type: "button", onclick: () => choose((preferred = name)) }, name));
+      const buttons = offered.map(([name]) => button(name, () => choose(name)));
       function choose(wanted) {
+        preferred = wanted;
         const chosen = Math.max(offered.findIndex(([name]) => name === wanted), 0);
         offered.forEach(([, view], at) => (view.hidden = at !== chosen));
-        buttons.forEach((button, at) => button.setAttribute("aria-pressed", at === chosen));
+        buttons.forEach((each, at) => each.setAttribute("aria-pressed", at === chosen));
       }
       choose(preferred);
       return [part(title, buttons), offered.map(([, view]) => view)];

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from jinja2 import BytecodeCache, Environment
 
 _PACKAGE = Path(__file__).parent.parent
-_STYLES = ("report.css", "charts.css", "cases.css", "filter.css", "labelling.css")
+_STYLES = ("report.css", "charts.css", "cases.css", "labelling.css")
 _SCRIPTS = (
     "dom.js",
     "filter.js",
