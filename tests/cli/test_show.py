@@ -34,6 +34,25 @@ def test_the_overview_fits_the_screen_and_has_the_figures_of_the_json(varied, ru
     assert "worse" in text
 
 
+def test_long_names_and_what_changed_survive_a_narrow_screen(project):
+    project.write_eval("""
+        def task(n, ctx):
+            return n if n < int(Path("limit.txt").read_text()) + len(ctx.model) else -1
+        evaluate(name="qa", cases=numbered(12), task=task, scorers=[exact, lambda output: 0.5])
+        for style in ("terse", "polite"):
+            experiment(name=f"a-long-model-name-{style}", model=style)
+    """)
+    for limit in "12":
+        project.write("limit.txt", limit)
+        project.cli("run", "-m", f"try {limit}", code=1)
+    overview, history = (project.cli(word, env={"COLUMNS": "80"}, code=0).out for word in ("show", "history"))
+    assert max(map(len, (overview + history).splitlines())) <= 80
+    assert "2  a-long-model-name-terse " in overview
+    assert history.count("a-long-model-name-polite") == history.count("limit.txt") == 2
+    project.cli("build", code=0)
+    assert "exact%3Afail" in (project.site / "index.html").read_text("utf-8")  # a scorer's figure leads to its cases
+
+
 def test_history_lists_the_newest_first_and_narrows_by_name(varied, run):
     listed = varied.cli("history", "big", "-n", "1", code=0).out
     assert listed.count(run["id"]) == 2  # once for each Eval

@@ -158,6 +158,7 @@ class Column:
     kind: str = "text"
     is_optional: bool = False  # left out where there is no room
     axis: Sequence[str] = ()  # a chart's labels, evenly spaced from 0 to 1
+    may_move: bool = False  # never shortened, but put under its row where there is no room
 
 
 @dataclass(frozen=True, init=False)

@@ -4,7 +4,8 @@ Nothing is calculated here: `results` has done that. These functions choose what
 each figure how much of the Eval it rests on.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from evalstand.report import formatting as fmt
@@ -38,7 +39,8 @@ from evalstand.results.documents import (
 NO_RUNS = "No Run has completed yet. Start with `evalstand run`."
 _AXES = {"percent": ("0%", "25%", "50%", "75%", "100%"), "score": ("0", "0.25", "0.5", "0.75", "1")}
 _MOST_FLAKY_NAMED = 12
-_MOST_EXPERIMENT_COLUMNS = 6
+_MOST_EXPERIMENT_COLUMNS = 4
+_MOST_UNFOLDED_EXPERIMENTS = 6
 _MOST_SCORERS_IN_SLICES = 6
 
 
@@ -245,22 +247,31 @@ def _metric_row(name: str, metric: MetricFigures) -> list[Cell]:
     return [Cell(name, "metric"), shown_cell(figure, "score"), _drawn_cell(figure), Cell(fmt.UNKNOWN)]
 
 
-def experiments_by_scorer_table(by_experiment: Mapping[str, FullFigures]) -> Table:
-    """Return a row for each scorer of one Eval, with a column for each Experiment. Many Experiments are the rows."""
+def experiments_by_scorer_table(
+    by_experiment: Mapping[str, FullFigures], link_of: Callable[[str, str], str | None]
+) -> Table:
+    """Return a row for each scorer of one Eval, with a column for each Experiment. Many Experiments are the rows.
+
+    `link_of(experiment, scorer)` leads to the cases behind a figure.
+    """
     # One that only crashed has its scorers' declared names, which may not be those of their scores. All are 0.
     scored = [figures for figures in by_experiment.values() if not _only_crashed(figures)]
     scorers = by_each_scorer(scored or by_experiment.values())
 
-    def cell(shown: ShownBy, figures: FullFigures) -> Cell:
-        return shown_cell(figures["headline"]["mean_score"], "score") if _only_crashed(figures) else shown.cell(figures)
+    def cell(shown: ShownBy, label: str) -> Cell:
+        figures = by_experiment[label]
+        if _only_crashed(figures):
+            return shown_cell(figures["headline"]["mean_score"], "score")
+        link = link_of(label, shown.title) if shown.title in figures["by_scorer"] else None
+        return replace(shown.cell(figures), link=link)
 
     if len(by_experiment) > max(_MOST_EXPERIMENT_COLUMNS, len(scorers)):
-        rows = [[label, *(cell(shown, figures) for shown in scorers)] for label, figures in by_experiment.items()]
+        rows = [[label, *(cell(shown, label) for shown in scorers)] for label in by_experiment]
         heads = [Column("Experiment"), *(Column(shown.title, "number") for shown in scorers)]
-        return Table(heads, rows, folded="By scorer")
+        return Table(heads, rows, folded="By scorer" if len(rows) > _MOST_UNFOLDED_EXPERIMENTS else "")
     columns = [FilledColumn(Column("Scorer"), [shown.title for shown in scorers])]
-    for label, figures in by_experiment.items():
-        columns.append(FilledColumn(Column(label, "number"), [cell(shown, figures) for shown in scorers]))
+    for label in by_experiment:
+        columns.append(FilledColumn(Column(label, "number"), [cell(shown, label) for shown in scorers]))
     return table_of(columns)
 
 

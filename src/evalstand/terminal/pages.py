@@ -168,7 +168,7 @@ class _TextColumn:
 
     @property
     def may_be_cut(self) -> bool:
-        return self.head.kind in ("text", "prose")
+        return self.head.kind in ("text", "prose") and not self.head.may_move
 
     @property
     def short_name(self) -> str:
@@ -221,8 +221,8 @@ def _cell_text(cell: Cell, head: Column) -> str:
 def _make_room(columns: list[_TextColumn], room: int) -> list[list[str]]:
     """Take things out of `columns`, the least needed first, until the rest can be cut to fit.
 
-    Optional columns are dropped. Then the counts, the figures' notes, and all figures but the first are moved under
-    their rows. Return what was moved, as lists with a text for each row.
+    Optional columns are dropped. Then the counts, the columns that may move, the notes of verdicts and figures, and
+    all figures but the first are moved under their rows. Return what was moved, as lists with a text for each row.
     """
     moved = []
     for column in reversed([column for column in columns if column.head.is_optional]):
@@ -232,8 +232,12 @@ def _make_room(columns: list[_TextColumn], room: int) -> list[list[str]]:
         if _least_width(columns) > room:
             columns.remove(column)
             moved.append(column.texts)
+    for column in [column for column in columns if column.head.may_move]:
+        if _least_width(columns) > room:
+            columns.remove(column)
+            moved.append([f"{column.short_name}: {text}" if text else "" for text in column.texts])
     figures = [column for column in columns if column.head.kind == "number"]
-    for column in figures:
+    for column in [column for column in columns if column.head.kind == "word"] + figures:
         if _least_width(columns) > room:
             moved.append([f"{column.short_name}: {line(cell.note)}" if cell.note else "" for cell in column.cells])
             column.set_cells([replace(cell, note="") for cell in column.cells])

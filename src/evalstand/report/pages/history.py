@@ -89,10 +89,10 @@ def _runs_table(runs: Sequence[RunSummary], changes: Mapping[str, list[str]], *,
             every.append(figures)
     columns = [FilledColumn(Column("Run (UTC)", "text" if any(run["note"] for run in runs) else "id"), labels)]
     if any(changed):
-        columns.append(FilledColumn(Column("What changed", is_optional=True), changed))
+        columns.append(FilledColumn(Column("What changed", may_move=True), changed))
     if has_id_column:
         columns.append(FilledColumn(Column("Id", "id"), ids))
-    columns += [FilledColumn(Column("Name"), names), *eval_columns(every, uncached=False)]
+    columns += [FilledColumn(Column("Name", may_move=True), names), *eval_columns(every, uncached=False)]
     if has_id_column or any(run["git_sha"] for run in runs):
         columns.append(FilledColumn(Column("Commit", "id", is_optional=True), commits))
     return table_of(columns)

@@ -75,7 +75,7 @@ _SAMPLE_FACTS: dict[SampleKind, str] = {
     "current": "The newest results that match the project as it is now",
     "recorded": "The project's files are not here, so these are the results of the last recorded project",
     "pooled": "Every distinct Attempt that matches the project, pooled",
-    "named": "The Runs that were named, each whole",
+    "named": "Only the Runs that were asked for",
 }
 _MOST_MATRIX_COLUMNS = 6  # of Evals, before the matrix is turned round
 _MOST_SETTING_TEXT = 4000  # characters
@@ -339,7 +339,7 @@ def _contest_blocks(contest: Contest, by: Sequence[str] | None) -> list[Block]:
         Pictures(_trade_offs(contest)),
     ]
     if any(has_several_scorers(standing.figures) for standing in ranked):
-        blocks.append(experiments_by_scorer_table({standing.label: standing.figures for standing in ranked}))
+        blocks.append(_by_scorer_table(ranked))
     by_label = [TitledEval(standing.label, standing.figures) for standing in ranked]
     for block in measures_blocks(by_label, names_evals=True, heading="Experiment"):
         if isinstance(block, Table) and len(block.rows) > _MOST_UNFOLDED_ROWS:
@@ -352,6 +352,12 @@ def _contest_blocks(contest: Contest, by: Sequence[str] | None) -> list[Block]:
             table = with_slice_links(table, key, _case_links(standing), column)
         blocks.append(table)
     return blocks
+
+
+def _by_scorer_table(ranked: Sequence[Standing]) -> Table:
+    figures = {standing.label: standing.figures for standing in ranked}
+    links = {standing.label: _case_links(standing) for standing in ranked}
+    return experiments_by_scorer_table(figures, lambda label, scorer: links[label].to_scorer(scorer, figures[label]))
 
 
 def _case_links(standing: Standing) -> CaseLinks:
@@ -514,7 +520,7 @@ def _change_blocks(fresh: Sequence[Standing]) -> list[Block]:
             Column("Verdict"),
             Column("Fixed", "number"),
             Column("Broken", "number"),
-            Column("What changed", is_optional=True),
+            Column("What changed", may_move=True),
         ]
         blocks.append(Table(columns, rows))
     if unchanged:
