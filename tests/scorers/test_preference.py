@@ -7,6 +7,7 @@ import re
 import pytest
 
 from evalstand.base.errors import UsageError
+from evalstand.results.agreement import reasoning_in
 from evalstand.scorers import preference
 
 # Each Experiment answers from a file of its own. `new` is declared first, and must still run after its rival.
@@ -68,6 +69,7 @@ def test_a_rival_goes_first_and_its_output_is_part_of_the_identity(project, judg
         (13, 14),
     ]
     assert first["base"]["by_scorer"]["preference"]["mean"] == 0.5
+    assert reasoning_in(project.results(first["base"])[0], None) == ""  # after a label, it would name the rival
     assert len(judge.seen) == 14  # nothing is asked of equal outputs, or of the rival against itself
     shown = " ".join(project.cli("show").out.split())
     assert "is better than base: a win rate of 87.5%" in shown
