@@ -1,13 +1,25 @@
 """Driving a report in Chromium."""
 
+import re
 import threading
 from contextlib import contextmanager
 from functools import partial
+from html import unescape
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import urldefrag, urlsplit
+from urllib.parse import urldefrag, urljoin, urlsplit
+from urllib.request import urlopen
 
 from playwright.sync_api import expect
 
+# Even without a screen, each window would load its address bar's popups, which costs as much as a test does. This list
+# replaces Playwright's own, so it repeats those of them that bear on a page.
+_UNUSED = (
+    "WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,InitialWebUI,PreloadTopChromeWebUI,"
+    "SpareRendererForSitePerProcess,AvoidUnnecessaryBeforeUnloadCheckSync,DestroyProfileOnBrowserClose,HttpsUpgrades,"
+    "HttpsFirstBalancedModeAutoEnable,LensOverlay,MediaRouter,PaintHolding,ThirdPartyStoragePartitioning,"
+    "AvoidCorsURLLoaderRestartOnRedirect,OptimizationHints,NetworkTimeServiceQuerying,AimEnabled,PreconnectToSearch"
+)
+LEAN_CHROMIUM = ["--disable-gpu", "--disable-software-rasterizer", f"--disable-features={_UNUSED}"]
 _IS_LOADED = """(!document.querySelector("#cases")
     || /^(\\d|No case)(?!.*loading)/.test(document.querySelector(".pager [role=status]").textContent))"""
 # In one call, since each call to the browser costs more than a page does.
@@ -57,14 +69,30 @@ def column(page, number):
     return page.locator(f"#cases tbody td:nth-child({number}) > :first-child").all_inner_texts()
 
 
-def walk(page, start):
-    """Follow every link from the overview, opening a case of each table. Gives the pages' addresses."""
-    seen, waiting = {start}, [start]
+def _written_links(address):
+    with urlopen(address) as file:
+        written = re.findall(r'<a [^>]*?href="([^"]*)"', file.read().decode())
+    return [urljoin(address, unescape(link)) for link in written]
+
+
+def walk(page, start, every_page=True):
+    """Follow every link from the overview, opening a case of each table. Gives the pages' addresses.
+
+    Unless it is to open `every_page`, it opens one of each kind, and reads the others' links from their HTML.
+    """
+    root = start.removesuffix("index.html")
+    seen, waiting, kinds = {start}, [start], set()
     while waiting:
-        page.goto(waiting.pop())
-        links = page.evaluate(_VISIT)
-        for link in {urldefrag(each).url for each in links} - seen:
-            assert link.startswith(start.removesuffix("index.html")), link
+        address = waiting.pop()
+        kind = re.sub("[0-9a-f]{8,}", "", address.removeprefix(root))
+        if every_page or kind not in kinds:
+            page.goto(address)
+            links = page.evaluate(_VISIT)
+        else:
+            links = _written_links(address)
+        kinds.add(kind)
+        for link in sorted({urldefrag(each).url for each in links} - seen):
+            assert link.startswith(root), link
             seen.add(link)
             waiting += [link] if link.endswith(".html") else []
     return seen
@@ -86,11 +114,10 @@ def under_a_sub_path(folder):
             server.shutdown()
 
 
-def assert_whole(page, folder, also_served=True):
-    """From disk and from a sub-path, every page is reached, and every link leads to a file."""
+def assert_whole(page, folder, start=None, every_page=True):
+    """From disk, or from the address `start`, every page is reached, and every link leads to a file."""
+    start = start or (folder / "index.html").as_uri()
     pages = {path.relative_to(folder).as_posix() for path in folder.rglob("*.html")}
-    with under_a_sub_path(folder) as served:
-        for start in [(folder / "index.html").as_uri(), *[served] * also_served]:
-            reached = {each.removeprefix(start.removesuffix("index.html")) for each in walk(page, start)}
-            assert {each for each in reached if each.endswith(".html")} == pages
-            assert all((folder / each).is_file() for each in reached)
+    reached = {each.removeprefix(start.removesuffix("index.html")) for each in walk(page, start, every_page)}
+    assert {each for each in reached if each.endswith(".html")} == pages
+    assert all((folder / each).is_file() for each in reached)

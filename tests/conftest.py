@@ -1,15 +1,20 @@
 """Fixtures that every test folder shares."""
 
+import gc
 import os
 import shutil
 from pathlib import Path
 
 import pytest
-from browsing import opened
+from browsing import LEAN_CHROMIUM, opened
 from harness import Project
 from provider import KEY, Provider
 from repositories import Origin
 from varied import fill
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk through all the libraries that the tests import
 
 
 @pytest.fixture(scope="session")
@@ -60,9 +65,7 @@ def browser():
         assert not os.environ.get("CI"), "CI must have Chromium"
         pytest.skip("Chromium is not installed")
     with sync_playwright() as playwright:
-        launched = playwright.chromium.launch(
-            executable_path=program, args=["--disable-gpu", "--disable-software-rasterizer"]
-        )
+        launched = playwright.chromium.launch(executable_path=program, args=LEAN_CHROMIUM)
         yield launched
         launched.close()
 

@@ -18,9 +18,13 @@ from importlib import import_module
 from pathlib import Path
 
 # None that reads the folder or the environment when it is imported, and none whose import a test looks for.
-_OURS = ("runner", "results", "site", "report", "scorers", "authoring")
-_COMMON = ("click", "filelock", "jinja2", *(f"evalstand.{name}.*" for name in _OURS))
-_FOR_CALLS = ("aiohttp", "genai_prices.data")  # for a project that has a provider
+_OURS = ("runner", "results", "site", "report", "scorers", "authoring", "cli", "record", "base")
+_PARTS = ("app.batch", "app.summary", "terminal.attempts", "terminal.pages", "terminal.progress", "tracing")
+_COMMON = ("click", "filelock", "jinja2", "webencodings", "encodings.utf_8_sig")
+_COMMON += (*(f"evalstand.{name}.*" for name in _OURS), *(f"evalstand.{name}" for name in _PARTS))
+# For a project that has a provider.
+_FOR_CALLS = ("aiohttp_socks", "genai_prices.data", "evalstand.llm.gateway", "evalstand.llm.clients.direct")
+_FOR_CLUSTERS = ("distributed",)
 _SDKS = ("openai.resources.chat", "anthropic")  # for one whose eval imports them, which takes seconds
 _MOST_SECONDS = 120
 
@@ -45,10 +49,23 @@ def run_forked(argv, cwd, env, before=""):
             modules += _FOR_CALLS + (
                 _SDKS if re.search(rb"import.* (openai|anthropic)\b|from (openai|anthropic)", code) else ()
             )
+        if "--cluster" in argv:
+            modules += _FOR_CLUSTERS
         parent = _parent(modules)
         parent.stdin.write(json.dumps([argv, str(cwd), env, streams, before]).encode() + b"\n")
         parent.stdin.flush()
         return int(parent.stdout.readline()), *(Path(each).read_text("utf-8") for each in streams)
+
+
+def _warm():
+    """Do once what every command would do alike, whatever its project."""
+    from evalstand.site import markdown, rendering
+
+    rendering.code_digest()
+    rendering.markdown_version()
+    for path in rendering.resource_folder("templates").glob("*.html"):
+        rendering._templates(None).get_template(path.name)
+    markdown.render_document("*Some* [text](a.md)", {})
 
 
 def _serve():
@@ -58,6 +75,7 @@ def _serve():
         if name.endswith(".*"):
             for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
                 import_module(module.name)
+    _warm()
     gc.freeze()
     while order := sys.stdin.buffer.readline():
         if (child := os.fork()) == 0:
@@ -86,8 +104,10 @@ if __name__ == "__main__":
     for number, path in enumerate([os.devnull, *streams]):
         os.dup2(opened := os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND), number)
         os.close(opened)
+    from evalstand.app import console
     from evalstand.cli import main
 
+    console._STARTED_IN = Path.cwd()
     exec(before, {})
     try:
         main()

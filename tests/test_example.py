@@ -6,7 +6,7 @@ import shlex
 import shutil
 
 import pytest
-from browsing import assert_whole, loaded
+from browsing import assert_whole, loaded, under_a_sub_path
 from harness import REPOSITORY, files_of
 from playwright.sync_api import expect
 
@@ -78,8 +78,10 @@ def test_the_report_has_the_prompts_history_costs_and_a_judge_checked_by_labels_
     assert not [path for path, text in pages.items() if re.search(r"\b(people|humans?|by hand)\b", text, re.IGNORECASE)]
 
 
-def test_every_page_opens_from_disk_and_under_a_sub_path(tab):
-    assert_whole(tab, EXAMPLE / "report")
+def test_every_page_opens_under_a_sub_path_and_each_kind_from_disk(tab):
+    with under_a_sub_path(EXAMPLE / "report") as served:
+        assert_whole(tab, EXAMPLE / "report", served)
+    assert_whole(tab, EXAMPLE / "report", every_page=False)
 
 
 def test_an_agents_case_shows_its_conversation_and_each_check_on_its_line(tab):

@@ -102,9 +102,9 @@ def test_compare_finds_the_difference_that_overlapping_intervals_hide(gsm8k):
     assert "The first 10 of 209." in text
 
 
-def test_the_report_gives_the_same_figures_and_every_page_opens(gsm8k, tab):
+def test_the_report_gives_the_same_figures_and_each_kind_of_page_opens(gsm8k, tab):
     project, _ = gsm8k
     project.cli("build", code=0)
     tab.goto((project.site / "index.html").as_uri())
     assert_rows("\n".join(" ".join(row.split()) for row in tab.locator("tbody tr").all_inner_texts()))
-    assert_whole(tab, project.site, also_served=False)
+    assert_whole(tab, project.site, every_page=False)

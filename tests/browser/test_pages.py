@@ -38,7 +38,7 @@ def open_case(page, name):
 
 
 def test_every_page_is_reached_and_every_link_resolves(tab, varied):
-    assert_whole(tab, varied.site, also_served=False)
+    assert_whole(tab, varied.site)
 
 
 def test_the_overview_answers_on_its_first_screen(visit):

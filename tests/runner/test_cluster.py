@@ -293,10 +293,12 @@ evaluate(name="gsm8k", cases=cases, task=replay, scorers=[last_number])
 
 
 def test_losing_the_scheduler_seals_what_had_finished(project, cluster, tmp_path):
-    hangs = f"lambda n: n if n < 2 else Path({str(tmp_path / 'hanging')!r}).touch() or time.sleep(1000)"
-    project.write_eval(f'evaluate(name="qa", cases=numbered(3), task={hangs}, scorers=[exact])')
+    hangs = f"lambda n: f'done {{n}}' if n < 2 else Path({str(tmp_path / 'hanging')!r}).touch() or time.sleep(1000)"
+    project.write_eval(f'evaluate(name="qa", cases=numbered(3), task={hangs}, scorers=[lambda output: True])')
     process = project.start("run", "--json", "--concurrency", 1, "--cluster", cluster.address)
     wait_until((tmp_path / "hanging").exists)
+    # A result travels through the scheduler, so the next case can start before the client has it.
+    wait_until(lambda: any(b"done 1" in path.read_bytes() for path in project.record.glob("runs/*/*.seg")))
     cluster.stop()
     done = project.finish(process)
 
