@@ -134,6 +134,12 @@ def test_two_rivals_meet_once_and_objects_are_shown_alike(project, judge):
     assert stale_because(project) == {"a": [], "b": [], "c": []}
 
 
+def test_a_gate_on_the_win_rate_does_not_fail_the_rival_for_its_cases(project, judge):
+    project.write_eval(EVAL.replace("[better]", "[better, exact]"))
+    answers(project, new=["**"] * 8, base=["*"] * 8)
+    project.cli("run", "--gate", "preference>=0.6", code=0)
+
+
 def test_mistakes_are_named(project, judge):
     project.write_eval(EVAL.replace('against="base"', 'against="bsae"'))
     assert "'base'" in project.cli("run", code=2).err

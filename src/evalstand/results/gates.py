@@ -178,6 +178,8 @@ def _replaces_default(check: GateCheck, figures: EvalSummary) -> bool:
 
     In a Run of only some cases it need have none, since the others may, and all shards must agree.
     """
+    if check["remark"] == "is_rival":  # like a baseline, it is not held to more than those that it is compared with
+        return True
     is_whole = figures["expected"] >= figures["declared_cases"] * figures["repeat_n"]
     if check["figure"] in figures.get("measures", ()) or (check["met"] is None and is_whole):
         return False
