@@ -3,6 +3,7 @@
 import gc
 import os
 import shutil
+from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,26 @@ from harness import Project
 from provider import KEY, Provider
 from repositories import Origin
 from varied import fill
+
+_SLOW_FIXTURES = {"browser", "cluster", "terminal", "varied", "view"}
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Put slow files at the start of each worker's share, so that only quick tests are left at the end.
+
+    `--dist worksteal` gives each worker an equal run of the list, and an idle one takes from the end of another's.
+    """
+    workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1))
+    if workers == 1:
+        return
+    slow = sorted({item.path for item in items if _SLOW_FIXTURES.intersection(item.fixturenames)})
+    quick = (item for item in list(items) if item.path not in slow)
+    ordered = []
+    for worker in range(workers):
+        ordered += [item for item in items if item.path in slow[worker::workers]]
+        ordered += islice(quick, max(len(items) * (worker + 1) // workers - len(ordered), 0))
+    items[:] = [*ordered, *quick]
 
 
 def pytest_collection_finish():

@@ -9,10 +9,13 @@ import json
 import os
 import pkgutil
 import re
+import select
 import signal
 import subprocess
 import sys
 import tempfile
+import threading
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -25,7 +28,8 @@ _COMMON += (*(f"evalstand.{name}.*" for name in _OURS), *(f"evalstand.{name}" fo
 # For a project that has a provider.
 _FOR_CALLS = ("aiohttp_socks", "genai_prices.data", "evalstand.llm.gateway", "evalstand.llm.clients.direct")
 _FOR_CLUSTERS = ("distributed",)
-_SDKS = ("openai.resources.chat", "anthropic")  # for one whose eval imports them, which takes seconds
+# For one whose eval imports them, which takes seconds.
+_SDKS = (*(f"openai.resources.{name}" for name in ("chat", "responses", "embeddings")), "anthropic", "requests")
 _MOST_SECONDS = 120
 
 
@@ -39,22 +43,88 @@ def _parent(modules):
     return process
 
 
+def _modules_for(argv, cwd, env):
+    modules = _COMMON
+    if "OPENAI_BASE_URL" in env:
+        code = b"".join(path.read_bytes() for path in Path(cwd).glob("*.py"))
+        modules += _FOR_CALLS
+        if re.search(rb"import.* (openai|anthropic)\b|from (openai|anthropic)", code):
+            modules += _SDKS
+    return modules + _FOR_CLUSTERS * ("--cluster" in argv)
+
+
+def _fork(argv, cwd, env, streams, before="", status=None):
+    """The child's exit code. If there is a pipe for its `status`, the child ends at once and leaves the command."""
+    parent = _parent(_modules_for(argv, cwd, env))
+    parent.stdin.write(json.dumps([argv, str(cwd), env, streams, before, status]).encode() + b"\n")
+    parent.stdin.flush()
+    return int(parent.stdout.readline())
+
+
 def run_forked(argv, cwd, env, before=""):
     """Its exit code, and what it wrote to each stream. `before` is code that its process runs first."""
     with tempfile.TemporaryDirectory() as folder:
         streams = [str(Path(folder, name)) for name in ("out", "err")]
-        modules = _COMMON
-        if "OPENAI_BASE_URL" in env:
-            code = b"".join(path.read_bytes() for path in Path(cwd).glob("*.py"))
-            modules += _FOR_CALLS + (
-                _SDKS if re.search(rb"import.* (openai|anthropic)\b|from (openai|anthropic)", code) else ()
-            )
-        if "--cluster" in argv:
-            modules += _FOR_CLUSTERS
-        parent = _parent(modules)
-        parent.stdin.write(json.dumps([argv, str(cwd), env, streams, before]).encode() + b"\n")
-        parent.stdin.flush()
-        return int(parent.stdout.readline()), *(Path(each).read_text("utf-8") for each in streams)
+        return _fork(argv, cwd, env, streams, before), *(Path(each).read_text("utf-8") for each in streams)
+
+
+class Forked:
+    """A forked command that goes on while the test does. It has those parts of `Popen` that the tests use."""
+
+    def __init__(self, argv, cwd, env):
+        self.args, self.returncode = argv, None
+        with tempfile.TemporaryDirectory() as folder:
+            pipes = [str(Path(folder, name)) for name in ("out", "err", "status")]
+            for path in pipes:
+                os.mkfifo(path)
+            ends = [os.open(path, os.O_RDONLY | os.O_NONBLOCK) for path in pipes]
+            assert _fork(argv, cwd, env, pipes[:2], status=pipes[2]) == 0
+        for end in ends:
+            os.set_blocking(end, True)
+        self.stdout, self.stderr = (os.fdopen(end, encoding="utf-8") for end in ends[:2])
+        self._status = os.fdopen(ends[2], "rb", buffering=0)
+        self.pid = int(self._status.readline())
+
+    def wait(self, timeout=None):
+        if self.returncode is None:
+            if not select.select([self._status], [], [], timeout)[0]:
+                raise subprocess.TimeoutExpired(self.args, timeout)
+            with self._status:
+                self.returncode = int(self._status.readline())
+        return self.returncode
+
+    def poll(self):
+        with suppress(subprocess.TimeoutExpired):
+            return self.wait(0)
+
+    def send_signal(self, number):
+        if self.poll() is None:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
+    def communicate(self, timeout=None):
+        texts = {}
+
+        def read(stream):
+            with stream:
+                texts[stream] = stream.read()
+
+        streams = [stream for stream in (self.stdout, self.stderr) if not stream.closed]
+        readers = [threading.Thread(target=read, args=[stream], daemon=True) for stream in streams]
+        for reader in readers:
+            reader.start()
+        self.wait(timeout)
+        for reader in readers:
+            reader.join(timeout)
+            if reader.is_alive():  # something that it started still holds the pipe
+                raise subprocess.TimeoutExpired(self.args, timeout)
+        return texts.get(self.stdout, ""), texts.get(self.stderr, "")
 
 
 def _warm():
@@ -87,6 +157,21 @@ def _serve():
     sys.exit()
 
 
+def _detach(status):
+    """Let the parent go on. It returns only in a grandchild, whose id and then exit code are written to `status`."""
+    pipe = os.open(status, os.O_WRONLY)
+    if os.fork():
+        os._exit(0)
+    if (child := os.fork()) == 0:
+        os.close(pipe)
+        return
+    os.closerange(0, 3)
+    with suppress(BrokenPipeError):
+        os.write(pipe, b"%d\n" % child)
+        os.write(pipe, b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+    os._exit(0)
+
+
 def _leave(codes):
     """After every other exit handler, skip the teardown of modules, which would copy each page of the parent."""
     if codes:
@@ -97,13 +182,17 @@ def _leave(codes):
 
 if __name__ == "__main__":
     atexit.register(_leave, ended := [])
-    sys.argv, cwd, env, streams, before = _serve()
+    sys.argv, cwd, env, streams, before, status = _serve()
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
     for number, path in enumerate([os.devnull, *streams]):
-        os.dup2(opened := os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND), number)
+        os.dup2(opened := os.open(path, (os.O_WRONLY | os.O_CREAT | os.O_APPEND) if number else os.O_RDONLY), number)
         os.close(opened)
+    if status:
+        _detach(status)
+        # The old one may remember that it could seek, which a pipe cannot.
+        sys.stderr = sys.__stderr__ = os.fdopen(2, "w", 1, errors="backslashreplace", closefd=False)
     from evalstand.app import console
     from evalstand.cli import main
 

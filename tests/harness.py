@@ -9,7 +9,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from forking import run_forked
+from forking import Forked, run_forked
 
 COMMAND = str(Path(sys.executable).with_name("evalstand"))
 REPOSITORY = Path(__file__).parent.parent
@@ -53,6 +53,11 @@ def files_of(folder):
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+def _can_fork(env, options):
+    is_plain = options.keys() <= {"env", "cwd"} and not any(name.startswith(("PYTHON", "LC_")) for name in env)
+    return is_plain and hasattr(os, "fork")
+
+
 @dataclass
 class Done:
     code: int
@@ -88,15 +93,14 @@ class Project:
         """An eval file that starts with the usual imports and `numbered(count)`, cases whose input is expected."""
         return self.write(name, _PRELUDE + textwrap.dedent(code))
 
-    def start(self, *words, env=None, program=(COMMAND,), **options):
-        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "cwd": self.root} | options
-        process = subprocess.Popen(
-            [*program, *map(str, words)],
-            env=self.env | (env or {}),
-            stdin=subprocess.DEVNULL,
-            encoding="utf-8",
-            **options,
-        )
+    def start(self, *words, env=None, program=(COMMAND,), afresh=False, **options):
+        """Start a command, forked where `cli` would fork it."""
+        argv, env = [*program, *map(str, words)], self.env | (env or {})
+        if program == (COMMAND,) and not afresh and _can_fork(env, options):
+            process = Forked(argv, options.get("cwd", self.root), env)
+        else:
+            options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "cwd": self.root} | options
+            process = subprocess.Popen(argv, env=env, stdin=subprocess.DEVNULL, encoding="utf-8", **options)
         self._processes.append(process)
         return process
 
@@ -111,12 +115,11 @@ class Project:
         It is forked, unless it needs an interpreter of its own: for its options, or because it is asked `afresh`.
         """
         env = self.env | (options.get("env") or {})
-        is_plain = options.keys() <= {"env", "cwd"} and not any(name.startswith(("PYTHON", "LC_")) for name in env)
-        if is_plain and hasattr(os, "fork") and not afresh:
+        if not afresh and _can_fork(env, options):
             done = Done(*run_forked([COMMAND, *map(str, words)], options.get("cwd", self.root), env))
             assert "Traceback (most recent call last)" not in done.err, done.err
         else:
-            done = self.finish(self.start(*words, **options))
+            done = self.finish(self.start(*words, afresh=True, **options))
         assert code is None or done.code == code, f"exit code {done.code}\n{done.text}"
         return done
 

@@ -17,6 +17,20 @@ import pytest
 from harness import wait_until
 from tornado.websocket import websocket_connect
 
+_FIREFOX_SETTINGS = {
+    "network.dns.disabled": True,  # it would look for updates
+    # The rest spare it work that no page needs.
+    "browser.aboutwelcome.enabled": False,
+    "browser.newtab.preload": False,
+    "browser.newtabpage.enabled": False,
+    "browser.preonboarding.enabled": False,
+    "browser.startup.page": 0,
+    "dom.ipc.processPrelaunch.enabled": False,
+    "layout.frame_rate": 5,
+    "toolkit.cosmeticAnimations.enabled": False,
+    "ui.prefersReducedMotion": 1,
+}
+
 
 @contextmanager
 def _serving(command, folder):
@@ -111,7 +125,8 @@ class WebKit:
 @contextmanager
 def firefox(folder):
     _require("firefox-esr")
-    (folder / "user.js").write_text('user_pref("network.dns.disabled", true);\n')  # it would look for updates
+    settings = [f"user_pref({json.dumps(name)}, {json.dumps(value)});\n" for name, value in _FIREFOX_SETTINGS.items()]
+    (folder / "user.js").write_text("".join(settings))
     command = ["firefox-esr", "--headless", "--profile", str(folder), "--remote-debugging-port", "{port}"]
     with _serving(command, folder) as port, asyncio.Runner() as runner:
         wait_until((folder / "WebDriverBiDiServer.json").exists, 90)

@@ -38,7 +38,7 @@ def test_an_interrupt_keeps_what_finished_and_resume_executes_the_rest(project, 
     return n
 evaluate(name="qa", cases=numbered(5), task=task, scorers=[exact])
 """)
-    process = project.start("run", "--json", "--concurrency", 1, env={"HANG": "1"})
+    process = project.start("run", "--json", "--concurrency", 1, env={"HANG": "1"}, afresh=True)
     interrupt(project, process, number=number)
     done = project.finish(process)
 
