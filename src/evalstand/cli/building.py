@@ -90,7 +90,9 @@ def _build_report(
         lines += [f"removed {path}" for path in built.removed]
     if single_file:
         invocation.warn(write_single_file(project, folder, single_file))
-        lines.append(f"Wrote {shown(single_file)}, {megabytes(single_file.stat().st_size)}.")
+        size = single_file.stat().st_size
+        invocation.warn(limit_warnings({shown(single_file): size}))
+        lines.append(f"Wrote {shown(single_file)}, {megabytes(size)}.")
     else:
         lines += [_work_done(built, folder), *_compact_hint(sizes)]
     first_page = single_file or folder / paths.OVERVIEW
