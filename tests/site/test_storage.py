@@ -9,8 +9,11 @@ from harness import Project, files_of, strict_json
 
 from evalstand.record.catalog import Catalog
 from evalstand.record.reader import SlotReader
+from evalstand.record.schema import Reference
+from evalstand.record.stored import StoredRun
 from evalstand.results.facts import FactReader
-from evalstand.site.cache import BuildCache, CachedFactReader
+from evalstand.site.builder import Digests
+from evalstand.site.cache import BuildCache, CachedFactReader, CachedSlotReader
 from evalstand.site.texts import TextReader, TextTable
 
 QA = """
@@ -88,6 +91,24 @@ def test_a_carried_slots_facts_are_those_that_the_record_gives(resumed):
             index = [each.name for each in run.header.evals].index("qa")
             assert copying.carried(run, index)
             assert columns(copying.facts(run, index)) == columns(FactReader(slots, with_slices=True).facts(run, index))
+
+
+def test_a_large_runs_attempts_are_found_again_without_reading_its_core(project, monkeypatch):
+    project.write_eval('evaluate(name="qa", cases=numbered(1200), task=lambda n: n, scorers=[exact])')
+    run_id = project.run("-k", "not c7")["id"]
+    catalog, references = Catalog.read(project.record), [Reference(run_id, slot) for slot in (1199, 0, 7, 8, 5000)]
+
+    def attempts(reader):
+        return list(map(reader.follow(references), references))
+
+    def cached():
+        return CachedSlotReader(catalog, BuildCache(project.root / "kept", ""), Digests(project.root / "digests"))
+
+    from_record = attempts(SlotReader(catalog))
+    assert [each and each.slot for each in from_record] == [1199, 0, None, 8, None]
+    assert attempts(cached()) == from_record
+    monkeypatch.delattr(StoredRun, "core")
+    assert attempts(cached()) == from_record
 
 
 def test_any_data_comes_back_from_a_table_of_texts():

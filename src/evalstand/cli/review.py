@@ -100,7 +100,7 @@ def review(
             if queue:
                 given, code = _ask(invocation, queue, folder, person, scorer)
             else:
-                has_more = size is not None and any(len(sample_order(each.facts)) > size for each in samples)
+                has_more = size is not None and any(len(list(sample_order(each.facts))) > size for each in samples)
                 more = " A larger --sample gives more." if has_more else ""
                 invocation.say([fmt.visible(f"{person} has labelled all of these.{more}")])
         reader.labels = LabelSet.of_project(project)

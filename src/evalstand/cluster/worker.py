@@ -233,5 +233,7 @@ class _WorkerProcess:
         self.child.send_kill()
 
     def _has_client_left(self) -> bool:
+        if self._batch.is_local:
+            return False
         events = self._dask.get_events(self._batch.client_id)
         return any(event.get("action") == "remove-client" for _, event in events)

@@ -5,10 +5,13 @@ million slots takes under 300 MB, and reading a frame is tuned, since it is done
 """
 
 from array import array
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import compress, count
+from itertools import accumulate, compress, count
 from sys import intern
 from typing import Any, NamedTuple, TypeAlias
+
+import msgpack
 
 from evalstand.record.schema import Header, Reference, StoredAttempt
 from evalstand.record.validate import MALFORMED, is_attempt, is_reference
@@ -47,6 +50,14 @@ class CaseList:
         return None if case_id is None else DeclaredCase(case_id, hash_at(self.hashes, position))
 
 
+class PackedAttempts(NamedTuple):
+    """The checked frames of a Run's own Attempts, end to end. Any can be found with no other read."""
+
+    slots: "array[int]"  # in order
+    ends: "array[int]"  # the body of the slot at position n lies from ends[n] up to ends[n + 1]
+    bodies: bytes
+
+
 class Members(Mapping[int, Member]):
     """The Members of one Run, by slot, in the order that they were written.
 
@@ -72,6 +83,23 @@ class Members(Mapping[int, Member]):
         kept = Members(self._run_id)
         kept._by_slot = {slot: self._by_slot[slot] for slot in slots if slot in self._by_slot}
         return kept
+
+    def packed(self) -> PackedAttempts:
+        """Return the Attempts in a form that is quick to store and to load."""
+        slots = array("I", sorted(slot for slot, kept in self._by_slot.items() if type(kept) is not Reference))
+        kept = map(self._by_slot.__getitem__, slots)
+        bodies = [each if isinstance(each, bytes) else msgpack.packb(each) for each in kept]
+        return PackedAttempts(slots, array("Q", accumulate(map(len, bodies), initial=0)), b"".join(bodies))
+
+    @classmethod
+    def among(cls, run_id: str, packed: PackedAttempts, slots: Iterable[int]) -> "Members":
+        """Return the packed Attempts of some slots."""
+        members = cls(run_id)
+        for slot in slots:
+            position = bisect_left(packed.slots, slot)
+            if position < len(packed.slots) and packed.slots[position] == slot:
+                members._by_slot[slot] = packed.bodies[packed.ends[position] : packed.ends[position + 1]]
+        return members
 
     def at(self, slot: int) -> Member | None:
         """Return a slot's Member or None. This is `get`, without the cost of an exception for each empty slot."""

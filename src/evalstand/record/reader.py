@@ -183,13 +183,17 @@ class SlotReader:
         for run_id in sorted(wanted_slots):
             origin = self.catalog.sealed.get(run_id)
             if origin:
-                found[run_id] = self.core(origin).members.only(wanted_slots.pop(run_id))
+                found[run_id] = self.members_at(origin, wanted_slots.pop(run_id))
 
         def origin_of(reference: Reference) -> StoredAttempt | None:
             member = found[reference.run_id].at(reference.slot) if reference.run_id in found else None
             return member if isinstance(member, StoredAttempt) else None
 
         return origin_of
+
+    def members_at(self, run: StoredRun, slots: Sequence[int]) -> Members:
+        """Return the Attempts that a Run executed in some of its slots. There may be references among them."""
+        return self.core(run).members.only(slots)
 
     def attachments(self, attempt: StoredAttempt | None, names: Container[str] = ATTACHMENT_VERSIONS) -> Attachments:
         """Read those of the named Attachments that an Attempt has; by default, all that this release knows."""

@@ -122,7 +122,7 @@ class LabelledEval:
         facts = self._sample.facts
         states = {each.row: consensus(label.label for label in self._labels_of(each, None)) for each in self._results}
         states = {row: state for row, state in states.items() if state != "unlabelled"}
-        order = sample_order(facts)
+        order = list(sample_order(facts))
         sampled = sampled_rows(order, states)
         needed = sum(row not in states for row in order[:FEWEST_SAMPLED])
         value = interval = None

@@ -13,7 +13,7 @@ from evalstand.results.sample import EvalSample
 from evalstand.results.slices import cases_by_slice
 from evalstand.results.statistics import NO_CHANGE, holm, paired_verdict, rounded
 
-_MOST_READ = 5000  # failures, whose texts must be read again
+_MOST_READ = 2000  # failures, whose texts must be read again
 _MOST_ANSWERS = 20
 _LONGEST_ANSWER = 120  # characters
 _MOST_CLASSES = 30  # in a confusion matrix

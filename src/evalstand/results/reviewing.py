@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
+from evalstand.record.values import HASH_SIZE
 from evalstand.results.attempts import result_of
 from evalstand.results.documents import AttemptResult, ScorerFigures
 from evalstand.results.facts import Facts
@@ -17,7 +18,7 @@ from evalstand.results.pairs import Pair, pairs_of
 from evalstand.results.sample import EvalSample
 
 _SHOWN_TO_PEOPLE = ("case", "output", "scores", "evidence")  # the Attachments that are read
-_ROWS_AT_ONCE = 500
+_ROWS_AT_ONCE = 200
 
 
 @dataclass(frozen=True)
@@ -54,21 +55,32 @@ def _has_output(facts: Facts, row: int) -> bool:
     return is_recorded and facts.status[row] != "error" and "output" not in facts.damaged[row]
 
 
-def sample_order(facts: Facts) -> list[int]:
-    """Return the row of each case's first repeat, in the order of sampling. A crash is 0, and needs no label."""
-    first_rows: dict[int, int] = {}
-    for row, (case, run_id) in enumerate(zip(facts.case, facts.origin_run_id, strict=True)):
-        if run_id and (case not in first_rows or facts.repeat[row] < facts.repeat[first_rows[case]]):
-            first_rows[case] = row
-    return [
-        first_rows[case] for case in sorted(first_rows, key=facts.case_hash) if _has_output(facts, first_rows[case])
-    ]
+def sample_order(facts: Facts) -> Iterator[int]:
+    """Yield the row of each case's first repeat, in the order of sampling. A crash is 0, and needs no label."""
+    start_rows = dict(zip(reversed(facts.case), reversed(range(len(facts))), strict=True))
+    for case in _by_hash(facts):
+        row, first = start_rows.get(case, len(facts)), None
+        while row < len(facts) and facts.case[row] == case:
+            if facts.origin_run_id[row] and (first is None or facts.repeat[row] < facts.repeat[first]):
+                first = row
+            row += 1
+        if first is not None and _has_output(facts, first):
+            yield first
 
 
-def _results_at(sample: EvalSample, rows: Sequence[int]) -> Iterator[ReviewedResult]:
-    experiment = sample.basis.run.header.name
-    for start in range(0, len(rows), _ROWS_AT_ONCE):
-        some = rows[start : start + _ROWS_AT_ONCE]
+def _by_hash(facts: Facts) -> Iterator[int]:
+    """Yield the cases in the order of their hashes. Those with one first byte are sorted when they are reached."""
+    first_bytes = facts.case_hashes[::HASH_SIZE]
+    for byte in sorted(set(first_bytes)):
+        cases, case = [], -1
+        while (case := first_bytes.find(byte, case + 1)) >= 0:
+            cases.append(case)
+        yield from sorted(cases, key=facts.case_hash)
+
+
+def _results_at(sample: EvalSample, rows: Iterable[int]) -> Iterator[ReviewedResult]:
+    experiment, waiting = sample.basis.run.header.name, iter(rows)
+    while some := list(islice(waiting, _ROWS_AT_ONCE)):
         for row, slot in zip(some, sample.slots(some), strict=True):
             result = result_of(slot, sample.reader.slots.attachments(slot.attempt, _SHOWN_TO_PEOPLE))
             yield ReviewedResult(label_key(slot.case_hash, result), result, experiment, slot.run_id, row)
@@ -93,16 +105,18 @@ def review_queue(samples: Sequence[EvalSample], size: int | None, scorer: str | 
     seen: set[tuple[str, str]] = set()
     for sample in samples:
         facts = sample.facts
-        rows = sample_order(facts)
-        first_repeats = set(rows)
+        rows: Iterable[int] = sample_order(facts)
+        later_repeats: set[int] = set()
         if not size:
-            rows += [row for row in range(len(facts)) if row not in first_repeats and _has_output(facts, row)]
+            rows = list(rows)
+            later_repeats = {row for row in range(len(facts)) if _has_output(facts, row)}.difference(rows)
+            rows += sorted(later_repeats)
         results = (each for each in _results_at(sample, rows) if _is_judged(each, scorer))
         for each in islice(results, size):
             key = each.key_for(scorer)
             if (each.result["eval"], key) not in seen:
                 seen.add((each.result["eval"], key))
-                queue[each.result["eval"], each.row not in first_repeats, key] = each
+                queue[each.result["eval"], each.row in later_repeats, key] = each
     return [queue[place] for place in sorted(queue)]
 
 

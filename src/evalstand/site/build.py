@@ -14,14 +14,13 @@ from evalstand.base.project import Project, Settings
 from evalstand.base.sources import digest
 from evalstand.record.catalog import Catalog
 from evalstand.record.names import expand_experiments
-from evalstand.record.reader import SlotReader
 from evalstand.record.source_texts import SourceTexts
 from evalstand.results.current import current_runs
 from evalstand.results.documents import RunSummary
 from evalstand.results.labels import LabelSet, labels_folder
 from evalstand.site import targets
 from evalstand.site.builder import Builder, Built, Digests, MemoryBuilder, MustWrite, read_manifest
-from evalstand.site.cache import BuildCache, CachedResults
+from evalstand.site.cache import BuildCache, CachedResults, CachedSlotReader
 from evalstand.site.reading import Site
 from evalstand.site.rendering import code_digest
 
@@ -169,8 +168,8 @@ def site_for_reading(project: Project, catalog: Catalog, options: BuildOptions, 
 def run_history(project: Project, catalog: Catalog) -> list[RunSummary]:
     """Return the summary of each published Run, newest first. It fills the cache, and writes no site."""
     digests = _digests_of(project)
-    with _rare_garbage_collection(), SlotReader(catalog) as slots:
-        results = CachedResults(slots, _cache_of(project), digests, LabelSet.of_project(project))
+    with _rare_garbage_collection(), CachedSlotReader(catalog, _cache_of(project), digests) as slots:
+        results = CachedResults(slots, LabelSet.of_project(project))
         history = results.history(catalog.published)
     if project.home.is_dir():
         digests.save()
@@ -232,8 +231,8 @@ class _SiteBuild:
     def _run_stages(self, builder: Builder) -> None:
         cache = _cache_of(self._project, is_wanted=self._is_shared)
         custom = targets.CustomStage()
-        with SlotReader(self._catalog) as slots:
-            results = CachedResults(slots, cache, self.digests, self._labels, self._texts)
+        with CachedSlotReader(self._catalog, cache, self.digests) as slots:
+            results = CachedResults(slots, self._labels, self._texts)
             graph = targets.Graph(builder, results, self._runs, self._current, self._layout)
             runs = targets.runs_stage(graph)
             if self._last >= Stage.SAMPLE:

@@ -1,4 +1,4 @@
-"""What a build has calculated and will need again: each Run's facts and summary, and each Eval's comparisons.
+"""What a build has calculated and will need again: each Run's facts, summary and Attempts, and each Eval's comparisons.
 
 A sealed Run never changes, so its facts are read from the Record once. Each value is stored under a digest of all that
 it was made from, our own code included, so one that is out of date is never found. Losing the cache costs only time.
@@ -18,6 +18,8 @@ from zlib import crc32
 
 from evalstand.base.files import write_atomically
 from evalstand.base.sources import digest
+from evalstand.record.catalog import Catalog
+from evalstand.record.core import Members, PackedAttempts
 from evalstand.record.reader import SlotReader
 from evalstand.record.schema import EvalHeader, Reference, ReferenceReason
 from evalstand.record.source_texts import SourceTexts
@@ -35,6 +37,7 @@ from evalstand.site.builder import Digests
 
 _Value = TypeVar("_Value")
 _CRC_BYTES = 4
+_FEWEST_INDEXED = 1000  # slots. A smaller Core is read as quickly as the cache is
 _ARRAY_PARTS = {("array", "array"), ("array", "_array_reconstructor")}
 
 
@@ -60,6 +63,10 @@ class BuildCache:
     def __init__(self, folder: Path | None, version: str) -> None:
         self._folder, self._version = folder, version
         self._has_saved = False
+
+    @property
+    def is_kept(self) -> bool:
+        return self._folder is not None
 
     def remembered(self, name: str, inputs: str, make: Callable[[], _Value]) -> _Value:
         """Return the value that was made from these inputs, making and storing it if there is none."""
@@ -112,41 +119,55 @@ def _crc(data: bytes) -> bytes:
     return crc32(data).to_bytes(_CRC_BYTES)
 
 
-class CachedResults:
-    """The figures of a Record's Runs, each calculated once."""
+class CachedSlotReader(SlotReader):
+    """Finds some of a large Run's Attempts through the cache, and so without reading its whole Core."""
 
-    def __init__(
-        self,
-        slots: SlotReader,
-        build_cache: BuildCache,
-        digests: Digests,
-        labels: LabelSet,
-        texts: SourceTexts | None = None,
-    ) -> None:
-        """With `texts`, the diffs of sources are among the results."""
-        self.texts = texts
-        self._cache, self._digests = build_cache, digests
-        self.catalog = slots.catalog
+    def __init__(self, catalog: Catalog, build_cache: BuildCache, digests: Digests) -> None:
+        super().__init__(catalog)
+        self.cache, self._digests = build_cache, digests
         self.of_record = cache(self._of_record)
-        self._of_results = cache(self._of_run)
-        self.of_run = cache(self._of_run_and_texts) if texts else self._of_results
-        self.reader = CachedFactReader(slots, build_cache, self._of_results)
-        self.reader.labels = labels
-        self.details = lru_cache(maxsize=16)(self._details)
-        self._sample = lru_cache(maxsize=3)(lambda run: run_sample(self.reader, run))  # each may be large
+        self._packed = lru_cache(maxsize=1)(self._read_packed)
+
+    def file_digests(self, run: StoredRun) -> list[str]:
+        names = ("header", "complete", *(run.seal.segments if run.seal else ()))
+        folder = f"{run.folder}{os.sep}"
+        return [self._digests.of(folder + name) for name in names]
 
     def _of_record(self, run_id: str) -> str:
         """Return a digest of a Run's files. It is of their bytes and not of the seal, so that damage is noticed."""
         run = self.catalog.sealed.get(run_id)
-        if run is None or run.seal is None:
-            return "gone"
-        folder = f"{run.folder}{os.sep}"
-        return joined([self._digests.of(folder + name) for name in ("header", "complete", *run.seal.segments)])
+        return "gone" if run is None or run.seal is None else joined(self.file_digests(run))
+
+    def members_at(self, run: StoredRun, slots: Sequence[int]) -> Members:
+        if not self.cache.is_kept or sum(each.expected for each in run.header.evals) < _FEWEST_INDEXED:
+            return super().members_at(run, slots)
+        return Members.among(run.id, self._packed(run), slots)
+
+    def _read_packed(self, run: StoredRun) -> PackedAttempts:
+        name, inputs = f"{run.id}.attempts", self.of_record(run.id)
+        fields: tuple[Any, ...] = self.cache.remembered(name, inputs, lambda: tuple(self.core(run).members.packed()))
+        return PackedAttempts(*fields)
+
+
+class CachedResults:
+    """The figures of a Record's Runs, each calculated once."""
+
+    def __init__(self, slots: CachedSlotReader, labels: LabelSet, texts: SourceTexts | None = None) -> None:
+        """With `texts`, the diffs of sources are among the results."""
+        self.texts = texts
+        self._slots, self._cache = slots, slots.cache
+        self.catalog = slots.catalog
+        self.of_record = slots.of_record
+        self._of_results = cache(self._of_run)
+        self.of_run = cache(self._of_run_and_texts) if texts else self._of_results
+        self.reader = CachedFactReader(slots, slots.cache, self._of_results)
+        self.reader.labels = labels
+        self.details = lru_cache(maxsize=16)(self._details)
+        self._sample = lru_cache(maxsize=3)(lambda run: run_sample(self.reader, run))  # each may be large
 
     def secret_of(self, run: StoredRun) -> str:
         """Return a digest of a Run's files that cannot be worked out from anything in a site."""
-        names = ("header", "complete", *(run.seal.segments if run.seal else ()))
-        return joined(["secret", *(self._digests.of(f"{run.folder}{os.sep}{name}") for name in names)])
+        return joined(["secret", *self._slots.file_digests(run)])
 
     def _of_run(self, run: StoredRun) -> str:
         """Return a digest of a Run's files, and of those of the Runs that it refers to."""

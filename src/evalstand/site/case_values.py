@@ -21,6 +21,8 @@ from evalstand.results.statistics import Mean
 from evalstand.site.builder import Files, content_named
 from evalstand.site.scripts import data_script
 
+_DIGEST_BYTES = 8
+
 
 def value_scripts(sample: Sample, rows: Mapping[str, object], secret: str) -> Files:
     """Make the list of each Eval's cases, and last the script of a Run's values.
@@ -45,14 +47,15 @@ def value_scripts(sample: Sample, rows: Mapping[str, object], secret: str) -> Fi
 
 
 def _digest(data: bytes, secret: str) -> str:
-    return blake2b(secret.encode() + data, digest_size=8).hexdigest()
+    return blake2b(secret.encode() + data, digest_size=_DIGEST_BYTES).hexdigest()
 
 
 def _case_list(facts: Facts, secret: str) -> dict[str, object]:
     """Return each case's id, and its key. A key with a `#` pairs by itself, and any other together with the id."""
     keys = [""] * len(facts.case_ids)
     for (content, name), case in case_keys(facts):
-        keys[case] = _digest(content, secret) + (f"#{name}" if isinstance(name, int) else "")
+        key = _digest(content, secret) if secret else content[:_DIGEST_BYTES].hex()  # it is a hash already
+        keys[case] = f"{key}#{name}" if isinstance(name, int) else key
     return {"ids": [case_id and fmt.visible(case_id) for case_id in facts.case_ids], "keys": keys}
 
 
