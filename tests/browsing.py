@@ -1,15 +1,18 @@
 """Driving a report in Chromium."""
 
+import os
 import re
+import shutil
 import threading
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from html import unescape
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urldefrag, urljoin, urlsplit
 from urllib.request import urlopen
 
-from playwright.sync_api import expect
+import pytest
+from playwright.sync_api import expect, sync_playwright
 
 # Even without a screen, each window would load its address bar's popups, which costs as much as a test does. This list
 # replaces Playwright's own, so it repeats those of them that bear on a page.
@@ -19,7 +22,7 @@ _UNUSED = (
     "HttpsFirstBalancedModeAutoEnable,LensOverlay,MediaRouter,PaintHolding,ThirdPartyStoragePartitioning,"
     "AvoidCorsURLLoaderRestartOnRedirect,OptimizationHints,NetworkTimeServiceQuerying,AimEnabled,PreconnectToSearch"
 )
-LEAN_CHROMIUM = ["--disable-gpu", "--disable-software-rasterizer", f"--disable-features={_UNUSED}"]
+_FLAGS = ["--disable-gpu", "--disable-software-rasterizer", f"--disable-features={_UNUSED}"]
 _IS_LOADED = """(!document.querySelector("#cases")
     || /^(\\d|No case)(?!.*loading)/.test(document.querySelector(".pager [role=status]").textContent))"""
 # In one call, since each call to the browser costs more than a page does.
@@ -35,6 +38,29 @@ _VISIT = f"""async () => {{
     await until(() => !document.querySelector("#cases tr[data-row]") || document.querySelector("#attempt h2"));
     return [...document.querySelectorAll("a[href]")].map((a) => new URL(a.getAttribute("href"), location).href);
 }}"""
+
+
+class Chromium:
+    """One browser for the tests that follow each other, since it takes as long to start as a test takes."""
+
+    def __init__(self):
+        self.last_file, self._browser, self._stack = None, None, ExitStack()
+
+    def launched_for(self, file):
+        program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+        if program is None:
+            assert not os.environ.get("CI"), "CI must have Chromium"
+            pytest.skip("Chromium is not installed")
+        if self._browser is None or not self._browser.is_connected():
+            self.close()
+            playwright = self._stack.enter_context(sync_playwright())
+            self._browser = self._stack.enter_context(playwright.chromium.launch(executable_path=program, args=_FLAGS))
+        self.last_file = file
+        return self._browser
+
+    def close(self):
+        self._browser = None
+        self._stack.close()
 
 
 @contextmanager

@@ -2,18 +2,18 @@
 
 import gc
 import os
-import shutil
 from itertools import islice
 from pathlib import Path
 
 import pytest
-from browsing import LEAN_CHROMIUM, opened
+from browsing import Chromium, opened
 from harness import Project
 from provider import KEY, Provider
 from repositories import Origin
 from varied import fill
 
 _SLOW_FIXTURES = {"browser", "cluster", "terminal", "varied", "view"}
+_chromium = Chromium()
 
 
 @pytest.hookimpl(trylast=True)
@@ -36,6 +36,17 @@ def pytest_collection_modifyitems(items):
 
 def pytest_collection_finish():
     gc.freeze()  # or each full collection would walk through all the libraries that the tests import
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """Playwright keeps an event loop running in this thread, so another file's tests get it only if they ask."""
+    if "browser" not in item.fixturenames and item.path != _chromium.last_file:
+        _chromium.close()
+
+
+def pytest_sessionfinish():
+    _chromium.close()
 
 
 @pytest.fixture(scope="session")
@@ -76,19 +87,9 @@ def varied(tmp_path_factory):
     return made
 
 
-@pytest.fixture(scope="module")
-def browser():
-    """Not for the whole session, since Playwright keeps an event loop running in this thread."""
-    from playwright.sync_api import sync_playwright
-
-    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if program is None:
-        assert not os.environ.get("CI"), "CI must have Chromium"
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        launched = playwright.chromium.launch(executable_path=program, args=LEAN_CHROMIUM)
-        yield launched
-        launched.close()
+@pytest.fixture
+def browser(request):
+    return _chromium.launched_for(request.node.path)
 
 
 @pytest.fixture
