@@ -128,7 +128,7 @@ def test_a_bomb_as_a_dataset_is_refused_before_any_task(project):
     ],
 )
 def test_a_huge_file_is_refused_without_being_held(project, name, start, message):
-    os.truncate(project.write(name, start), 3 * 2**30)  # a hole, which takes no room on the disk
+    os.truncate(project.write(name, start), 2**31 + 1)  # a hole, which takes no room on the disk
     done = capped(project, ["import", name], MEGABYTES)
     assert (done.code, message in done.err) == (2, True), done.err
 
