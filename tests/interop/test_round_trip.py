@@ -11,6 +11,8 @@ EVALS = """
         return given
 
     def half(output):
+        if output == 4:
+            return Score.skip("half")
         return 1 / 0 if output == "4" else 0.5
 
     cases = [

@@ -352,6 +352,9 @@ class _ScorerScales:
         scores = []
         for score in foreign_scores:
             value = score.value
+            if score.is_skipped:
+                scores.append(Score.skip(score.name))
+                continue
             if score.name in self._off_scale:
                 is_broken_verdict = score.error is not None and score.name in self._with_verdicts
                 if score.passed is None and not is_broken_verdict:

@@ -50,6 +50,15 @@ class ForeignScore(NamedTuple):
     error: str | None = None
     metadata: dict[str, Any] | None = None
 
+    @classmethod
+    def skip(cls, name: str) -> "ForeignScore":
+        """Return the score of a scorer that did not apply. Another field would change every imported Run's id."""
+        return cls(name, None, metadata={"skipped": True})
+
+    @property
+    def is_skipped(self) -> bool:
+        return self.value is None and self == self.skip(self.name)
+
     @property
     def is_valid(self) -> bool:
         """Whether it has a name, fields of the right types, and not both a value and an error."""
@@ -62,7 +71,8 @@ class ForeignScore(NamedTuple):
     @property
     def is_off_scale(self) -> bool:
         """Whether it was measured, and its value is not a number from 0 to 1."""
-        return self.error is None and not (isinstance(self.value, int | float) and 0 <= self.value <= 1)
+        is_share = isinstance(self.value, int | float) and 0 <= self.value <= 1
+        return self.error is None and not is_share and not self.is_skipped
 
 
 @dataclass(slots=True, kw_only=True)

@@ -8,7 +8,7 @@ from typing import Any
 
 from evalstand.base.errors import UsageError
 from evalstand.interop.columns import ColumnNames
-from evalstand.report.rows import NOT_TEXT, USERS_FIELDS, text_of_cell
+from evalstand.report.rows import NOT_TEXT, SKIPPED_BY, USERS_FIELDS, text_of_cell
 from evalstand.tables.rows import Row, excerpt
 
 _TELLING_FIELDS = {"experiment", "run_id", "eval", "case_id", "repeat_index", "metadata", "locator"}
@@ -29,7 +29,7 @@ def with_types(row: Row) -> Row:
         not_text = values[NOT_TEXT].split()
     else:  # release 0.1.0 did not say which, so 4 and "4" both come back as text
         not_text = [name for name in USERS_FIELDS if not values.get(name) or _is_list_or_object(values[name])]
-    for name in values.keys() & {*not_text, "metadata", "damaged"}:
+    for name in values.keys() & {*not_text, "metadata", "damaged", SKIPPED_BY}:
         try:
             values[name] = _json(values[name])
         except (ValueError, RecursionError):
@@ -60,6 +60,16 @@ def case_metadata(row: Row) -> dict[str, Any]:
             f"{row.place}: the metadata {excerpt(metadata)} is not an object. Correct it, or export again."
         )
     return metadata
+
+
+def skipping_scorers(row: Row) -> list[str]:
+    """Return the names of the scorers that skipped a row's case."""
+    names = row.values.get(SKIPPED_BY) or []
+    if not isinstance(names, list) or not all(isinstance(name, str) and name for name in names):
+        raise UsageError(
+            f"{row.place}: {excerpt(names)} in {SKIPPED_BY!r} is not a list of names. Correct it, or export again."
+        )
+    return names
 
 
 def names_under(prefix: str, row: Row) -> list[str]:

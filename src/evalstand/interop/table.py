@@ -201,6 +201,7 @@ class _ResultRow:
                 attempt.scores.append(score._replace(passed=verdict.passed if verdict else None))
             elif error := row.values.get(f"error.{name}"):
                 attempt.scores.append(ForeignScore(name, None, error=str(error)))
+        attempt.scores += map(ForeignScore.skip, own_export.skipping_scorers(row))
         return attempt
 
     def label(self, names: tuple[str, ...]) -> str:

@@ -37,6 +37,7 @@ _RESULT_FIELDS = (
 USERS_FIELDS = ("input", "expected", "output")
 LABEL_FIELDS = ("label", "label_by", "label_note", "label_tags", "labels")  # only where people have given any
 NOT_TEXT = "not_text"  # lists those of USERS_FIELDS that are not text, since CSV writes 4 and "4" alike
+SKIPPED_BY = "skipped_by"  # the scorers that did not apply, whose cells are as empty as those of another Eval's
 _result_values = itemgetter(*_RESULT_FIELDS)
 _users_values = itemgetter(*USERS_FIELDS)
 
@@ -57,18 +58,20 @@ def field_names(scorers: Iterable[str], titles: Iterable[str]) -> list[str]:
     """Return the header for rows that have these scorers and these column titles among them."""
     score_fields = [f"{part}.{name}" for name in scorers for part in ("score", "passed", "error")]
     column_fields = [f"column.{title}" for title in titles]
-    return [*_RUN_FIELDS, *_RESULT_FIELDS, *score_fields, *column_fields, NOT_TEXT]
+    return [*_RUN_FIELDS, *_RESULT_FIELDS, *score_fields, *column_fields, SKIPPED_BY, NOT_TEXT]
 
 
 def flat_values(result: AttemptResult, run: RunIdentity, names: list[str], *, is_stale: bool = False) -> list[Any]:
     """Return a value for each of `names`, which come from `field_names`. What the result lacks is None."""
     not_text = [name for name, value in zip(USERS_FIELDS, _users_values(result), strict=True) if type(value) is not str]
-    varying: dict[str, Any] = {NOT_TEXT: " ".join(not_text)}
+    varying: dict[str, Any] = {NOT_TEXT: " ".join(not_text), SKIPPED_BY: []}
     for score in result["scores"]:
         name = score["scorer_name"]
         varying[f"score.{name}"] = score["value"]
         varying[f"passed.{name}"] = score["passed"]
         varying[f"error.{name}"] = score["error"]
+        if "skipped" in score:
+            varying[SKIPPED_BY].append(name)
     for title, cell in result["columns"].items():
         varying[f"column.{title}"] = cell.get("value")
     if labels := result.get("labels"):
