@@ -142,7 +142,7 @@ def layout(chart: Chart) -> ChartLayout:
     legend = x_axis.legend
     if chart.kind == "scatter" and sum(map(len, marks)) <= _MOST_LABELLED:
         every = [mark for placed in marks for mark in placed]
-        labelled = _with_names(every)
+        labelled = _with_names(every, sides=(1, -1)) or _with_names(every, sides=(-1, 1))
         if labelled is None:
             # A point with no mark keeps its number, so that a name has the same one in each chart of a page.
             numbers = [str(at) for at, point in enumerate(points, len(legend) + 1) if point.y is not None]
@@ -200,14 +200,14 @@ class _Box(NamedTuple):
         )
 
 
-def _with_names(marks: Sequence[PlacedPoint]) -> list[PlacedPoint] | None:
-    """Write each point's whole name level with its dot, or return None if there is no room for them all."""
+def _with_names(marks: Sequence[PlacedPoint], sides: Sequence[int]) -> list[PlacedPoint] | None:
+    """Write each point's whole name beside its dot, on the first of `sides` that is free. None if one has no room."""
     taken, named = [_Box(mark.x, mark.y) for mark in marks], list(marks)
     for at, mark in enumerate(marks):
         if not mark.point.label:
             continue
         width = len(mark.point.label) * _CHARACTER_WIDTH
-        boxes = {side: _Box(mark.x + side * (width / 2 + _DOT_WIDTH), mark.y, width, _LINE_HEIGHT) for side in (1, -1)}
+        boxes = {side: _Box(mark.x + side * (width / 2 + _DOT_WIDTH), mark.y, width, _LINE_HEIGHT) for side in sides}
         side = next((side for side, box in boxes.items() if box.is_free(taken)), None)
         if side is None:
             return None

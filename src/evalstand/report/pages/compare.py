@@ -12,6 +12,7 @@ from evalstand.report.measures import difference_rows
 from evalstand.report.tables import FilledColumn, median_latency_text, table_of, verdict_cell
 from evalstand.report.verdicts import (
     edited_sentence,
+    is_unchanged,
     judges_sentence,
     moved_sentence,
     side_name,
@@ -181,6 +182,7 @@ class _FigureChange(NamedTuple):
     verdict: str = ""  # a metric has none
     verdict_alone: str = ""  # where correcting for the number of scorers has changed it
     is_rate: bool = False
+    is_unchanged: bool = False
 
 
 def _paired_change(title: str, tested: PairedFigures, *, is_rate: bool) -> _FigureChange:
@@ -194,6 +196,7 @@ def _paired_change(title: str, tested: PairedFigures, *, is_rate: bool) -> _Figu
         verdict=tested["adjusted_verdict"],
         verdict_alone="" if tested["verdict"] == tested["adjusted_verdict"] else f"{tested['verdict']} if alone",
         is_rate=is_rate,
+        is_unchanged=is_unchanged(tested),
     )
 
 
@@ -263,7 +266,7 @@ def _change_row(change: _FigureChange, limit: float) -> list[Cell]:
         Cell(show(change.b)),
         Cell(fmt.difference(change.delta, is_rate=change.is_rate), interval=interval),
         Cell(estimate=estimate),
-        Cell(change.verdict, change.verdict_alone, verdict=change.verdict),
+        Cell("no change" if change.is_unchanged else change.verdict, change.verdict_alone, verdict=change.verdict),
     ]
 
 
