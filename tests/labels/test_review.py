@@ -80,7 +80,7 @@ def test_a_sample_measures_the_judge_and_corrects_its_figure(reviewed):
     assert [row["key"] for row in fill(project, "--sample", 80)[:10]] == [row["key"] for row in rows]
     said = flat(project.cli("review", "--from", "sheet.csv", "--by", "ana", code=0).out)
     assert "corrected by 80 random labels, 40.0% pass" in said and "where the scorers pass 60.0%" in said
-    assert "too long 20" in said and "Labelled by ana." in said
+    assert "too long 20" in said and "Source of the labels: ana." in said
     overview = flat(project.cli("show", env={"COLUMNS": "200"}).out)
     assert "Corrected by the labels, 40.0% pass" in overview and "40.0% by the labels" in overview
     agreement = figures(project)["by_scorer"]["judged"]["agreement"]

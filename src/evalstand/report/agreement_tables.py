@@ -41,7 +41,7 @@ def label_blocks(evals: Sequence[TitledEval]) -> list[Block]:
     if any(scorer.get("agreement") and "position_consistency" in scorer for scorer in scorers):
         blocks.append(Text("Of a pair, a pass means that this output is the better. A judge's tie is a miss.", "note"))
     if labellers := sorted({name for human in humans for name in human["labellers"]}):
-        blocks.append(Text(f"Labelled by {fmt.some(labellers, _MOST_LABELLERS)}.", "note"))
+        blocks.append(Text(f"Source of the labels: {fmt.some(labellers, _MOST_LABELLERS)}.", "note"))
     for each, human in zip(labelled, humans, strict=True):
         if human["tags"]:
             tags = [f"{tag} {count:,}" for tag, count in human["tags"].items()]

@@ -1,0 +1,1 @@
+evalstand.arrive({"ids":["damaged","second-thoughts","too-late","on-its-way","paid-back-already","no-such-order","two-orders","yes-but-no"],"keys":["0e264b93772f9896","bd991ee55011ac8d","fa8589d33e376d25","531ac6437437a39b","26ba7ed0572f8641","c1ca14f69e441fe5","68a321b59441cd7c","8185f6ee3d11eeaf"]});

@@ -1,1 +1,0 @@
-evalstand.arrive({"ids":["damaged","second-thoughts","too-late","on-its-way","paid-back-already","no-such-order","two-orders","yes-but-no"],"keys":["ab8d830fd49611bc","c00ed86af8bd5e76","921902a21283fc0b","1ca8cb486fa0bf8f","9c7a4ae8837e228d","e66707893ce51271","dba4710086622add","704bbab068219eeb"]});
