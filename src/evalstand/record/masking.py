@@ -39,6 +39,7 @@ _FORMAT_WORDS = " ".join(
         "sources-000001.seg attachments-000001.seg overflow-000001.seg",
         "against_run attempts_saved baseline undecided",
         "cache_hits untraced_calls offline_requests cut_off_replies uncached_latency_ms uncached_unpriced_calls",
+        "unanswered_calls evaluation_calls",
         "uncached_scorer_cost_usd uncached_evaluation_cost_usd uncached_evaluation_unpriced_calls is_measure",
         "evidence conversation tool_calls arguments commands exit_code timed_out truncated no_patch media_type",
     ]
