@@ -10,17 +10,19 @@ from pathlib import Path
 from random import Random
 from statistics import median
 
-from measuring import COMMAND
+from measuring import COMMAND, in_turn, measure
 
 from evalstand.results.race import CaseValue, Race
 
 SEEDS = int(os.environ.get("SEEDS", 40))
 TRIALS = int(os.environ.get("TRIALS", 400))
 EVAL = """
+import asyncio, os
 from evalstand import dataset, evaluate, experiment
 from evalstand.scorers import last_number
 
 async def replay(question, ctx):
+    await asyncio.sleep(float(os.environ.get("REPLY_SECONDS", 0)))
     return ctx.case.metadata[ctx.model]["solution"]
 
 cases = dataset("solutions.jsonl", input="question", expected="ground_truth")
@@ -28,6 +30,18 @@ evaluate(name="gsm8k", cases=cases, task=replay, scorers=[last_number])
 for model in ("6b_finetuning", "6b_verification", "175b_finetuning", "175b_verification"):
     experiment(name=model, model=model)
 """
+
+
+def time_to_decision(folder, reply_seconds=0.1):
+    """The four at once, eight cases of each in flight, as if every reply took so long. Each round has another seed."""
+    seeds = iter(range(SEEDS))
+
+    def run(*words):
+        return measure([COMMAND, "run", "-q", "--no-store", "--parallel", *words], folder, REPLY_SECONDS=reply_seconds)
+
+    decided, whole = in_turn(lambda: run("--until-decided", "--seed", str(next(seeds))), run, rounds=3)
+    share = decided.wall / whole.wall
+    print(f"GSM8K, wall time to the decision, against every case: {decided.wall:.3g} / {whole.wall:.3g} s = {share:.2f}")
 
 
 def gsm8k(solutions):
@@ -41,6 +55,7 @@ def gsm8k(solutions):
             runs = json.loads(subprocess.run(command, cwd=folder, capture_output=True).stdout)["runs"]
             attempts.append(sum(run["result_count"] for run in runs))
             found += runs[-1]["by_eval"]["gsm8k"]["decision"]["outcome"] == "best"
+        time_to_decision(folder)
     over = sum(count > 0.15 * 5276 for count in attempts)
     print(f"GSM8K: the best is found with {found} of {SEEDS} seeds. Attempts of 5,276: seed 0 {attempts[0]},")
     print(f"  median {median(attempts):.0f}, most {max(attempts)}; {over} seeds are over the target of 15%")

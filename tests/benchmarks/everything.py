@@ -1,4 +1,7 @@
-"""Install the peers, each in an environment of its own, and run every benchmark in turn. It takes half an hour."""
+"""everything.py [NAME...]: install the peers, each in an environment of its own, and run benchmarks in turn.
+
+With no name it runs them all, which takes up to an hour.
+"""
 
 import subprocess
 import sys
@@ -44,7 +47,7 @@ if __name__ == "__main__":
             "building": [installed(Path(scratch), "inspect-ai", "inspect")],
         }
         failed = False
-        for name in (*peers, *ALONE):
+        for name in sys.argv[1:] or (*peers, *ALONE):
             print(f"\n== {name}", flush=True)
             command = [sys.executable, Path(__file__).with_name(f"{name}.py"), *peers.get(name, ())]
             failed |= subprocess.run(command).returncode != 0
