@@ -41,7 +41,7 @@ def time_to_decision(folder, reply_seconds=0.1):
 
     decided, whole = in_turn(lambda: run("--until-decided", "--seed", str(next(seeds))), run, rounds=3)
     share = decided.wall / whole.wall
-    print(f"GSM8K, wall time to the decision, against every case: {decided.wall:.3g} / {whole.wall:.3g} s = {share:.2f}")
+    print(f"Wall time to the decision, against every case: {decided.wall:.3g} / {whole.wall:.3g} s = {share:.2f}")
 
 
 def gsm8k(solutions):
