@@ -16,9 +16,9 @@ from evalstand.record.reader import RunFollower, Slot, SlotReader
 from evalstand.record.schema import Decision, Reference, StoredAttempt
 from evalstand.record.stored import run_folder
 from evalstand.record.values import hash_at
-from evalstand.results.compare import case_keys
 from evalstand.results.facts import FactReader, Facts
 from evalstand.results.figures import Tally
+from evalstand.results.pairing import case_keys
 from evalstand.results.race import CaseValue, Race, case_values
 from evalstand.results.sample import EvalSample, Sample
 from evalstand.results.sequential import case_rank

@@ -10,9 +10,9 @@ from evalstand.report import formatting as fmt
 from evalstand.report.blocks import CaseRow, Filter, SideCell, SideRow, Sides
 from evalstand.report.cases import ROW_TEXT, text_of
 from evalstand.results.attempts import result_of
-from evalstand.results.compare import CaseKey, case_keys
 from evalstand.results.documents import CaseTexts, ChangedCase, Comparison, Headline, Place, SlotStatus
 from evalstand.results.missing import Use
+from evalstand.results.pairing import CaseKey, case_keys
 from evalstand.results.sample import EvalSample
 from evalstand.results.statistics import rounded
 

@@ -1,23 +1,17 @@
 """Two Samples, paired case by case: which cases were fixed or broken, and whether that is more than chance."""
 
 from array import array
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import compress, count
-from math import comb, fsum
-from operator import eq, itemgetter, mul, ne, not_, sub, truediv
-from struct import iter_unpack
-from typing import Any, NamedTuple, TypeAlias
+from math import fsum
+from operator import itemgetter, mul, ne, truediv
+from typing import Any, NamedTuple
 
-from evalstand.models import is_generated_id
 from evalstand.record.catalog import Catalog
 from evalstand.record.reader import SlotReader
-from evalstand.record.values import HASH_SIZE
 from evalstand.results.changes import changed_conditions
 from evalstand.results.documents import (
-    BriefComparison,
     ChangedCase,
     ChangedJudge,
     ComparedSide,
@@ -30,7 +24,6 @@ from evalstand.results.documents import (
     MovedFigure,
     OptionalComparisonFields,
     PairedFigures,
-    PairedVerdict,
     SideFigures,
 )
 from evalstand.results.edits import edited_fields
@@ -40,23 +33,16 @@ from evalstand.results.history import RunPair
 from evalstand.results.measures import measure_difference, own_metric_differences
 from evalstand.results.metrics import metric_differences
 from evalstand.results.missing import Use
+from evalstand.results.paired_values import PairedValues, Stop, correct_for_number, stop_of
+from evalstand.results.pairing import Pairing, pair_cases
 from evalstand.results.sample import EvalSample, Sample, about_experiment, iso_time, run_sample
-from evalstand.results.sequential import SequentialTest
 from evalstand.results.slices import cases_by_slice
 from evalstand.results.statistics import (
     NO_CHANGE,
     CaseSums,
     Mean,
-    PairedTest,
     UnevenCase,
-    chance_error,
-    holm,
-    mcnemar,
-    paired_t,
-    paired_verdict,
     rounded,
-    rounded_p,
-    sign_p,
 )
 
 _NOTABLE_MOVE = 0.1  # a figure that moves this far is named, even if that could be chance
@@ -66,7 +52,7 @@ class ComparedEval(NamedTuple):
     """One Eval's part of a comparison, with the values that the test over all Evals needs."""
 
     document: EvalComparison
-    headline: "_PairedValues"
+    headline: PairedValues
 
 
 def compare_eval(a: EvalSample, b: EvalSample, use: Use = Use.HEADLINE) -> ComparedEval:
@@ -84,7 +70,7 @@ def whole_comparison(a: Sample, b: Sample, evals: Mapping[str, ComparedEval]) ->
     """Return the comparison of two Samples, given that of each Eval that both have."""
     by_eval = {name: each.document for name, each in evals.items()}
     bases = [RunPair(a.evals[name].basis, b.evals[name].basis) for name in a.evals if name in b.evals]
-    of_all_evals = _PairedValues()
+    of_all_evals = PairedValues()
     for each in evals.values():
         of_all_evals.extend(each.headline)
     return {
@@ -138,251 +124,18 @@ def judge_models(facts: Facts) -> dict[str, list[str]]:
     return models
 
 
-# Which cases pair up
-
-
-CaseKey: TypeAlias = tuple[bytes, str | int]
-
-
-def case_keys(facts: Facts) -> Iterable[tuple[CaseKey, int]]:
-    """Return what pairs each case, with the case's number.
-
-    That is its content and its id. A generated id is a position, which a new row would shift, so such a case has its
-    place among the equal ones instead.
-    """
-    contents = [content for (content,) in iter_unpack(f"{HASH_SIZE}s", facts.case_hashes)]
-    if given_ids := _given_ids(facts):
-        return zip(zip(contents, given_ids, strict=True), count())
-    keys: list[tuple[CaseKey, int]] = []
-    seen: Counter[bytes] = Counter()
-    for case, (content, case_id) in enumerate(zip(contents, facts.case_ids, strict=True)):
-        if case_id is not None and is_generated_id(case_id):
-            seen[content] += 1
-            keys.append(((content, seen[content]), case))
-        elif case_id is not None:
-            keys.append(((content, case_id), case))
-    return keys
-
-
-def _given_ids(facts: Facts) -> list[str] | None:
-    """Return the cases' ids, unless any is lost or generated."""
-    ids = list(filter(None, facts.case_ids))
-    return ids if len(ids) == len(facts.case_ids) and not any(map(is_generated_id, ids)) else None
-
-
-@dataclass(frozen=True)
-class _Pairing:
-    """The numbers of the paired cases on each side, in B's order, and the ids of the rest."""
-
-    in_a: Sequence[int]
-    in_b: Sequence[int]
-    edited: list[str] = field(default_factory=list)
-    only_a: list[str] = field(default_factory=list)
-    only_b: list[str] = field(default_factory=list)
-
-    def __iter__(self) -> Iterator[tuple[int, int]]:
-        return zip(self.in_a, self.in_b, strict=True)
-
-
-def _pair_cases(a: Facts, b: Facts) -> _Pairing:
-    """Pair the cases that are the same on both sides. An id that is left over on both was edited."""
-    if a.case_hashes == b.case_hashes and a.case_ids == b.case_ids and None not in a.case_ids:
-        return _Pairing(range(len(a.case_ids)), range(len(b.case_ids)))
-    if a.case_ids == b.case_ids and (ids := _given_ids(a)):  # as after an edit of some rows
-        is_same = bytes(map(eq, *(iter_unpack(f"{HASH_SIZE}s", side.case_hashes) for side in (a, b))))
-        same = list(compress(count(), is_same))
-        return _Pairing(same, same, edited=list(compress(ids, map(not_, is_same))))
-    unpaired = dict(case_keys(a))
-    in_a, in_b, left_in_b = array("I"), array("I"), []
-    for key, case in case_keys(b):
-        partner = unpaired.pop(key, None)
-        if partner is not None:
-            in_a.append(partner)
-            in_b.append(case)
-        else:
-            left_in_b.append(str(b.case_ids[case]))
-    left_in_a = [str(a.case_ids[case]) for case in unpaired.values()]
-    edited = set(left_in_a).intersection(left_in_b)
-    return _Pairing(
-        in_a,
-        in_b,
-        edited=[case_id for case_id in left_in_b if case_id in edited],
-        only_a=[case_id for case_id in left_in_a if case_id not in edited],
-        only_b=[case_id for case_id in left_in_b if case_id not in edited],
-    )
-
-
-# The paired test
-
-
-@dataclass(frozen=True)
-class _Stop:
-    """That a side was stopped by a decision, so that only a sequential test holds."""
-
-    comparisons: int  # that shared the chance of a false decision
-    verdict: PairedVerdict = "inconclusive"  # on B, if the decision was between these two sides
-
-
-def _stop_of(a: EvalSample, b: EvalSample) -> _Stop | None:
-    stopped = [side for side in (a, b) if side.is_stopped]
-    if not stopped:
-        return None
-    comparisons = max(comb(len(side.basis.run.header.siblings), 2) or 1 for side in stopped)
-    for side, other, sign in ((b, a, 1), (a, b, -1)):
-        if side.decision and side.decision["delta"] and side.decision["against_run"] in other.run_ids:
-            return _Stop(comparisons, "better" if sign * side.decision["delta"] > 0 else "worse")
-    return _Stop(comparisons)
-
-
-class _PairedValues:
-    """One figure of each paired case that has it on both sides, in columns."""
-
-    def __init__(self) -> None:
-        self.a_cases, self.b_cases = array("I"), array("I")
-        self.a, self.b = array("d"), array("d")
-        self.a_weights, self.b_weights = array("d"), array("d")  # above 1 where failures were retried
-        self.broken_by_crash = self.fixed_from_crash = 0
-        self.are_verdicts = True  # each value is a single verdict
-        self.uneven: list[UnevenCase] = []
-        self.stop: _Stop | None = None
-
-    def extend(self, other: "_PairedValues") -> None:
-        """Add the values of another Eval. Its cases' numbers would mean nothing here."""
-        if not self.a:
-            self.stop = other.stop
-        elif stop := self.stop or other.stop:  # a decision on one Eval says nothing of several together
-            self.stop = _Stop(stop.comparisons)
-        self.a += other.a
-        self.b += other.b
-        self.a_weights += other.a_weights
-        self.b_weights += other.b_weights
-        self.uneven += other.uneven
-        self.broken_by_crash += other.broken_by_crash
-        self.fixed_from_crash += other.fixed_from_crash
-        self.are_verdicts &= other.are_verdicts
-
-    def fixed(self) -> list[int]:
-        """Return the positions of the values that rose, the largest change first."""
-        return [position for position in self.changed if self.b[position] > self.a[position]]
-
-    def broken(self) -> list[int]:
-        """Return the positions of the values that fell, the largest change first."""
-        return [position for position in self.changed if self.b[position] < self.a[position]]
-
-    @cached_property
-    def changed(self) -> list[int]:
-        """The positions of the values that differ, the largest change first. Add no value afterwards."""
-        sizes = {at: abs(self.b[at] - self.a[at]) for at in compress(count(), map(ne, self.a, self.b))}
-        return sorted((at for at, size in sizes.items() if size > NO_CHANGE), key=lambda at: -sizes[at])
-
-    def figures(self) -> PairedFigures:
-        """Test the differences."""
-        shared, fixed, broken = len(self.a), len(self.fixed()), len(self.broken())
-        if not shared:
-            return _NOTHING_SHARED.copy()
-        a, b = _weighted(self.a, self.a_weights), _weighted(self.b, self.b_weights)
-        test = mcnemar(fixed, broken, shared) if self.are_verdicts else self._paired_t(a, b, fixed + broken)
-        p_value = rounded_p(test.p_value)
-        figures: PairedFigures = {
-            "shared_cases": shared,
-            "fixed": fixed,
-            "broken": broken,
-            "broken_by_crash": self.broken_by_crash,
-            "fixed_from_crash": self.fixed_from_crash,
-            "a_value": rounded(fsum(a) / shared),
-            "b_value": rounded(fsum(b) / shared),
-            "delta": rounded(test.delta),
-            "interval": [rounded(bound) for bound in test.interval],
-            "p_value": p_value,
-            "test": test.test,
-            "smallest_detectable": test.smallest_detectable and rounded(test.smallest_detectable),
-            "verdict": test.verdict,
-            "p_adjusted": p_value,
-            "adjusted_verdict": test.verdict,
-        }
-        return self._retested(figures, self.stop) if self.stop else figures
-
-    def _retested(self, figures: PairedFigures, stop: _Stop) -> PairedFigures:
-        """Return figures with the sequential test's verdict, and nothing that needs a fixed number of cases.
-
-        The few cases that ran after a decision may leave the test less sure, and the decision then stands.
-        """
-        test, verdict = SequentialTest(map(sub, self.b, self.a)), stop.verdict
-        if test.is_sure(stop.comparisons):
-            verdict = "better" if test.delta > 0 else "worse"
-        return {
-            **figures,
-            "interval": None,
-            "p_value": None,
-            "test": "sequential",
-            "smallest_detectable": None,
-            "verdict": verdict,
-            "p_adjusted": None,
-            "adjusted_verdict": verdict,
-        }
-
-    def _paired_t(self, a: Sequence[float], b: Sequence[float], changed: int) -> PairedTest:
-        least_error = chance_error(self.uneven) * len(self.uneven) / len(a) if self.uneven else 0.0
-        test = paired_t(array("d", map(sub, b, a)), least_error)
-        # Weighting moves the unchanged cases a little, and they must not count as evidence.
-        return replace(test, p_value=max(test.p_value, sign_p(changed, 0)))
-
-
-_NOTHING_SHARED: PairedFigures = {
-    "shared_cases": 0,
-    "fixed": 0,
-    "broken": 0,
-    "broken_by_crash": 0,
-    "fixed_from_crash": 0,
-    "a_value": None,
-    "b_value": None,
-    "delta": None,
-    "interval": None,
-    "p_value": None,
-    "test": None,
-    "smallest_detectable": None,
-    "verdict": "inconclusive",
-    "p_adjusted": None,
-    "adjusted_verdict": "inconclusive",
-}
-
-
-def correct_for_number(family: Iterable[PairedFigures | BriefComparison], tests: int | None = None) -> None:
-    """Set `p_adjusted` and `adjusted_verdict` of some tests that are shown together. See `holm` for `tests`."""
-    tested = [each for each in family if each["p_value"] is not None]
-    for each, p_adjusted in zip(tested, holm([each["p_value"] or 0 for each in tested], tests), strict=True):
-        each["p_adjusted"] = p_adjusted
-        each["adjusted_verdict"] = paired_verdict(each["delta"] or 0, p_adjusted)
-
-
-def _weighted(values: Sequence[float], weights: Sequence[float]) -> Sequence[float]:
-    """Return values whose plain mean and standard error are those of the weighted mean.
-
-    A retried failure counts beside its retry, as it does in the Run's own rate. If the two were averaged within their
-    case instead, retrying would make a system that had not changed look better.
-    """
-    if min(weights) == max(weights):
-        return values
-    pairs, whole_weight = list(zip(values, weights, strict=True)), fsum(weights)
-    mean = fsum(value * weight for value, weight in pairs) / whole_weight
-    return [mean + (value - mean) * weight * len(pairs) / whole_weight for value, weight in pairs]
-
-
-# One Eval
-
-
 class EvalPair:
     """One Eval on both sides. It is judged by its pass rate, unless a side's scorers give only values."""
 
     def __init__(self, a: EvalSample, b: EvalSample, b_use: Use) -> None:
         self._a, self._b, self._b_use = a, b, b_use
-        self._pairing = _pair_cases(a.facts, b.facts)
-        self._stop = _stop_of(a, b)
+        self._pairing = pair_cases(a.facts, b.facts)
+        self._stop = stop_of(a, b)
         self.measure: Headline = "mean_score" if a.tally.has_only_values or b.tally.has_only_values else "pass_rate"
         self._a_crashes, self._b_crashes = self._sums(a.tally.crashes, b.tally.crashes)
 
     @cached_property
-    def headline(self) -> _PairedValues:
+    def headline(self) -> PairedValues:
         values = self._headline_values(self.measure, Use.HEADLINE, self._b_use)
         values.stop = self._stop
         return values
@@ -442,9 +195,9 @@ class EvalPair:
         correct_for_number(tested for by_value in slices.values() for tested in by_value.values())
         return slices
 
-    def _part_of_headline(self, positions: Sequence[int]) -> _PairedValues:
+    def _part_of_headline(self, positions: Sequence[int]) -> PairedValues:
         headline = self.headline
-        pairing = _Pairing(_taken(headline.a_cases, positions), _taken(headline.b_cases, positions))
+        pairing = Pairing(_taken(headline.a_cases, positions), _taken(headline.b_cases, positions))
         return self._paired_values(*self._headline_sums, are_verdicts=self.measure == "pass_rate", pairing=pairing)
 
     @cached_property
@@ -495,7 +248,7 @@ class EvalPair:
     def _sums(self, in_a: Mean, in_b: Mean) -> tuple[CaseSums, CaseSums]:
         return in_a.by_case(len(self._a.facts.case_ids)), in_b.by_case(len(self._b.facts.case_ids))
 
-    def _headline_values(self, measure: Headline, a_use: Use, b_use: Use) -> _PairedValues:
+    def _headline_values(self, measure: Headline, a_use: Use, b_use: Use) -> PairedValues:
         return self._paired_values(*self._sums_of(measure, a_use, b_use), are_verdicts=measure == "pass_rate")
 
     def _sums_of(self, measure: Headline, a_use: Use, b_use: Use) -> tuple[CaseSums, CaseSums]:
@@ -524,8 +277,8 @@ class EvalPair:
         return a, b
 
     def _paired_values(
-        self, a: CaseSums, b: CaseSums, *, are_verdicts: bool, pairing: _Pairing | None = None
-    ) -> _PairedValues:
+        self, a: CaseSums, b: CaseSums, *, are_verdicts: bool, pairing: Pairing | None = None
+    ) -> PairedValues:
         """Return each paired case's mean on both sides. It goes column by column, since there may be a million."""
         in_a, in_b = (pairing or self._pairing).in_a, (pairing or self._pairing).in_b
         if pairing is None and (0 in a.counts or 0 in b.counts):  # a part that is given has values on both sides
@@ -533,8 +286,8 @@ class EvalPair:
             in_a, in_b = list(compress(in_a, has_both)), list(compress(in_b, has_both))
         a_counts, b_counts = _taken(a.counts, in_a), _taken(b.counts, in_b)
         are_single = a_counts.count(1) == b_counts.count(1) == len(in_a)
-        values = _PairedValues()
-        values.stop = self._stop and _Stop(self._stop.comparisons)  # the decision was about the headline alone
+        values = PairedValues()
+        values.stop = self._stop and Stop(self._stop.comparisons)  # the decision was about the headline alone
         values.a_cases, values.b_cases = array("I", in_a), array("I", in_b)
         values.a, values.b = array("d", _taken(a.totals, in_a)), array("d", _taken(b.totals, in_b))
         if not are_single:

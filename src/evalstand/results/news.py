@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 from evalstand.record.catalog import Catalog
 from evalstand.record.reader import SlotReader
-from evalstand.results.compare import EvalPair, correct_for_number
+from evalstand.results.compare import EvalPair
 from evalstand.results.current import EvalRun, evals_of
 from evalstand.results.documents import MovedFigure, PairedFigures, RunSummary
 from evalstand.results.facts import FactReader
 from evalstand.results.history import series_in, with_predecessors
 from evalstand.results.missing import Use
+from evalstand.results.paired_values import correct_for_number
 from evalstand.results.ranks import MOST_FOR_EVERY_PAIR, merit_among
 from evalstand.results.sample import EvalSample, sample_of
 

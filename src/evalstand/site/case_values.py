@@ -12,10 +12,11 @@ from math import comb
 from evalstand.report import formatting as fmt
 from evalstand.report.changes import note_text
 from evalstand.report.tables import median_latency_text
-from evalstand.results.compare import case_keys, judge_models
+from evalstand.results.compare import judge_models
 from evalstand.results.facts import Facts
 from evalstand.results.json_data import json_bytes, jsonable
 from evalstand.results.missing import Use
+from evalstand.results.pairing import case_keys
 from evalstand.results.sample import EvalSample, Sample
 from evalstand.results.statistics import Mean
 from evalstand.site.builder import Files, content_named

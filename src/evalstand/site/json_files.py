@@ -16,7 +16,7 @@ from evalstand.report.changes import what_changed, what_changed_in
 from evalstand.results import summaries
 from evalstand.results.attempts import result_of, shards_of
 from evalstand.results.changes import with_diffs
-from evalstand.results.compare import compare, correct_for_number
+from evalstand.results.compare import compare
 from evalstand.results.current import MatchingRuns
 from evalstand.results.documents import (
     AttemptResult,
@@ -37,6 +37,7 @@ from evalstand.results.documents import (
     narrowed,
 )
 from evalstand.results.json_data import json_bytes
+from evalstand.results.paired_values import correct_for_number
 from evalstand.results.ranks import LabelPair, brief_comparison, reversed_comparison, standings
 from evalstand.results.sample import EvalSample, Sample
 from evalstand.results.scrubbing import scrubbed_comparison, scrubbed_result, scrubbed_run, scrubbed_summary
