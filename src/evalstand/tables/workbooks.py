@@ -124,7 +124,7 @@ class _Workbook:
                     f"{self.place(sheet)} cell {survey.uncalculated} holds a formula that was never calculated. "
                     "Open the workbook in a spreadsheet program and save it."
                 )
-            loaded = self._calamine.get_sheet_by_name(sheet)
+            loaded = self._calamine.get_sheet_by_name(sheet, load_merged_cells=False)
             loaded_width = loaded.end[1] + 1 if loaded.end else 0
             loaded_rows = loaded.iter_rows() if loaded.start else ()
             # calamine may leave out a left margin, and a cell that it takes for empty may lie outside its grid.
