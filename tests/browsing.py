@@ -14,6 +14,7 @@ from urllib.request import urlopen
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+_PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")  # the cheapest first
 # Even without a screen, each window would load its address bar's popups, which costs as much as a test does. This list
 # replaces Playwright's own, so it repeats those of them that bear on a page.
 _UNUSED = (
@@ -47,7 +48,7 @@ class Chromium:
         self.last_file, self._browser, self._stack = None, None, ExitStack()
 
     def launched_for(self, file):
-        program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+        program = next(filter(None, map(shutil.which, _PROGRAMS)), None)
         if program is None:
             assert not os.environ.get("CI"), "CI must have Chromium"
             pytest.skip("Chromium is not installed")
