@@ -13,7 +13,8 @@
   async function loadRun(script) {
     const run = await evalstand.load(script);
     const evals = run.evals.map(async (each) => {
-      const { ids, keys } = await evalstand.load(each.cases);
+      const lists = await Promise.all(each.cases.map(evalstand.load));
+      const [ids, keys] = [lists.flatMap((list) => list.ids), lists.flatMap((list) => list.keys)];
       const outcomes = each.outcomes.map(([status, step, slots, tries, ...flat]) => {
         const sums = Array.from({ length: flat.length / 2 }, (_, at) => ({ total: flat[2 * at], count: flat[2 * at + 1] }));
         return { status, step, slots, tries, sums };

@@ -176,3 +176,20 @@ def test_history_leads_to_any_pair_and_its_cases_open_in_every_kind_of_report(ta
 
     assert len(digests("kept")) == 20
     assert not digests("kept") & digests("plain")  # or a guess at a case could be tested
+
+
+def test_an_edited_case_adds_only_its_own_list_and_the_rest_still_pair(tab, project):
+    code = """
+        cases = numbered(2100)
+        cases[1500] = Case(id="c1500", input={}, expected=1500)
+        evaluate(name="qa", cases=cases, task=lambda n: n if n != {} else -1, scorers=[exact])
+    """
+    for edited, failing in ((1500, 2050), (1501, 3)):
+        project.write_eval(code.format(edited, failing))
+        project.run()
+    project.cli("build", "--compact", code=0)
+    assert len(list(project.site.glob("compare/cases-*.js"))) == 4
+    first, second = (run["id"] for run in reversed(project.cli("history", "--json").json["runs"]))
+    tab.goto(f"{(project.site / 'compare/runs.html').as_uri()}#a={first}&b={second}")
+    expect(tab.locator(".lead")).to_contain_text("on 2,099 shared cases")
+    expect(tab.locator("#cases tbody tr td:first-child a")).to_have_text(["c3", "c2050"])

@@ -1,7 +1,7 @@
 """Make the scripts from which a browser compares any two Runs: each case's values, and what pairs it.
 
 Every rule about what a value is has been applied here, so static/paired.js only pairs the cases and tests them. Runs
-that have the same cases share one list of them.
+share the lists of the cases that they have in common, so an edit adds only the lists that it touched.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,19 +23,20 @@ from evalstand.site.builder import Files, content_named
 from evalstand.site.scripts import data_script
 
 _DIGEST_BYTES = 8
+_CASES_IN_A_LIST = 1000
 
 
 def value_scripts(sample: Sample, rows: Mapping[str, object], secret: str) -> Files:
-    """Make the list of each Eval's cases, and last the script of a Run's values.
+    """Make the lists of each Eval's cases, and last the script of a Run's values.
 
     `rows` says how to load the Run's rows. With a `secret`, no digest in the scripts can be used to test a guess.
     """
     header, evals = sample.runs[0].header, []
     lists = {}
     for name, each in sample.evals.items():
-        cases = content_named("compare/cases", ".js", data_script(_case_list(each.facts, secret)))
-        lists[cases.path] = cases
-        evals.append({"name": fmt.visible(name), "cases": cases.path, **_eval_values(each, secret)})
+        files = [content_named("compare/cases", ".js", data_script(part)) for part in _case_lists(each.facts, secret)]
+        lists |= {file.path: file for file in files}
+        evals.append({"name": fmt.visible(name), "cases": [file.path for file in files], **_eval_values(each, secret)})
     yield from lists.values()
     document = {
         "id": header.id,
@@ -51,13 +52,16 @@ def _digest(data: bytes, secret: str) -> str:
     return blake2b(secret.encode() + data, digest_size=_DIGEST_BYTES).hexdigest()
 
 
-def _case_list(facts: Facts, secret: str) -> dict[str, object]:
-    """Return each case's id, and its key. A key with a `#` pairs by itself, and any other together with the id."""
+def _case_lists(facts: Facts, secret: str) -> Iterator[dict[str, object]]:
+    """Yield the cases' ids and keys. A key with a `#` pairs by itself, and any other together with the id."""
     keys = [""] * len(facts.case_ids)
     for (content, name), case in case_keys(facts):
         key = _digest(content, secret) if secret else content[:_DIGEST_BYTES].hex()  # it is a hash already
         keys[case] = f"{key}#{name}" if isinstance(name, int) else key
-    return {"ids": [case_id and fmt.visible(case_id) for case_id in facts.case_ids], "keys": keys}
+    ids = [case_id and fmt.visible(case_id) for case_id in facts.case_ids]
+    for start in range(0, len(ids), _CASES_IN_A_LIST):
+        part = slice(start, start + _CASES_IN_A_LIST)
+        yield {"ids": ids[part], "keys": keys[part]}
 
 
 def _eval_values(sample: EvalSample, secret: str) -> dict[str, object]:
