@@ -3,7 +3,7 @@
 
 (() => {
   const TEXTS = ["input", "expected", "output", "error", "reason"];
-  const SEARCHED = ["case", "input", "expected", "output", "error"];
+  const SEARCHED = new Set(["case", "input", "expected", "output", "error"]);
   const OWN_FIELDS = [...TEXTS, "case", "eval", "status", "score", "latency", "cost", "tokens", "cause", "label", "tag"];
   const PREFIXES = ["", "score.", "column.", "metadata."];
   const ORDERS = { "<": (a, b) => a < b, "<=": (a, b) => a <= b, ">": (a, b) => a > b, ">=": (a, b) => a >= b };
@@ -42,10 +42,9 @@
     };
   }
 
-  function searched(fields) {
-    const values = [];
-    for (const name in fields) if (SEARCHED.includes(name) || name.startsWith("column.")) values.push(...fields[name]);
-    return values;
+  function isInSearched(fields, fits) {
+    for (const name in fields) if ((SEARCHED.has(name) || name.startsWith("column.")) && fields[name].some(fits)) return true;
+    return false;
   }
 
   function termOf([whole, minus, name = "", spaced = "", typed]) {
@@ -55,7 +54,8 @@
     const isAny = sign === ":" && typed === "*";
     const isPart = !field || (sign === ":" && TEXTS.includes(field.toLowerCase()));
     const isNegated = Boolean(minus) !== (sign === "!=");
-    const isIn = (text) => (lowered.includes(" ") ? onOneLine(text) : text).toLowerCase().includes(lowered);
+    const isPhrase = lowered.includes(" ");
+    const isIn = (text) => (isPhrase ? onOneLine(text) : text).toLowerCase().includes(lowered);
     function fits(value) {
       if (isAny) return value !== "";
       if (order) return numberIn(value) !== null && order(numberIn(value), number);
@@ -64,7 +64,7 @@
       if (isPart) return isIn(value) || (value.includes("\\") && isIn(evalstand.values.unescaped(value)));
       return onOneLine(value).toLowerCase() === lowered || (number !== null && numberIn(value) === number);
     }
-    const read = field ? reader(field) : searched;
+    const read = reader(field);
     const term = {
       field,
       isKnown: !field || OWN_FIELDS.includes(field.toLowerCase()),
@@ -72,6 +72,7 @@
       sought: isPart && !isAny && !isNegated && exact,
       // A row of several Runs has the fields of each, and a term looks in them all.
       holds(sides) {
+        if (!field) return sides.some((fields) => isInSearched(fields, fits)) !== isNegated;
         const values = sides.map(read).filter(Boolean);
         term.isKnown ||= values.length > 0;
         return values.some((each) => each.some(fits)) !== isNegated;

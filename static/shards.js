@@ -189,11 +189,15 @@
 
     // What a row is filtered by, as `fields_of` in report/filters.py gives it. `titles` are those of its cells.
     fields(row, titles) {
-      const fields = { case: [row.group === null ? row.case : row.case.replace(/#\d+$/, "")], eval: [row.eval], status: [row.status] };
-      if (!row.locator) return fields;
-      for (const name of TEXTS) fields[name] = [(row.whole ?? row)[name]];
+      const id = row.group === null ? row.case : row.case.replace(/#\d+$/, "");
+      if (!row.locator) return { case: [id], eval: [row.eval], status: [row.status] };
+      // It runs for every row at each key, so each field is named: one that is looked up by a variable is much slower.
+      const { input, expected, output } = row.whole ?? row;
+      const fields = { case: [id], eval: [row.eval], status: [row.status], input: [input], expected: [expected], output: [output] };
       if (row.status === "error") [fields.error, fields.output] = [fields.output, [""]]; // a row shows one for the other
-      for (const name of ["score", "latency", "cost"]) if (row[`${name}_value`] !== null) fields[name] = [row[`${name}_value`]];
+      if (row.score_value !== null) fields.score = [row.score_value];
+      if (row.latency_value !== null) fields.latency = [row.latency_value];
+      if (row.cost_value !== null) fields.cost = [row.cost_value];
       row.cells.forEach((cell, at) => cell && (fields[`column.${titles[at]}`] = [cell]));
       return Object.assign(fields, row.fields, row.labelled?.fields);
     },
