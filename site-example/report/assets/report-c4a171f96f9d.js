@@ -57,7 +57,7 @@ evalstand.save = (name, pieces) => {
 
 (() => {
   const TEXTS = ["input", "expected", "output", "error", "reason"];
-  const SEARCHED = ["case", "input", "expected", "output", "error"];
+  const SEARCHED = new Set(["case", "input", "expected", "output", "error"]);
   const OWN_FIELDS = [...TEXTS, "case", "eval", "status", "score", "latency", "cost", "tokens", "cause", "label", "tag"];
   const PREFIXES = ["", "score.", "column.", "metadata."];
   const ORDERS = { "<": (a, b) => a < b, "<=": (a, b) => a <= b, ">": (a, b) => a > b, ">=": (a, b) => a >= b };
@@ -96,10 +96,9 @@ evalstand.save = (name, pieces) => {
     };
   }
 
-  function searched(fields) {
-    const values = [];
-    for (const name in fields) if (SEARCHED.includes(name) || name.startsWith("column.")) values.push(...fields[name]);
-    return values;
+  function isInSearched(fields, fits) {
+    for (const name in fields) if ((SEARCHED.has(name) || name.startsWith("column.")) && fields[name].some(fits)) return true;
+    return false;
   }
 
   function termOf([whole, minus, name = "", spaced = "", typed]) {
@@ -109,7 +108,8 @@ evalstand.save = (name, pieces) => {
     const isAny = sign === ":" && typed === "*";
     const isPart = !field || (sign === ":" && TEXTS.includes(field.toLowerCase()));
     const isNegated = Boolean(minus) !== (sign === "!=");
-    const isIn = (text) => (lowered.includes(" ") ? onOneLine(text) : text).toLowerCase().includes(lowered);
+    const isPhrase = lowered.includes(" ");
+    const isIn = (text) => (isPhrase ? onOneLine(text) : text).toLowerCase().includes(lowered);
     function fits(value) {
       if (isAny) return value !== "";
       if (order) return numberIn(value) !== null && order(numberIn(value), number);
@@ -118,7 +118,7 @@ evalstand.save = (name, pieces) => {
       if (isPart) return isIn(value) || (value.includes("\\") && isIn(evalstand.values.unescaped(value)));
       return onOneLine(value).toLowerCase() === lowered || (number !== null && numberIn(value) === number);
     }
-    const read = field ? reader(field) : searched;
+    const read = reader(field);
     const term = {
       field,
       isKnown: !field || OWN_FIELDS.includes(field.toLowerCase()),
@@ -126,6 +126,7 @@ evalstand.save = (name, pieces) => {
       sought: isPart && !isAny && !isNegated && exact,
       // A row of several Runs has the fields of each, and a term looks in them all.
       holds(sides) {
+        if (!field) return sides.some((fields) => isInSearched(fields, fits)) !== isNegated;
         const values = sides.map(read).filter(Boolean);
         term.isKnown ||= values.length > 0;
         return values.some((each) => each.some(fits)) !== isNegated;
@@ -378,11 +379,15 @@ evalstand.save = (name, pieces) => {
 
     // What a row is filtered by, as `fields_of` in report/filters.py gives it. `titles` are those of its cells.
     fields(row, titles) {
-      const fields = { case: [row.group === null ? row.case : row.case.replace(/#\d+$/, "")], eval: [row.eval], status: [row.status] };
-      if (!row.locator) return fields;
-      for (const name of TEXTS) fields[name] = [(row.whole ?? row)[name]];
+      const id = row.group === null ? row.case : row.case.replace(/#\d+$/, "");
+      if (!row.locator) return { case: [id], eval: [row.eval], status: [row.status] };
+      // It runs for every row at each key, so each field is named: one that is looked up by a variable is much slower.
+      const { input, expected, output } = row.whole ?? row;
+      const fields = { case: [id], eval: [row.eval], status: [row.status], input: [input], expected: [expected], output: [output] };
       if (row.status === "error") [fields.error, fields.output] = [fields.output, [""]]; // a row shows one for the other
-      for (const name of ["score", "latency", "cost"]) if (row[`${name}_value`] !== null) fields[name] = [row[`${name}_value`]];
+      if (row.score_value !== null) fields.score = [row.score_value];
+      if (row.latency_value !== null) fields.latency = [row.latency_value];
+      if (row.cost_value !== null) fields.cost = [row.cost_value];
       row.cells.forEach((cell, at) => cell && (fields[`column.${titles[at]}`] = [cell]));
       return Object.assign(fields, row.fields, row.labelled?.fields);
     },
@@ -1782,7 +1787,8 @@ evalstand.labelling = async (section, signal) => {
   async function loadRun(script) {
     const run = await evalstand.load(script);
     const evals = run.evals.map(async (each) => {
-      const { ids, keys } = await evalstand.load(each.cases);
+      const lists = await Promise.all(each.cases.map(evalstand.load));
+      const [ids, keys] = [lists.flatMap((list) => list.ids), lists.flatMap((list) => list.keys)];
       const outcomes = each.outcomes.map(([status, step, slots, tries, ...flat]) => {
         const sums = Array.from({ length: flat.length / 2 }, (_, at) => ({ total: flat[2 * at], count: flat[2 * at + 1] }));
         return { status, step, slots, tries, sums };
