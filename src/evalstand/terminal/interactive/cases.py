@@ -18,7 +18,7 @@ from evalstand.terminal.interactive.shell import MARGIN, ListCursor, Shell, Text
 from evalstand.terminal.text import Screen, cut, line, padded, status_text, width, wrapped
 
 _KEPT = 120  # characters of a text that a row holds
-_CASES_PER_STEP = 500  # that are filtered between two chances for a key
+_CASES_PER_STEP = 50  # that are filtered between two chances for a key
 _GAP = "  "
 _FIGURES = ("Score", "Latency", "Cost")  # the columns after the status
 _NARROWEST_NAME, _WIDEST_NAME = 6, 40  # for a case, an Eval, or one of the Eval's own columns
