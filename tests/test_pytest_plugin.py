@@ -135,8 +135,7 @@ def test_ctrl_c_seals_the_run_as_cancelled(project, under_pytest):
 
 
 def test_a_file_that_cannot_be_written_is_an_error_and_no_traceback(project, under_pytest):
-    project.write_eval('evaluate(name="qa", cases=numbered(1), task=str)')
-    project.write("taken", "a file")
+    project.write_eval('evaluate(name="qa", cases=numbered(1), task=lambda n: Path("taken").touch())')
     done = under_pytest("--evalstand-junit", "taken/junit.xml", code=2)
     assert ("Error: File exists" in done.text, "Traceback" in done.text) == (True, False)
 

@@ -80,8 +80,8 @@ def test_junit_is_well_formed_whatever_names_outputs_and_errors_hold(project):
 
 
 def test_a_junit_file_that_cannot_be_written_is_exit_2(project):
-    project.write_eval("evaluate(name='qa', cases=numbered(1), task=abs, scorers=[exact])")
-    assert "qa_eval.py" in project.cli("run", "--junit", "qa_eval.py/junit.xml", code=2).err
+    project.write_eval("evaluate(name='qa', cases=numbered(1), task=lambda n: Path('taken').touch())")
+    assert "taken" in project.cli("run", "--junit", "taken/junit.xml", code=2).err
 
 
 def test_markdown_is_all_of_stdout_with_the_figures_gates_and_failures(project):
@@ -132,3 +132,12 @@ def test_what_github_would_link_or_notify_is_set_as_code(word):
 @pytest.mark.parametrize("text", ["pass@2", "c0#1", "6b_verification", "$0.0140", "-4.3", "+0.5", "-", "12:30:45"])
 def test_our_own_labels_and_figures_are_left_alone(text):
     assert next(markdown_lines([Text(text)])) == text
+
+
+def test_a_path_that_cannot_be_a_file_is_refused_before_anything_runs(project):
+    project.write_eval('evaluate(name="qa", cases=numbered(1), task=lambda n: Path("ran").touch())')
+    project.write("reports/old.xml", "")
+    for flag in ("--junit", "--html"):
+        assert "reports" in project.cli("run", flag, "reports", code=2).err
+        assert "since qa_eval.py is a file" in project.cli("run", flag, "qa_eval.py/a/b", code=2).err
+    assert not (project.root / "ran").exists()
