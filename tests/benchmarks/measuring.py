@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
@@ -17,6 +16,15 @@ import evalstand
 COMMAND = str(Path(sys.executable).with_name("evalstand"))
 RUN = [COMMAND, "run", "evalstand_eval.py", "-q", "--concurrency", "64"]
 ROUNDS = int(os.environ.get("ROUNDS", 5))
+# Linux starts a process's peak memory at its parent's, so the parent must be smaller than a benchmark's script.
+_LAUNCHER = """
+import os, sys, time
+began = time.perf_counter()
+child = os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, 2, 1)])
+_, status, usage = os.wait4(child, 0)
+wall = time.perf_counter() - began
+print(os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss / 1024)
+"""
 
 
 class Cost(NamedTuple):
@@ -39,16 +47,14 @@ def workload():
 
 def measure(command, folder, codes=(0, 1), **variables):
     environment = {name: os.environ[name] for name in ("PATH", "HOME")} | {k: str(v) for k, v in variables.items()}
-    began = time.perf_counter()
     with tempfile.TemporaryFile() as output:
-        process = subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=output)
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
+        launcher = [sys.executable, "-IS", "-c", _LAUNCHER, *command]
+        figures = subprocess.check_output(launcher, cwd=folder, env=environment, stderr=output).split()
         output.seek(0)
         said = output.read().decode()
-    if process.returncode not in codes or "Traceback" in said:
-        sys.exit(f"{' '.join(map(str, command))} exited with {process.returncode}:\n{said[-2000:]}")
-    return Cost(usage.ru_utime + usage.ru_stime, time.perf_counter() - began, usage.ru_maxrss / 1024)
+    if (code := int(figures[0])) not in codes or "Traceback" in said:
+        sys.exit(f"{' '.join(map(str, command))} exited with {code}:\n{said[-2000:]}")
+    return Cost(*map(float, figures[1:]))
 
 
 def in_turn(*contenders, rounds=ROUNDS):
