@@ -19,7 +19,7 @@ from evalstand.results.missing import Use
 from evalstand.results.pairing import case_keys
 from evalstand.results.sample import EvalSample, Sample
 from evalstand.results.statistics import Mean
-from evalstand.site.builder import Files, content_named
+from evalstand.site.builder import Files, SiteFile, content_named
 from evalstand.site.scripts import data_script
 
 _DIGEST_BYTES = 8
@@ -32,7 +32,7 @@ def value_scripts(sample: Sample, rows: Mapping[str, object], secret: str) -> Fi
     `rows` says how to load the Run's rows. With a `secret`, no digest in the scripts can be used to test a guess.
     """
     header, evals = sample.runs[0].header, []
-    lists = {}
+    lists: dict[str, SiteFile] = {}
     for name, each in sample.evals.items():
         files = [content_named("compare/cases", ".js", data_script(part)) for part in _case_lists(each.facts, secret)]
         lists |= {file.path: file for file in files}
