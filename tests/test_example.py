@@ -78,9 +78,9 @@ def test_the_report_has_the_prompts_history_costs_and_a_judge_checked_by_labels_
     assert not [path for path, text in pages.items() if re.search(r"\b(people|humans?|by hand)\b", text, re.IGNORECASE)]
 
 
-def test_every_link_resolves_and_each_kind_of_page_opens_under_a_sub_path_and_from_disk(tab):
+def test_every_page_opens_under_a_sub_path_and_each_kind_from_disk(tab):
     with under_a_sub_path(EXAMPLE / "report") as served:
-        assert_whole(tab, EXAMPLE / "report", served, every_page=False)
+        assert_whole(tab, EXAMPLE / "report", served)
     assert_whole(tab, EXAMPLE / "report", every_page=False)
 
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from itertools import combinations
+from itertools import permutations
 
 import pytest
 from browsing import column, loaded
@@ -109,7 +109,7 @@ def test_the_browser_compares_any_two_runs_as_python_does(tab, tmp_path):
         project = Project(tmp_path / str(number))
         random_record(project, chance)
         catalog = Catalog.read(project.record)
-        pairs = [chance.sample(pair, 2) for pair in combinations([run.id for run in catalog.published], 2)]
+        pairs = list(permutations([run.id for run in catalog.published], 2))
         tab.goto((project.site / "compare/runs.html").as_uri())
         for pair, found in zip(pairs, json.loads(tab.evaluate(EVERY_PAIR, pairs)), strict=True):
             comparison = compare_runs(catalog, *pair)

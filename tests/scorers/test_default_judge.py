@@ -37,8 +37,10 @@ def test_a_cassette_of_the_earlier_default_still_replays(project, provider):
     project.run("--cassette", "replies.jsonl", "--no-cache", "--repeat", 2, code=0)
 
     project.write_eval(EVAL.format(cases=2, more=""))
-    [warning] = project.run("--cassette", "replies.jsonl", "--offline", "--repeat", 2, code=0)["warnings"]
+    done = project.cli("run", "--cassette", "replies.jsonl", "--offline", "--repeat", 2, code=0)
+    [warning] = project.cli("history", "--json").json["runs"][0]["warnings"]
     assert "the earlier default judge" in warning
+    assert warning in done.text
     assert (judges(project, "latest"), len(provider.seen)) == (["gpt-4o-mini"] * 4, 4)
 
     project.write_eval(EVAL.format(cases=3, more=""))
