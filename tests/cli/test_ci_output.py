@@ -141,3 +141,4 @@ def test_a_path_that_cannot_be_a_file_is_refused_before_anything_runs(project):
         assert "reports" in project.cli("run", flag, "reports", code=2).err
         assert "since qa_eval.py is a file" in project.cli("run", flag, "qa_eval.py/a/b", code=2).err
     assert not (project.root / "ran").exists()
+    assert "since qa_eval.py is a file" in project.cli("build", "--single-file", "qa_eval.py/a.html", code=2).err

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args, get_o
 from evalstand.base import options as checks
 from evalstand.base.classes import quick_dataclass
 from evalstand.base.errors import UsageError
-from evalstand.base.files import shown
+from evalstand.base.files import require_file_path
 from evalstand.base.options import Thresholds
 from evalstand.base.project import Project
 
@@ -131,18 +131,14 @@ def _refuse_gates_on_change(gates: Sequence[str]) -> None:
 
 def _check_output_file(file: Path, label: str) -> None:
     """Refuse a path that cannot be a file, before any work is paid for."""
-    if file.is_dir():
-        raise UsageError(f"{label} needs a file's name, and {shown(file)} is a folder.")
-    if blocking := next(filter(Path.is_file, file.parents), None):
-        raise UsageError(f"{label} cannot write {shown(file)}, since {shown(blocking)} is a file. Give another path.")
+    require_file_path(file)
 
 
 def _check_report_file(file: Path, label: str) -> None:
-    """Also refuse a file that the report must not overwrite."""
+    """Refuse a file that the report must not overwrite, before any work is paid for."""
     from evalstand.site.single_file import require_writable
 
     require_writable(file)
-    _check_output_file(file, label)
 
 
 @quick_dataclass(frozen=True, kw_only=True)

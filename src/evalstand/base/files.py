@@ -68,3 +68,12 @@ def shown(path: Path | str) -> str:
     """Return a path as messages give it: relative to the current folder, if it is inside that."""
     path, here = Path(path), Path.cwd()
     return str(path.relative_to(here) if path.is_relative_to(here) else path)
+
+
+def require_file_path(file: Path) -> None:
+    """Raise UsageError if a path cannot be written as a file, because it is a folder or lies under a file."""
+    if file.is_dir():
+        raise UsageError(f"{shown(file)} is a folder. Give a file's name.")
+    for parent in file.parents:
+        if parent.is_file():
+            raise UsageError(f"{shown(file)} cannot be written, since {shown(parent)} is a file. Give another path.")

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from evalstand.base.errors import UsageError
-from evalstand.base.files import shown, write_atomically
+from evalstand.base.files import require_file_path, shown, write_atomically
 from evalstand.base.project import Project
 from evalstand.record.catalog import Catalog
 from evalstand.report.paths import OVERVIEW, run_link
@@ -47,8 +47,7 @@ class _PageParts(NamedTuple):
 
 def require_writable(file: Path) -> None:
     """Refuse to overwrite anything but a web page, so that a typing mistake cannot cost an eval file."""
-    if file.is_dir():
-        raise UsageError(f"{shown(file)} is a folder. Give the report a file's name, such as report.html.")
+    require_file_path(file)
     if file.is_file() and file.stat().st_size and file.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"{shown(file)} exists, and is no web page. Give the report a name such as report.html.")
 
